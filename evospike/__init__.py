@@ -1,0 +1,49 @@
+"""Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
+
+from evospike import tasks
+from evospike.algorithms import ES, GA
+from evospike.evaluators import (
+    BaseEvaluator,
+    CooperativeEvaluator,
+    CustomEvaluator,
+    DefaultEvaluator,
+    HookError,
+    Rollout,
+    TaskEvaluator,
+    check_evaluator,
+)
+from evospike.evolution import Run, evolve, toolbox
+from evospike.genome import Genome
+from evospike.network import Network
+from evospike.population import Population, simulate
+from evospike.schedules import Competitive, Solo, Teams
+from evospike.stopping import EarlyStop, Target, TimeLimit
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "ES",
+    "GA",
+    "BaseEvaluator",
+    "Competitive",
+    "CooperativeEvaluator",
+    "CustomEvaluator",
+    "DefaultEvaluator",
+    "EarlyStop",
+    "Genome",
+    "HookError",
+    "Network",
+    "Population",
+    "Rollout",
+    "Run",
+    "Solo",
+    "Target",
+    "TaskEvaluator",
+    "Teams",
+    "TimeLimit",
+    "check_evaluator",
+    "evolve",
+    "simulate",
+    "tasks",
+    "toolbox",
+]

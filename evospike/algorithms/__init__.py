@@ -1,0 +1,7 @@
+"""Algorithms propose genomes and learn from their scores."""
+
+from evospike.algorithms.algorithm import Algorithm
+from evospike.algorithms.es import ES
+from evospike.algorithms.ga import GA
+
+__all__ = ["ES", "GA", "Algorithm"]

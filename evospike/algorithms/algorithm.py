@@ -1,0 +1,115 @@
+"""What every algorithm shares: the ask-and-tell protocol and its checks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from evospike.checks import Array, Floats, as_array, read_only, whole
+from evospike.genome import Genome
+from evospike.network import Network
+from evospike.population import Population, difference, fresh_genes, gather, require_room
+from evospike.randomness import resolve_seed, stream
+
+
+def state(default: Any = None) -> Any:
+    """Declares a field that a run changes. It holds an array or a scalar, and is replaced whole."""
+    return field(default=default, init=False, repr=False, compare=False)
+
+
+@dataclass
+class Algorithm(ABC):
+    """Call `start` once; then `ask` for a population and `tell` its scores, over and over.
+
+    Fields that `__init__` takes are settings; the others are the state of a run.
+    """
+
+    population_size: int = 128
+
+    network: Network = state()
+    seed: int = state(0)
+    generation: int = state(0)
+    founders: Floats | None = state()
+    asked: Floats | None = state()
+
+    def __post_init__(self) -> None:
+        self.population_size = whole(self.population_size, "population_size", minimum=2)
+
+    def start(
+        self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
+    ) -> Self:
+        """Begins a new search, from fresh genes or from `genomes`."""
+        require_room(network, 2 * self.population_size)
+        self.network, self.seed = network, resolve_seed(seed)
+        self.generation, self.founders, self.asked = 0, None, None
+        if genomes is not None:
+            theirs, genes, rows = gather(genomes)
+            if theirs != network:
+                raise ValueError(f"the genomes have another network: {difference(theirs, network)}")
+            if len(rows) > self.population_size:
+                raise ValueError(
+                    f"{len(rows)} starting genomes do not fit population_size={self.population_size}"
+                )
+            self.founders = genes[rows]
+        self._begin()
+        return self
+
+    def ask(self) -> Population:
+        """The read-only genomes to score next. Asking again before `tell` gives the same."""
+        if self.network is None:
+            raise RuntimeError("call start(network) before ask")
+        if self.asked is None:
+            self.asked = read_only(self._propose(self.stream("variation")))
+        return Population.over(self.network, self.asked)
+
+    def tell(self, scores: Any) -> None:
+        """Takes a score for each genome that `ask` gave. Higher is better."""
+        if self.asked is None:
+            raise RuntimeError("call ask before tell")
+        scores = as_array(scores, "scores").astype(np.float64)
+        if scores.ndim not in (1, 2) or len(scores) != len(self.asked):
+            raise ValueError(f"tell needs {len(self.asked)} scores, not an array of {scores.shape}")
+        if np.isnan(scores).any():
+            raise ValueError(f"the score of genome {np.argwhere(np.isnan(scores))[0, 0]} is NaN")
+        scores = scores.reshape(len(scores), -1)
+        self.check_objectives(scores.shape[1])
+        self._learn(self.asked, scores[:, 0])
+        self.generation, self.founders, self.asked = self.generation + 1, None, None
+
+    def champions(self) -> Population:
+        """The genomes most worth validating after a `tell`, the likeliest first."""
+        if not self.generation:
+            raise RuntimeError("there are no champions before the first tell")
+        return Population.over(self.network, read_only(np.array(self._champions())))
+
+    def check_objectives(self, count: int) -> None:
+        if count != 1:
+            raise ValueError(f"{type(self).__name__} follows one objective, not {count}")
+
+    def stream(self, purpose: str) -> np.random.Generator:
+        return stream(self.seed, purpose, self.generation)
+
+    def _fresh(self, rng: np.random.Generator) -> Floats:
+        return fresh_genes(self.network, self.population_size, rng)
+
+    @abstractmethod
+    def _begin(self) -> None:
+        """Resets the subclass's own state."""
+
+    @abstractmethod
+    def _propose(self, rng: np.random.Generator) -> Floats:
+        """A new gene matrix, within bounds."""
+
+    @abstractmethod
+    def _learn(self, genes: Floats, scores: Array) -> None: ...
+
+    @abstractmethod
+    def _champions(self) -> list[Floats]: ...
+
+
+def mid_ranks(scores: Array) -> Array:
+    """Ranks from 0 for the worst, where equal scores share the mean of theirs."""
+    ordered = np.sort(scores)
+    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right") - 1) / 2

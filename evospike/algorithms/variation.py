@@ -1,0 +1,118 @@
+"""Per-gene variation for a whole population at once."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array, Floats, read_only
+from evospike.compiled.jit import index, inlined, kernel
+from evospike.compiled.threads import jobs, share, thread_count
+from evospike.network import Network
+
+_SPARE_NOISE = 16_384
+_COST_PER_GENE = 10  # In multiply-adds: the loop waits for memory.
+
+
+class Noise(NamedTuple):
+    """Gaussian vectors that are windows onto one pool, each `stride` further on.
+
+    Each vector is exactly standard normal and any two are uncorrelated at every gene, yet a large
+    population needs hardly more random numbers than one genome.
+    """
+
+    pool: Floats
+    stride: int
+
+    @classmethod
+    def draw(cls, vectors: int, genes: int, rng: np.random.Generator) -> "Noise":
+        stride = min(genes, max(1, _SPARE_NOISE // max(vectors, 1)))
+        return cls(rng.standard_normal(genes + vectors * stride, np.float32), stride)
+
+
+def offspring(
+    network: Network,
+    parents: Floats,
+    mothers: Array,
+    noise: Noise,
+    windows: Array,
+    steps: Array,
+    scale: Floats,
+    fathers: Array | None = None,
+    from_father: Array | None = None,
+) -> Floats:
+    """Child i is parent `mothers[i]` + `steps[i]` * `scale` * noise vector `windows[i]`, clipped.
+
+    With `fathers`, it first takes the neurons that `from_father[i]` flags from `fathers[i]`.
+    """
+    children = np.empty((len(mothers), network.gene_count), np.float32)
+    couples = np.stack([mothers, mothers if fathers is None else fathers], axis=1).astype(np.int64)
+    flags = np.zeros((1, 1), bool) if from_father is None else from_father
+    crossing = (read_only(parents), couples, flags, network.owners)
+    mutation = (noise.pool, windows.astype(np.int64) * noise.stride, steps.astype(np.float32))
+    limits = (read_only(scale), *network.bounds)
+    share(
+        lambda counter: _breed(counter, *crossing, *mutation, *limits, children),
+        thread_count(children.size * _COST_PER_GENE),
+    )
+    return children
+
+
+@kernel
+def _breed(
+    counter: Array,
+    parents: Floats,
+    couples: Array,
+    from_father: Array,
+    owners: Array,
+    pool: Floats,
+    offsets: Array,
+    steps: Floats,
+    scale: Floats,
+    low: Floats,
+    high: Floats,
+    children: Floats,
+) -> None:
+    for row in jobs(counter, len(children)):
+        child, mother = children[row], parents[couples[row, 0]]
+        noise, step = pool[offsets[row] :], steps[row]
+        if couples[row, 0] != couples[row, 1]:
+            for gene in range(len(child)):
+                child[gene] = parents[couples[row, index(from_father[row, owners[gene]])], gene]
+            for gene in range(len(child)):
+                child[gene] = _within(
+                    child[gene] + step * scale[gene] * noise[gene], low[gene], high[gene]
+                )
+        else:
+            for gene in range(len(child)):
+                child[gene] = _within(
+                    mother[gene] + step * scale[gene] * noise[gene], low[gene], high[gene]
+                )
+
+
+@inlined
+def _within(value: float, low: float, high: float) -> float:
+    value = value if value > low else low
+    return value if value < high else high
+
+
+def weighted_moments(noise: Noise, genes: int, first: Array, second: Array) -> Floats:
+    """Over the noise vectors z: the sums of `first` * z and of `second` * z², as two rows."""
+    moments = np.zeros((2, genes), np.float32)
+    _sum_moments(noise.pool, noise.stride, np.array([first, second], np.float32), moments)
+    return moments
+
+
+@kernel
+def _sum_moments(pool: Floats, stride: int, weights: Floats, moments: Floats) -> None:
+    for start in range(0, moments.shape[1], 2048):  # A block stays in the fastest cache.
+        linear, square = moments[0, start : start + 2048], moments[1, start : start + 2048]
+        for vector in range(weights.shape[1]):
+            noise, first, second = (
+                pool[vector * stride + start :],
+                weights[0, vector],
+                weights[1, vector],
+            )
+            for gene in range(len(linear)):
+                value = noise[gene]
+                linear[gene] += first * value
+                square[gene] += second * value * value

@@ -1,0 +1,185 @@
+"""snntorch modules built from genes. They define what a genome does."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import snntorch
+import torch
+from snntorch.surrogate import ATan
+from torch import Tensor, nn
+
+from evospike.checks import Floats, as_floats
+from evospike.network import Layer, Network
+
+
+class LayerState(NamedTuple):
+    spikes: Tensor
+    synapse: Tensor
+    membrane: Tensor
+
+
+class SpikingLayer(nn.Module):
+    """`synapses`, optional `recurrent` synapses and a snntorch `neuron`."""
+
+    def __init__(self, network: Network, layer: Layer, genes: Floats) -> None:
+        super().__init__()
+        values = {name: torch.tensor(part.of(genes)) for name, part in layer.segments.items()}
+        if genes.ndim == 2:  # A population: leave an axis for the batch.
+            values = {name: v.unsqueeze(1) if v.ndim == 2 else v for name, v in values.items()}
+        self.synapses = _linear(values.pop("weight"), values.pop("bias"))
+        self.recurrent = _linear(values.pop("recurrent")) if "recurrent" in values else None
+        self.neuron = _neuron(values, network.reset if "threshold" in values else "none")
+
+    def forward(self, current: Tensor, state: LayerState | None) -> LayerState:
+        """One step on the `current` from `synapses`. A state of `None` is rest."""
+        spikes, synapse, membrane = state or [torch.zeros_like(current)] * 3
+        if self.recurrent is not None:
+            current = current + self.recurrent(spikes)
+        if isinstance(self.neuron, snntorch.Synaptic):
+            return LayerState(*self.neuron(current, synapse, membrane))
+        spikes, membrane = self.neuron(current, membrane)
+        return LayerState(spikes, synapse, membrane)
+
+
+class Brain(nn.Module):
+    """A spiking network as a plain, trainable torch module that takes raw inputs.
+
+    Attributes:
+        layers: One `SpikingLayer` for each hidden layer, and one for the output.
+        state: Each layer's spikes, synaptic current and membrane after the last `step`; empty
+            at rest.
+    """
+
+    scaling: Tensor
+
+    def __init__(self, network: Network, genes: Floats) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("scaling", torch.tensor(network.scaling))
+        self.layers: Any = nn.ModuleList(
+            SpikingLayer(network, layer, genes) for layer in network.layers
+        )
+        self.state: list[LayerState] = []
+
+    def forward(self, x: Any, steps: int | None = None) -> Tensor:
+        """Runs from rest, and leaves the state that `step` keeps alone.
+
+        Args:
+            x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+
+        Returns:
+            (steps, batch, outputs).
+        """
+        x = self._checked(x)
+        steps = self.network.count_steps(tuple(x.shape), steps)
+        currents = self.input_current(x)
+        state: list[LayerState] = []
+        outputs = []
+        for current in currents if x.ndim == 3 else [currents] * steps:
+            state = self.advance(current, state)
+            outputs.append(self.output(state))
+        return torch.stack(outputs)
+
+    def step(self, x: Any) -> Tensor:
+        """Advances one tick on (inputs,) or (batch, inputs), and gives that tick's output."""
+        x = self._checked(x)
+        if x.ndim not in (1, 2) or x.shape[-1] != self.network.inputs:
+            inputs = self.network.inputs
+            raise ValueError(f"x must have shape ({inputs},) or (batch, {inputs}), not {x.shape}")
+        if self.state and self.state[0].membrane.shape[:-1] != x.shape[:-1]:
+            raise ValueError("the batch size changed between steps; call reset() first")
+        self.state = self.advance(self.input_current(x), self.state)
+        return self.output(self.state)
+
+    def reset(self) -> None:
+        """Puts this brain, and no other, at rest."""
+        self.state = []
+
+    def input_current(self, x: Tensor) -> Tensor:
+        offset, scale = self.scaling
+        return self.layers[0].synapses((x - offset) * scale)
+
+    def advance(self, current: Tensor, state: list[LayerState]) -> list[LayerState]:
+        """The state one tick after `state`, given the first layer's input current."""
+        advanced: list[LayerState] = []
+        for index, layer in enumerate(self.layers):
+            if advanced:
+                current = layer.synapses(advanced[-1].spikes)
+            advanced.append(layer(current, state[index] if state else None))
+        return advanced
+
+    def output(self, state: list[LayerState]) -> Tensor:
+        return state[-1].spikes if self.network.readout == "spikes" else state[-1].membrane
+
+    def genes(self) -> Floats:
+        """The present parameters as genes, with decays clamped as snntorch clamps them in use."""
+        genes = np.empty(self.network.gene_count, np.float32)
+        for layer, module in zip(self.network.layers, self.layers, strict=True):
+            for name, segment in layer.segments.items():
+                value = as_floats(_parameter(module, name), f"{layer.name}.{name}")
+                segment.of(genes)[:] = value.clip(0, 1) if name in ("alpha", "beta") else value
+        return genes
+
+    def _checked(self, x: Any) -> Tensor:
+        if not isinstance(x, Tensor):
+            x = torch.tensor(as_floats(x, "x"))
+        elif x.is_complex() or not x.isfinite().all():
+            as_floats(x, "x")  # Raises, with the position.
+        return x.to(self.scaling)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Cuts the autograd graph from the neurons' state, which cannot be copied with it."""
+        for layer in self.layers:
+            for name, buffer in list(layer.neuron.named_buffers()):
+                setattr(layer.neuron, name, buffer.detach())
+        state = [LayerState(*(part.detach() for part in layer)) for layer in self.state]
+        return {**vars(self), "state": state}
+
+
+class _PopulationLinear(nn.Module):
+    """`nn.Linear` with weights (genomes, sources, neurons)."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(weight)
+        self.bias = None if bias is None else nn.Parameter(bias)
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.expand(len(self.weight), -1, -1)
+        return x @ self.weight if self.bias is None else torch.baddbmm(self.bias, x, self.weight)
+
+
+def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Module:
+    if weight.ndim == 3:
+        return _PopulationLinear(weight, bias)
+    # On the meta device, initialisation draws nothing from torch's global generator.
+    linear = nn.Linear(weight.shape[0], weight.shape[1], bias=bias is not None, device="meta")
+    linear.weight = nn.Parameter(weight.T.contiguous())
+    if bias is not None:
+        linear.bias = nn.Parameter(bias)
+    return linear
+
+
+def _neuron(parameters: dict[str, Tensor], reset: str) -> nn.Module:
+    model = snntorch.Synaptic if "alpha" in parameters else snntorch.Leaky
+    neuron = model(
+        **parameters,
+        # Thresholds stay fixed under gradients, which could push them below zero.
+        **{f"learn_{name}": name != "threshold" for name in parameters},
+        spike_grad=_arctan_surrogate,
+        reset_mechanism=reset,
+        reset_delay=reset != "zero",
+    )
+    snntorch.SpikingNeuron.instances.remove(neuron)  # That list would keep it alive for ever.
+    return neuron
+
+
+def _arctan_surrogate(excess: Tensor) -> Tensor:
+    """snntorch's default surrogate, as a function that can be pickled."""
+    return ATan.apply(excess, 2.0)
+
+
+def _parameter(layer: Any, name: str) -> Tensor:
+    if name in ("weight", "recurrent"):
+        return (layer.synapses if name == "weight" else layer.recurrent).weight.T
+    return getattr(layer.synapses if name == "bias" else layer.neuron, name)

@@ -1,0 +1,48 @@
+"""The ways in which evospike's functions are compiled."""
+
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar
+from zlib import crc32
+
+import numba
+import numpy as np
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+index: Any = np.uintp  # An unsigned index spares Numba its test for a negative one.
+
+# Compiled code never allocates, so it needs no reference counts on its arrays.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+ARITHMETIC = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
+
+
+def kernel(function: Function, **options: Any) -> Function:
+    """Compiles a function that Python calls, on first use, and caches it on disk.
+
+    Numba's cache notices edits to the function's own file only, and ignores whether bounds are
+    checked. It files by name, so the name takes a fingerprint of everything else.
+    """
+    function.__qualname__ += f"_{_fingerprint()}"
+    return numba.njit(cache=True, **(_OPTIONS | options))(function)
+
+
+def environment(step: Function) -> Function:
+    """Compiles and caches the step of a built-in environment."""
+    return kernel(step, **ARITHMETIC, no_cfunc_wrapper=False)
+
+
+def inlined(function: Function) -> Function:
+    """Compiles a function into the compiled functions that call it."""
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function)
+
+
+@cache
+def _fingerprint() -> str:
+    checksum = int(bool(numba.config.BOUNDSCHECK))
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        source = path.read_bytes()
+        if b"evospike.compiled" in source or path.parent.name == "compiled":
+            checksum = crc32(source, checksum)
+    return f"{checksum:08x}"

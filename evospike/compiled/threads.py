@@ -1,0 +1,75 @@
+"""Shares a kernel's jobs among the cores.
+
+Each thread calls the kernel once, and the kernel takes job numbers from a shared counter. So a
+slow or late core holds nobody up, and no result depends on which thread made it.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from evospike.checks import Array
+from evospike.compiled.jit import inlined
+
+_WORK_PER_THREAD = 1_000_000  # In multiply-adds: about what waking a thread costs.
+
+
+def thread_count(work: float) -> int:
+    """How many threads that many multiply-adds deserve. `NUMBA_NUM_THREADS` is the most."""
+    return max(1, min(numba.config.NUMBA_NUM_THREADS, int(work / _WORK_PER_THREAD)))
+
+
+def share(work: Callable[[Array], None], threads: int) -> None:
+    """Calls `work(counter)` on up to `threads` threads, and returns when all jobs are done."""
+    counter = np.zeros(1, np.int64)
+    if threads == 1:
+        return work(counter)
+    helpers = [_pool().submit(work, counter) for _ in range(threads - 1)]
+    try:
+        work(counter)
+    finally:
+        counter[0] = 2**62  # After an error, the helpers find no more jobs.
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return None
+
+
+def apart(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that share no cache line with what another thread writes."""
+    return np.zeros(math.prod(shape) + 128, dtype)[64:-64].reshape(shape)
+
+
+@inlined
+def jobs(counter: Array, count: int) -> Iterator[int]:
+    """The jobs that fall to the calling thread."""
+    job = _next_job(counter)
+    while job < count:
+        yield job
+        job = _next_job(counter)
+
+
+@intrinsic
+def _next_job(_: Any, counter: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="evospike")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

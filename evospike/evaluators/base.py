@@ -1,0 +1,63 @@
+"""The class that every evaluator extends."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from evospike.evaluators.rollout import Lineup, Rollout
+from evospike.evaluators.session import Session, current
+from evospike.genome import Genome
+from evospike.tasks import Phase, Probe, Task
+
+PROBE = Probe()
+
+
+class BaseEvaluator(ABC):
+    """Scores genomes through two hooks. Higher is better, and minus infinity is the worst.
+
+    Attributes:
+        task: What `rollout` plays. With `None` it shows the genome a fixed probe.
+        directions: `"max"` or `"min"` for each objective, if scores are tuples.
+    """
+
+    task: Task | None = None
+    directions: Sequence[str] | None = None
+
+    @abstractmethod
+    def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> Mapping[str, Any]:
+        """At least `"genome1_score"` and `"genome2_score"`."""
+
+    @abstractmethod
+    def evaluate_team(self, team: list[Genome]) -> Mapping[str, Any]:
+        """At least `"team_score"`, and `"individual_scores"` with one for each member."""
+
+    def rollout(self, genome: Genome) -> Rollout:
+        """The genome's result on the task; in a game, its result in the line-up being scored.
+
+        Within a run, the first request simulates the whole generation at once. Outside one, the
+        genome plays fixed test cases.
+        """
+        return (current.get() or Session()).rollout(self.task or PROBE, genome)
+
+    def rollouts(self, lineup: Lineup) -> list[Rollout]:
+        """Each member's result, with the line-up playing together if the task is a game."""
+        return (current.get() or Session()).rollouts(self.task or PROBE, lineup)
+
+    @property
+    def phase(self) -> Phase:
+        """`"training"`, `"validation"` or, outside a run, `"test"`."""
+        return (current.get() or Session()).occasion.phase
+
+    @property
+    def rng(self) -> np.random.Generator:
+        """Random numbers that are the same for every line-up of a generation."""
+        session = current.get() or Session()
+        if session.rng is None:
+            session.rng = session.occasion.stream("hooks")
+        return session.rng
+
+    @rng.setter
+    def rng(self, _: Any) -> None:
+        raise AttributeError("an evaluator's rng is provided by the run; give yours another name")

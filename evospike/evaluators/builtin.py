@@ -1,0 +1,118 @@
+"""The evaluators that come with evospike."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import one_of
+from evospike.evaluators.base import BaseEvaluator
+from evospike.evaluators.rollout import Lineup, Rollout
+from evospike.evaluators.session import Session, current, seated
+from evospike.genome import Genome, checked_genomes
+from evospike.tasks import Probe, Task
+
+
+class _MemberScoring(BaseEvaluator):
+    """Both hooks, from each member's `_score`."""
+
+    def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> dict[str, Any]:
+        first, second = self._scores([genome1, genome2])
+        return {"genome1_score": first, "genome2_score": second}
+
+    def evaluate_team(self, team: list[Genome]) -> dict[str, Any]:
+        if not len(team):
+            raise ValueError("a team needs at least one member")
+        scores = self._scores(team)
+        team_score = scores[0] if len(scores) == 1 else self._combine(scores)
+        return {"team_score": team_score, "individual_scores": scores}
+
+    def _score(self, genome: Genome) -> Any:
+        return self.rollout(genome).reward
+
+    def _combine(self, scores: list[Any]) -> Any:
+        if isinstance(scores[0], tuple | list):
+            return tuple(np.mean(scores, axis=0).tolist())
+        return sum(scores) / len(scores)
+
+    def _scores(self, lineup: Lineup) -> list[Any]:
+        session = current.get()
+        if session is None:
+            lineup = seated(checked_genomes(lineup))
+            with Session(lineups=[lineup]).entered():
+                return self._scores(lineup)
+        # A subclass may score a line-up of its own from inside a hook.
+        outer, session.lineup = session.lineup, lineup if len(lineup) == 1 else seated(lineup)
+        try:
+            return [self._score(genome) for genome in session.lineup]
+        finally:
+            session.lineup = outer
+
+
+class DefaultEvaluator(_MemberScoring):
+    """Scores the L2 norm of a brain's whole output. A team scores the sum.
+
+    Args:
+        stimulus: (steps, batch, inputs). By default, a fixed probe.
+    """
+
+    def __init__(self, stimulus: Any = None) -> None:
+        if stimulus is not None:
+            self.task = Probe(stimulus)
+
+    def _combine(self, scores: list[Any]) -> Any:
+        return sum(scores)
+
+
+class CooperativeEvaluator(_MemberScoring):
+    """A team scores its members' mean: of the task's reward, or without one of the L2 norm."""
+
+    def __init__(self, task: Task | None = None) -> None:
+        if task is not None:
+            self.task = checked_task(task)
+
+
+class TaskEvaluator(_MemberScoring):
+    """Scores the task's reward. A team scores its members' mean."""
+
+    def __init__(self, task: Task) -> None:
+        self.task = checked_task(task)
+
+
+class CustomEvaluator(_MemberScoring):
+    """Scores `fn(rollout)`. A team scores its members' mean.
+
+    Args:
+        fn: Gives a score, or a tuple of objectives.
+        task: What the rollout plays. By default, a fixed probe.
+        directions: For a tuple, `"max"` or `"min"` for each objective.
+    """
+
+    def __init__(
+        self,
+        fn: Callable[[Rollout], Any],
+        task: Task | None = None,
+        *,
+        directions: Sequence[str] | None = None,
+    ) -> None:
+        if not callable(fn):
+            raise TypeError(f"CustomEvaluator needs a function of a rollout first, not {fn!r}")
+        self.fn, self.task = fn, None if task is None else checked_task(task)
+        self.directions = None if directions is None else checked_directions(directions)
+
+    def _score(self, genome: Genome) -> Any:
+        return self.fn(self.rollout(genome))
+
+
+def checked_task(task: Any) -> Task:
+    if not isinstance(task, Task):
+        raise TypeError(f"a task must be an instance such as tasks.CartPole(), not {task!r}")
+    return task
+
+
+def checked_directions(directions: Any) -> tuple[str, ...]:
+    if isinstance(directions, str) or not len(directions):
+        raise ValueError(f'directions must be a tuple such as ("max", "min"), not {directions!r}')
+    for direction in directions:
+        one_of(direction, "a direction", ("max", "min"))
+    return tuple(directions)

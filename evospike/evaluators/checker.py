@@ -1,0 +1,62 @@
+"""A test that users run on their own evaluators."""
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.evaluators.base import PROBE, BaseEvaluator
+from evospike.evaluators.referee import HookError, Referee
+from evospike.evaluators.rollout import Lineup
+from evospike.evaluators.session import Occasion
+from evospike.genome import Genome
+from evospike.network import Network
+from evospike.population import Population
+
+_GENOMES = 16
+
+
+def check_evaluator(
+    evaluator: BaseEvaluator, network: Network | None = None, *, team_size: int | None = None
+) -> None:
+    """Tries both hooks on fresh genomes, and raises an error that names the first fault.
+
+    Beyond the keys and types that a run checks, scores must be repeatable, independent of the
+    order of scoring, and not the same for every genome.
+
+    Args:
+        network: By default the task's, or `Network(8, 32, 4)` without a task.
+        team_size: By default the task's players, or both 1 and 3 for a single-player task.
+    """
+    referee = Referee(evaluator, Occasion("training"))
+    task, name = evaluator.task or PROBE, type(evaluator).__name__
+    if network is None and evaluator.task is None:
+        network = Network(8, 32, 4)
+    networks = [role.adapt(network) if network else role.network() for role in task.roles]
+
+    def lineups(size: int) -> list[Lineup]:
+        seats = [_varied(networks[seat % len(networks)], seat) for seat in range(size)]
+        return list(zip(*seats, strict=True))
+
+    def team_scores(teams: list[Lineup]) -> Array:
+        team, individual = referee.teams(teams)
+        return np.concatenate([team[:, None], individual], axis=1)
+
+    sizes = [team_size] if team_size else [task.players] if task.players > 1 else [1, 3]
+    trials = [("evaluate_team", team_scores, lineups(size)) for size in sizes]
+    if task.players <= 2:
+        trials.append(("evaluate_competitive", referee.matches, lineups(2)))
+    for hook, score, trial in trials:
+        scores = score(trial)
+        if not np.allclose(scores, score(trial[::-1])[::-1], rtol=1e-5, atol=0):
+            raise HookError(
+                f"{name}.{hook} scores the same genomes differently the second time; keep no "
+                "state between calls, and draw random numbers from self.rng"
+            )
+        if (scores == scores[0]).all():
+            raise HookError(
+                f"{name}.{hook} gives {_GENOMES} different line-ups the same scores, so evolution "
+                "has nothing to follow; the score must depend on the genome"
+            )
+
+
+def _varied(network: Network, seed: int) -> list[Genome]:
+    return list(Population.over(network, network.population(_GENOMES, seed).genes))

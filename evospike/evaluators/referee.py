@@ -1,0 +1,147 @@
+"""The one route to a score: calls an evaluator's hooks on line-ups, and checks their answers."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, number
+from evospike.evaluators import builtin
+from evospike.evaluators.base import BaseEvaluator
+from evospike.evaluators.rollout import Lineup
+from evospike.evaluators.session import Occasion, Session, seated
+from evospike.randomness import borrowed_globals, seed_globals
+
+# These draw no global random numbers, so their hooks are spared the cost of seeding.
+_WITHOUT_USER_CODE = (builtin.DefaultEvaluator, builtin.CooperativeEvaluator, builtin.TaskEvaluator)
+
+
+class Referee:
+    """Scores line-ups on one occasion. Scores end in an axis of objectives, all to be maximised.
+
+    Attributes:
+        firing_rates: The mean firing rate of each brain that was simulated for a hook.
+    """
+
+    def __init__(
+        self, evaluator: BaseEvaluator, occasion: Occasion, backend: str = "kernel"
+    ) -> None:
+        self.evaluator, self.occasion, self.backend = evaluator, occasion, backend
+        self.signs = signs_of(evaluator)
+        self.firing_rates: list[Array] = []
+        self._cases: dict[int, Any] = {}
+
+    def teams(self, lineups: Sequence[Lineup]) -> tuple[Array, Array]:
+        """Team scores (teams, objectives), and individual ones (teams, members, objectives)."""
+        scores = self._score("evaluate_team", self._team, lineups)
+        return scores[:, 0], scores[:, 1:]
+
+    def matches(self, pairs: Sequence[Lineup]) -> Array:
+        """(matches, 2, objectives)."""
+        return self._score("evaluate_competitive", self._match, pairs)
+
+    def _team(self, lineup: Lineup) -> list[Any]:
+        result = self.evaluator.evaluate_team(list(lineup))
+        team_score, members = _values(result, "team_score", "individual_scores")
+        if isinstance(members, str | Mapping) or not np.iterable(members):
+            raise HookError(f"individual_scores must be a list of scores, not {members!r}")
+        scores = [self._checked(team_score, "team_score")]
+        scores += [self._checked(score, "an individual score") for score in members]
+        if len(scores) != len(lineup) + 1:
+            raise HookError(
+                f"individual_scores has {len(scores) - 1} scores for a team of {len(lineup)}"
+            )
+        return scores
+
+    def _match(self, pair: Lineup) -> list[Any]:
+        result = self.evaluator.evaluate_competitive(*pair)
+        first, second = _values(result, "genome1_score", "genome2_score")
+        return [self._checked(first, "genome1_score"), self._checked(second, "genome2_score")]
+
+    def _score(
+        self, hook: str, call: Callable[[Lineup], list[Any]], lineups: Sequence[Lineup]
+    ) -> Array:
+        lineups = [lineup if len(lineup) == 1 else seated(lineup) for lineup in lineups]
+        session = Session(self.occasion, self.backend, lineups, self._cases)
+        seed, scores = self.occasion.derive_seed("globals"), []
+        reseeds = type(self.evaluator) not in _WITHOUT_USER_CODE
+        with borrowed_globals(), session.entered():
+            seed_globals(seed)
+            for lineup in lineups:
+                session.lineup, session.rng = lineup, None
+                if reseeds:
+                    seed_globals(seed)
+                try:
+                    scores += call(lineup)
+                except Exception as error:
+                    self._blame(error, hook, lineup)
+                    raise
+        for batch in session.batches:
+            self.firing_rates += [seat.firing_rates() for seat in batch.played]
+        return np.array(scores).reshape(len(lineups), -1, len(self.signs)) * self.signs
+
+    def _checked(self, score: Any, name: str) -> Any:
+        if self.evaluator.directions is None:
+            if type(score) is float and score < math.inf:
+                return score
+            if isinstance(score, tuple):
+                raise HookError(f'{name} is a tuple, which needs directions such as ("max", "min")')
+            return _objective(score, name, 1)
+        if not np.iterable(score) or len(score) != len(self.signs):
+            raise HookError(
+                f"{name} must hold {len(self.signs)} objectives, one for each direction, not {score!r}"
+            )
+        return [
+            _objective(value, name, sign) for value, sign in zip(score, self.signs, strict=True)
+        ]
+
+    def _blame(self, error: Exception, hook: str, lineup: Lineup) -> None:
+        """Names the hook and the genomes in the error, and attaches them as `error.lineup`."""
+        rows = ", ".join(str(genome._row) for genome in lineup)
+        when = self.occasion.phase
+        if when == "training":
+            when = f"generation {self.occasion.generation + 1}"
+        place = f"{type(self.evaluator).__name__}.{hook} on genome {rows} in {when}"
+        vars(error).setdefault("lineup", [genome.copy() for genome in lineup])
+        if isinstance(error, HookError):
+            error.args = (f"{place}: {error}",)
+        else:
+            error.add_note(f"Raised by {place}. The genomes are in this exception's .lineup.")
+
+
+class HookError(ValueError):
+    """A hook returned something that breaks its contract."""
+
+
+def signs_of(evaluator: BaseEvaluator) -> Array:
+    """For each objective, 1 if it is maximised and -1 if not. Refuses what is no evaluator."""
+    if not isinstance(evaluator, BaseEvaluator):
+        raise TypeError(
+            "the evaluator must be an instance of a BaseEvaluator, such as TaskEvaluator(task) or "
+            f"CustomEvaluator(function), not {evaluator!r}"
+        )
+    if evaluator.task is not None:
+        builtin.checked_task(evaluator.task)
+    if evaluator.directions is None:
+        return np.ones(1)
+    return np.where(np.array(builtin.checked_directions(evaluator.directions)) == "max", 1.0, -1.0)
+
+
+def _values(result: Any, first: str, second: str) -> tuple[Any, Any]:
+    if type(result) is not dict and not isinstance(result, Mapping):
+        raise HookError(f"it must return a dict with {first!r} and {second!r}, not {result!r}")
+    if first not in result or second not in result:
+        missing = second if first in result else first
+        raise HookError(f"the result has no {missing!r}; its keys are {list(result)}")
+    return result[first], result[second]
+
+
+def _objective(value: Any, name: str, sign: float) -> float:
+    try:
+        value = number(value, name)
+    except (TypeError, ValueError) as error:
+        raise HookError(str(error)) from None
+    if value * sign == math.inf:
+        raise HookError(f"{name} is {value}; only the worst score may be infinite")
+    return value

@@ -1,0 +1,159 @@
+"""Simulation results: made for a whole batch on the first request, and looked up afterwards."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, Floats, as_array, read_only
+from evospike.genome import Genome
+from evospike.population import gather
+from evospike.simulation import Backend, Brains
+from evospike.simulation.recorder import Recorder
+from evospike.tasks import Task
+
+Lineup = Sequence[Genome]
+
+_TRACE_BYTES = 2**25  # About how much of the traces is held at once.
+
+
+class Batch:
+    """Line-ups that play the same cases of a task."""
+
+    def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Sequence[Lineup]) -> None:
+        self.task, self.cases, self.backend, self.lineups = task, cases, backend, lineups
+        self.played: list[Brains] = []  # Any brains that have run, for a run's diagnostics.
+        self._traces: list[dict[str, Floats]] = []
+        self._trace_lengths: list[Array] = []
+        self._traced = range(0)
+        self._trace_count, self._with_neurons = 1, False
+
+    @cached_property
+    def outcome(self) -> tuple[list[Brains], Array]:
+        """The brains of each seat, and their rewards (line-ups, players, cases)."""
+        seats = self._seats(self.lineups)
+        return seats, read_only(self._play(seats))
+
+    @cached_property
+    def mean_rewards(self) -> list[list[float]]:
+        return self.outcome[1].mean(axis=2).tolist()
+
+    @cached_property
+    def spike_counts(self) -> list[Array]:
+        return [seat.spike_rates().sum(axis=1) for seat in self.outcome[0]]
+
+    @cached_property
+    def synops(self) -> list[Array]:
+        return [seat.synops() for seat in self.outcome[0]]
+
+    @cached_property
+    def lengths(self) -> list[Array]:
+        return [read_only(seat.lengths) for seat in self.outcome[0]]
+
+    def trace(self, name: str, lineup: int, seat: int) -> Floats:
+        """Replays the task with a recorder, for this line-up and as many later ones as fit."""
+        if lineup not in self._traced or name not in self._traces[seat]:
+            self._with_neurons |= name != "output"
+            self._record(range(lineup, min(lineup + self._trace_count, len(self.lineups))))
+        row = lineup - self._traced.start
+        return read_only(self._traces[seat][name][row, : self._trace_lengths[seat][row].max()])
+
+    def _record(self, wanted: range) -> None:
+        self._traces, self._traced = [], range(0)
+        brains = self._seats(self.lineups[wanted.start : wanted.stop])
+        seats = [Recorder(seat, self._with_neurons) for seat in brains]
+        self._play(seats)
+        self._traces = [seat.traces() for seat in seats]
+        self._trace_lengths, self._traced = [seat.lengths for seat in seats], wanted
+        size = sum(trace.nbytes for traces in self._traces for trace in traces.values())
+        # Growing by steps keeps one short episode from promising room for many long ones.
+        self._trace_count = max(1, min(16 * len(wanted), _TRACE_BYTES * len(wanted) // size))
+
+    def _seats(self, lineups: Sequence[Lineup]) -> list[Brains]:
+        columns, roles = list(zip(*lineups, strict=True)), self.task.roles
+        if all(column[0].network == columns[0][0].network for column in columns[1:]):
+            network, genes, rows = gather([genome for column in columns for genome in column])
+            gathered = [(network, genes, part) for part in rows.reshape(len(columns), -1)]
+        else:
+            gathered = [gather(column) for column in columns]
+        for role, (network, _, _) in zip(roles, gathered, strict=True):
+            role.check(network)
+        return [self.backend(*seat) for seat in gathered]
+
+    def _play(self, seats: Sequence[Brains]) -> Array:
+        name, wanted = type(self.task).__name__, (len(seats[0]), len(seats))
+        rewards = as_array(self.task.play(seats, self.cases), f"what {name}.play returned")
+        if rewards.ndim == 2 and len(seats) == 1:
+            rewards = rewards[:, None]
+        if rewards.ndim != 3 or rewards.shape[:2] != wanted or not rewards.size:
+            shape = (
+                f"({wanted[0]}, cases)" if len(seats) == 1 else f"({wanted[0]}, {wanted[1]}, cases)"
+            )
+            raise ValueError(
+                f"{name}.play must return rewards of shape {shape}, not {rewards.shape}"
+            )
+        rewards = np.ascontiguousarray(rewards, np.float64)
+        if np.isnan(rewards).any():
+            case = np.argwhere(np.isnan(rewards))[0, 2]
+            raise ValueError(f"{name} gave a NaN reward or observation in case {case}")
+        self.played = self.played or [getattr(seat, "brains", seat) for seat in seats]
+        return rewards
+
+
+class Rollout:
+    """One genome's read-only result on the present cases. Each part is computed on demand."""
+
+    __slots__ = ("_batch", "_lineup", "_seat")
+
+    def __init__(self, batch: Batch, lineup: int, seat: int) -> None:
+        self._batch, self._lineup, self._seat = batch, lineup, seat
+
+    @property
+    def genome(self) -> Genome:
+        return self._batch.lineups[self._lineup][self._seat]
+
+    @property
+    def cases(self) -> Any:
+        """What the task drew, such as start states or a mini-batch."""
+        return self._batch.cases
+
+    @property
+    def reward(self) -> float:
+        """The task's reward, as a mean per case."""
+        return self._batch.mean_rewards[self._lineup][self._seat]
+
+    @property
+    def rewards(self) -> Array:
+        """The reward of each case."""
+        return self._batch.outcome[1][self._lineup, self._seat]
+
+    @property
+    def spike_count(self) -> float:
+        """The spikes of all neurons, as a mean per live step."""
+        return float(self._batch.spike_counts[self._seat][self._lineup])
+
+    @property
+    def synops(self) -> float:
+        """Non-zero weights crossed by a spike or a non-zero input, as a mean per live step."""
+        return float(self._batch.synops[self._seat][self._lineup])
+
+    @property
+    def lengths(self) -> Array:
+        """The live steps of each case. The traces are zero after them."""
+        return self._batch.lengths[self._seat][self._lineup]
+
+    @property
+    def output(self) -> Floats:
+        """(steps, cases, outputs)."""
+        return self._batch.trace("output", self._lineup, self._seat)
+
+    @property
+    def spikes(self) -> Floats:
+        """(steps, cases, spiking neurons), with the layers side by side."""
+        return self._batch.trace("spikes", self._lineup, self._seat)
+
+    @property
+    def membrane(self) -> Floats:
+        """(steps, cases, neurons), with the layers side by side and the outputs last."""
+        return self._batch.trace("membrane", self._lineup, self._seat)

@@ -1,0 +1,40 @@
+"""The progress bar, as plain text that suits terminals, notebooks and log files."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from evospike.evolution.run import COLUMNS, Run
+
+
+@contextmanager
+def progress_bar(
+    run: Run, title: str, total: int | None, shown: bool
+) -> Iterator[Callable[[Run], None]]:
+    """Gives the callback that moves the bar."""
+    if not shown:
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    counter = "generation {n} [{elapsed}, {rate_fmt}{postfix}]" if total is None else None
+    print(title, file=sys.stderr)
+    with tqdm(
+        total=total,
+        initial=run.generations,
+        unit=" gen",
+        bar_format=counter,
+        mininterval=0.1 if watched else 10,
+        dynamic_ncols=True,
+    ) as bar:
+
+        def show(run: Run) -> None:
+            mean = run.records[COLUMNS.index("mean") - len(COLUMNS)]
+            best = "" if run.best_score is None else f", best validation {run.best_score:.4g}"
+            bar.set_postfix_str(f"mean {mean:.4g}{best}", refresh=False)
+            bar.update(run.generations - bar.n)
+
+        yield show
+        show(run)
+    print(run, file=sys.stderr)

@@ -1,0 +1,115 @@
+"""What a run gives back."""
+
+from array import array
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+from deap import tools
+
+from evospike.checks import Array
+from evospike.genome import Fitness, Genome
+from evospike.population import Population
+from evospike.schedules import Schedule
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+StopReason = Literal["early_stop", "target", "time", "generations", "callback", "interrupted"]
+
+COLUMNS = ("max", "mean", "min", "validation", "firing_rate", "seconds")
+
+
+@dataclass(eq=False, repr=False)
+class Run:
+    """The result of `evolve`. Callbacks see it while it grows. Scores are in the hook's units.
+
+    Attributes:
+        seed: Give it to `evolve` to repeat the run.
+        schedule: The run's own copy of the schedule, with its state.
+        stop_reason: Why the run ended, or `None` while it goes on.
+    """
+
+    seed: int
+    schedule: Schedule
+    signs: tuple[float, ...]  # 1 for each objective that is maximised, and -1 for the others.
+    stop_reason: StopReason | None = None
+    records: "array[float]" = field(default_factory=lambda: array("d"))  # Rows of COLUMNS.
+    scored: Sequence[tuple[Population, Array]] = ()  # The last generation, with its scores.
+
+    @property
+    def generations(self) -> int:
+        """How many were completed."""
+        return len(self.records) // len(COLUMNS)
+
+    @property
+    def best_team(self) -> list[Genome]:
+        """The line-up with the best validation score, in role order; empty before the first."""
+        team = [genome.copy() for genome in self.schedule.best_team]
+        for genome in team:
+            genome.fitness = Fitness(
+                np.multiply(self.schedule.best_scores, self.signs).tolist(), self.signs
+            )
+        return team
+
+    @property
+    def best(self) -> Genome | None:
+        """The champion: the first member of `best_team`."""
+        return next(iter(self.best_team), None)
+
+    @property
+    def best_score(self) -> float | None:
+        """The validation score of `best_team`."""
+        return self.schedule.best_scores[0] * self.signs[0] if self.schedule.best_team else None
+
+    @cached_property
+    def populations(self) -> list[Population]:
+        """Each population's last generation, with its training scores as fitness."""
+        return [
+            genomes.with_fitness(scores * self.signs, self.signs) for genomes, scores in self.scored
+        ]
+
+    @property
+    def population(self) -> Population:
+        """The first of `populations`."""
+        return self.populations[0]
+
+    @property
+    def history(self) -> "pd.DataFrame":
+        """A row for each generation.
+
+        `max`, `mean` and `min` are training scores, `validation` is NaN between checks,
+        `firing_rate` is the share of steps on which a neuron fired, and `seconds` is wall time.
+        """
+        import pandas as pd
+
+        table = pd.DataFrame(self._rows(), columns=COLUMNS)
+        table.insert(0, "generation", np.arange(1, len(table) + 1))
+        return table
+
+    @property
+    def logbook(self) -> tools.Logbook:
+        """`history` as DEAP's logbook."""
+        logbook = tools.Logbook()
+        logbook.header = ["generation", *COLUMNS]
+        for generation, row in enumerate(self._rows().tolist(), start=1):
+            logbook.record(generation=generation, **dict(zip(COLUMNS, row, strict=True)))
+        return logbook
+
+    def add(self, scored: Sequence[tuple[Population, Array]], record: Sequence[float]) -> None:
+        """Books a completed generation."""
+        self.scored = scored
+        vars(self).pop("populations", None)
+        self.records.extend(record)
+
+    def _rows(self) -> Array:
+        return np.array(self.records).reshape(-1, len(COLUMNS))
+
+    def __repr__(self) -> str:
+        best = "None" if self.best_score is None else f"{self.best_score:.6g}"
+        return (
+            f"Run(best_score={best}, generations={self.generations}, "
+            f"stop_reason={self.stop_reason!r}, seed={self.seed})"
+        )

@@ -1,0 +1,124 @@
+"""Checks the arguments of `evolve`, and fills in what was left out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evospike.algorithms import ES, Algorithm
+from evospike.evaluators import BaseEvaluator, CooperativeEvaluator
+from evospike.evaluators.base import PROBE
+from evospike.genome import Genome, checked_genomes
+from evospike.network import Network
+from evospike.population import Population, difference, gather
+from evospike.randomness import derive_seed
+from evospike.schedules import Competitive, Schedule, Solo, Teams
+from evospike.stopping import EarlyStop, StopRule, TimeLimit
+from evospike.tasks import Task
+
+Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
+
+
+def chosen_schedule(evaluator: BaseEvaluator, schedule: Schedule | None) -> Schedule:
+    """A copy of `schedule` without state, or the default."""
+    if schedule is not None:
+        return _copy(schedule, Schedule, "schedule", "Competitive()")
+    task = evaluator.task or PROBE
+    if task.players == 1:
+        return Teams() if isinstance(evaluator, CooperativeEvaluator) else Solo()
+    alike = all(role is task.roles[0] for role in task.roles)
+    if task.rivals:
+        return Competitive(populations=1 if alike else 2)
+    return Teams(members="clones" if alike else "roles")
+
+
+def chosen_stops(
+    stop: StopRule | Iterable[StopRule] | None, generations: int | None
+) -> list[StopRule]:
+    """Copies of the rules without state, and one more if the run might otherwise never end."""
+    given = [] if stop is None else list(stop) if isinstance(stop, Iterable) else [stop]
+    rules = [
+        _copy(rule, StopRule, "stop", "Target(500), TimeLimit(60) or EarlyStop()") for rule in given
+    ]
+    if any(isinstance(rule, EarlyStop) and not rule.higher_is_better for rule in rules):
+        raise ValueError("evolve maximises, so it refuses higher_is_better=False; negate the score")
+    if generations is None and not any(isinstance(rule, EarlyStop | TimeLimit) for rule in rules):
+        rules.append(EarlyStop())
+    return rules
+
+
+def started_algorithms(
+    evaluator: BaseEvaluator,
+    network: Network | Sequence[Network] | None,
+    algorithm: Algorithm | None,
+    schedule: Schedule,
+    start: Start | None,
+    seed: int,
+) -> list[Algorithm]:
+    """A started copy of the algorithm for each population of the schedule."""
+    task = evaluator.task or PROBE
+    algorithm = ES() if algorithm is None else _copy(algorithm, Algorithm, "algorithm", "GA()")
+    algorithm.check_objectives(len(evaluator.directions or [0]))
+    count = schedule.prepare(task.players, algorithm.population_size)
+    roles = [task] * count if task.players == 1 else task.roles
+    if count < len(roles) and any(role is not roles[0] for role in roles):
+        raise ValueError(
+            f"the players of {task!r} differ, so each needs its own population: use "
+            'Competitive(populations=2) or Teams(members="roles")'
+        )
+    algorithms = []
+    for seat, (given, founders) in enumerate(
+        zip(_networks(network, count), _founders(start, count), strict=True)
+    ):
+        if founders is None:
+            fitted = roles[seat].network() if given is None else roles[seat].adapt(given)
+        else:
+            founders = _adopted(founders, given, roles[seat])
+            fitted = founders.network
+        own_seed = derive_seed(seed, "population", seat)
+        algorithms.append(replace(algorithm).start(fitted, own_seed, founders))
+    return algorithms
+
+
+def _copy(value: Any, kind: Any, name: str, example: str) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be an instance such as {example}, not {value!r}")
+    return replace(value)
+
+
+def _networks(network: Any, count: int) -> Sequence[Network | None]:
+    networks = network if isinstance(network, list | tuple) else [network] * count
+    if len(networks) != count or not all(isinstance(n, Network | None) for n in networks):
+        raise TypeError(
+            f"network must be a Network, or a list of one for each of {count} populations, not {network!r}"
+        )
+    return networks
+
+
+def _founders(start: Any, count: int) -> Sequence[Iterable[Genome] | None]:
+    if start is None:
+        return [None] * count
+    if not isinstance(start, Iterable) or isinstance(start, str):
+        raise TypeError(f"start must be a genome or a population, not {start!r}")
+    if isinstance(start, Genome):
+        return [[start]] * count
+    items = list(start)
+    if count == 1 or isinstance(start, Population):
+        return [items] * count
+    if len(items) != count:
+        raise ValueError(
+            f"start needs a genome or a population for each of {count} roles, not {len(items)}"
+        )
+    return [[item] if isinstance(item, Genome) else item for item in items]
+
+
+def _adopted(founders: Iterable[Genome], given: Network | None, role: Task) -> Population:
+    """The founders under the task's interface. They keep their scaling, and so their behaviour."""
+    genomes = checked_genomes(founders)
+    own, genes, rows = gather(genomes)
+    role.check(own)
+    if given is not None and own not in (given, role.adapt(given)):
+        raise ValueError(f"start has another network; leave network out: {difference(own, given)}")
+    network = replace(own, interface=role.interface() | own.interface)
+    if all(genome.fitness.valid for genome in genomes):  # The best comes first.
+        rows = rows[sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)]
+    return Population.over(network, genes[rows])

@@ -1,0 +1,182 @@
+"""One individual: genes for a network, with a DEAP fitness."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from deap import base
+
+from evospike import archive
+from evospike.checks import Array, Floats, as_floats, read_only
+from evospike.network import Network
+from evospike.simulation import KernelBrains
+
+if TYPE_CHECKING:
+    from evospike.brain import Brain
+
+
+class Fitness(base.Fitness):
+    """DEAP's fitness with the weights on the instance, so that it needs no `deap.creator`."""
+
+    def __init__(self, values: Sequence[float] = (), weights: Sequence[float] = (1.0,)) -> None:
+        self.weights = tuple(weights)
+        if len(values):
+            self.values = values
+
+    def __deepcopy__(self, memo: Any) -> "Fitness":
+        copy = Fitness(weights=self.weights)
+        copy.wvalues = self.wvalues
+        return copy
+
+
+class Genome:
+    """A DEAP individual: a mutable sequence of genes with a `fitness`.
+
+    Index it by position, by slice or by a segment's name, as in `genome["hidden1.beta"] = 0.9`.
+    Reading gives copies. Writing clears the fitness; by position or slice it clips values to
+    their bounds, so that any DEAP operator is safe, and by name it refuses values outside them.
+
+    Args:
+        network: The network that the genes describe.
+        genes: `network.gene_count` finite numbers within `network.bounds`. They are copied.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_fitness", "_matrix", "_row", "network")
+
+    def __init__(self, network: Network, genes: Any) -> None:
+        if not isinstance(network, Network):
+            raise TypeError(f"Genome(network, genes) needs a Network first, not {type(network)}")
+        self.network = network
+        self._matrix, self._row = network.check_genes(genes, 1)[None].copy(), 0
+        self._fitness: Fitness | None = None
+
+    @classmethod
+    def _in_row(cls, network: Network, matrix: Floats, row: int) -> "Genome":
+        """A genome whose genes are a row of a checked matrix."""
+        genome = object.__new__(cls)
+        genome.network, genome._matrix, genome._row, genome._fitness = network, matrix, row, None
+        return genome
+
+    @classmethod
+    def from_brain(cls, brain: "Brain") -> "Genome":
+        """The genome of a brain that `brain()` made, with whatever it has learnt since."""
+        from evospike.brain import Brain
+
+        if not isinstance(brain, Brain):
+            raise TypeError(f"from_brain needs a module made by genome.brain(), not {type(brain)}")
+        return cls(brain.network, brain.genes())
+
+    @classmethod
+    def load(cls, path: archive.PathLike) -> "Genome":
+        """Reads a file that `save` wrote. Nothing in the file is executed."""
+        header, arrays = archive.read(path, "genome")
+        try:
+            genome = cls(Network(**header["network"]), arrays["genes"])
+            genome.fitness = Fitness(**header["fitness"])
+        except (AssertionError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+        return genome
+
+    def save(self, path: archive.PathLike) -> None:
+        """Writes the network, the genes and the fitness to exactly this path."""
+        values = [float(value) for value in self.fitness.values]
+        fitness = {"values": values, "weights": self.fitness.weights}
+        header = {"network": self.network.settings(), "fitness": fitness}
+        archive.write(path, "genome", header, {"genes": self.genes})
+
+    @property
+    def genes(self) -> Floats:
+        """A read-only view of the genes."""
+        return read_only(self._matrix[self._row])
+
+    @property
+    def fitness(self) -> Fitness:
+        if self._fitness is None:
+            self._fitness = Fitness()
+        return self._fitness
+
+    @fitness.setter
+    def fitness(self, fitness: Fitness) -> None:
+        self._fitness = fitness
+
+    def brain(self) -> "Brain":
+        """A new, independent snntorch module."""
+        from evospike.brain import Brain
+
+        return Brain(self.network, self.genes)
+
+    def forward(self, x: Any, steps: int | None = None) -> Floats:
+        """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
+        return KernelBrains(self.network, self._matrix, np.array([self._row])).forward(x, steps)[0]
+
+    def _twin(self) -> "Genome":
+        """Another object over the same genes."""
+        return self._in_row(self.network, self._matrix, self._row)
+
+    def copy(self) -> "Genome":
+        """An independent genome with equal genes and fitness."""
+        copy = self._in_row(self.network, self.genes[None].copy(), 0)
+        vars(copy).update(vars(self))
+        if self._fitness is not None:
+            copy.fitness = self._fitness.__deepcopy__({})
+        return copy
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> "Genome":
+        return self.copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (vars(self) or None, {"_fitness": self._fitness})
+        return self._in_row, (self.network, self.genes[None].copy(), 0), state
+
+    def __len__(self) -> int:
+        return self._matrix.shape[1]
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.genes.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.genes, dtype, copy=copy)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int):
+            return self._matrix.item(self._row, key)
+        if isinstance(key, str):
+            return self.network.segment(key).of(self.genes).copy()
+        return self.genes[key].copy()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not self._matrix.flags.writeable:
+            raise ValueError("a genome cannot change while it is evolved; change a genome.copy()")
+        genes, (low, high) = self._matrix[self._row], self.network.bounds
+        if isinstance(key, str):
+            changed = genes.copy()
+            self.network.segment(key).of(changed)[...] = as_floats(value, key)
+            genes[:] = self.network.check_genes(changed, 1)
+        elif isinstance(key, int) and isinstance(value, float) and value == value:
+            genes[key] = min(max(value, low.item(key)), high.item(key))
+        else:
+            genes[key] = np.clip(as_floats(value, "a gene"), low[key], high[key])
+        if self._fitness is not None:
+            del self._fitness.values
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Genome):
+            return NotImplemented
+        return self.network == other.network and np.array_equal(self.genes, other.genes)
+
+    def __repr__(self) -> str:
+        fitness = f", fitness={self.fitness.values}" if self.fitness.valid else ""
+        return f"Genome({self.network}, {len(self):,} genes{fitness})"
+
+
+def checked_genomes(genomes: Iterable[Any]) -> list[Genome]:
+    """One or more genomes, as a list."""
+    genomes = list(genomes)
+    if not genomes:
+        raise ValueError("there are no genomes")
+    for genome in genomes:
+        if not isinstance(genome, Genome):
+            raise TypeError(f"expected a Genome, not {type(genome)}")
+    return genomes

@@ -1,0 +1,264 @@
+"""The shape of a spiking network, and where each of its parameters lies among the genes."""
+
+import json
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import KW_ONLY, dataclass, field, fields
+from functools import cached_property
+from importlib import import_module
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+
+import numpy as np
+
+from evospike.checks import Array, Floats, as_floats, one_of, read_only, whole
+
+if TYPE_CHECKING:
+    from evospike.population import Population
+
+Neuron = Literal["leaky", "synaptic"]
+Reset = Literal["zero", "subtract"]
+Readout = Literal["membrane", "spikes"]
+
+MAX_GENES = 2**30  # The kernel indexes a padded genome with 32 bits.
+WEIGHT_LIMIT = 32.0
+THRESHOLD_RANGE = (2.0**-6, 1e6)
+
+
+class Segment(NamedTuple):
+    """A run of genes that holds one parameter of one layer. Weights are (sources, neurons)."""
+
+    start: int
+    shape: tuple[int, ...]
+    low: float
+    high: float
+    scale: float  # The size of a large mutation.
+
+    @property
+    def span(self) -> slice:
+        return slice(self.start, self.start + math.prod(self.shape))
+
+    def of(self, genes: Array) -> Array:
+        """A view of this segment, in its shape, of one genome's genes or of a gene matrix."""
+        return genes[..., self.span].reshape(*genes.shape[:-1], *self.shape)
+
+
+class Layer(NamedTuple):
+    """A layer spikes if it has a `"threshold"` segment, and is synaptic if it has `"alpha"`."""
+
+    name: str
+    sources: int
+    size: int
+    segments: dict[str, Segment]
+
+
+@dataclass(frozen=True, init=False)
+class Network:
+    """A frozen description of a spiking network, shared by all genomes of a population.
+
+    Args:
+        inputs: The number of input features.
+        hidden: The size of the hidden layer, or a tuple of sizes.
+        outputs: The number of outputs.
+        neuron: snntorch's `Leaky` or `Synaptic`.
+        recurrent: Whether each hidden layer also hears its own spikes of the step before.
+        reset: `"zero"` clears the membrane at a spike; `"subtract"` takes the threshold off it
+            in the next step.
+        readout: `"membrane"` outputs leaky integrators that never reset; `"spikes"` outputs
+            spikes.
+        input_offset: Subtracted from raw inputs: one number, or one for each input.
+        input_scale: Then multiplies them. If neither is given, a task fills in both.
+        interface: JSON data in which a task notes how inputs are fed and outputs are read.
+    """
+
+    inputs: int
+    hidden: tuple[int, ...]
+    outputs: int
+    _: KW_ONLY
+    neuron: Neuron
+    recurrent: bool
+    reset: Reset
+    readout: Readout
+    input_offset: tuple[float, ...] | None = field(repr=False)
+    input_scale: tuple[float, ...] | None = field(repr=False)
+    interface: dict[str, Any] = field(repr=False, hash=False)
+
+    def __init__(
+        self,
+        inputs: int,
+        hidden: int | Iterable[int],
+        outputs: int,
+        *,
+        neuron: Neuron = "leaky",
+        recurrent: bool = False,
+        reset: Reset = "zero",
+        readout: Readout = "membrane",
+        input_offset: Any = None,
+        input_scale: Any = None,
+        interface: Mapping[str, Any] | None = None,
+    ) -> None:
+        one_of(neuron, "neuron", get_args(Neuron))
+        one_of(recurrent, "recurrent", (False, True))
+        one_of(reset, "reset", get_args(Reset))
+        one_of(readout, "readout", get_args(Readout))
+        inputs = whole(inputs, "inputs")
+        sizes = hidden if isinstance(hidden, Iterable) else [hidden]
+        vars(self).update(
+            inputs=inputs,
+            hidden=tuple(whole(size, "a hidden layer's size") for size in sizes),
+            outputs=whole(outputs, "outputs"),
+            neuron=neuron,
+            recurrent=bool(recurrent),
+            reset=reset,
+            readout=readout,
+            input_offset=_per_input(input_offset, "input_offset", inputs),
+            input_scale=_per_input(input_scale, "input_scale", inputs),
+            interface=json.loads(json.dumps(dict(interface or {}))),
+        )
+        if self.recurrent and not self.hidden:
+            raise ValueError("recurrent=True needs a hidden layer")
+        if self.gene_count > MAX_GENES:
+            raise ValueError(f"{self} has {self.gene_count:,} genes; the limit is {MAX_GENES:,}")
+
+    def population(self, size: int, seed: int | None = None) -> "Population":
+        """`size` fresh genomes."""
+        # A convenience that reaches up the layers, so it is looked up when called.
+        return import_module("evospike.population").Population.fresh(self, size, seed)
+
+    def settings(self) -> dict[str, Any]:
+        """The keyword arguments that build this network again."""
+        return {item.name: getattr(self, item.name) for item in fields(self)}
+
+    @cached_property
+    def owners(self) -> Array:
+        """For each gene, the neuron that it is inherited with. Neurons count from the first layer.
+
+        A neuron owns its parameters and incoming weights; one that feeds the outputs owns those
+        outgoing weights too.
+        """
+        owners, first = np.empty(self.gene_count, np.uint32), 0
+        for layer in self.layers:
+            for segment in layer.segments.values():
+                segment.of(owners)[:] = np.arange(first, first + layer.size)
+            if layer.name == "output" and self.hidden:
+                layer.segments["weight"].of(owners).T[:] = np.arange(first - layer.sources, first)
+            first += layer.size
+        return read_only(owners)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.settings()  # Leaves the cached arrays behind.
+
+    @cached_property
+    def layers(self) -> tuple[Layer, ...]:
+        """The hidden layers, `"hidden1"` onwards, and then `"output"`."""
+        layers, start, sources = [], 0, self.inputs
+        for index, size in enumerate((*self.hidden, self.outputs), start=1):
+            is_hidden = index <= len(self.hidden)
+            segments = {}
+            for name, shape, low, high, scale in self._parameters(sources, size, is_hidden):
+                segments[name] = Segment(start, shape, low, high, scale)
+                start += math.prod(shape)
+            layers.append(
+                Layer(f"hidden{index}" if is_hidden else "output", sources, size, segments)
+            )
+            sources = size
+        return tuple(layers)
+
+    def _parameters(
+        self, sources: int, size: int, is_hidden: bool
+    ) -> Iterator[tuple[str, tuple[int, ...], float, float, float]]:
+        spiking = is_hidden or self.readout == "spikes"
+        gain = 1.0 if spiking else 0.5
+        yield "weight", (sources, size), -WEIGHT_LIMIT, WEIGHT_LIMIT, gain / math.sqrt(sources)
+        if is_hidden and self.recurrent:
+            yield "recurrent", (size, size), -WEIGHT_LIMIT, WEIGHT_LIMIT, 0.5 / math.sqrt(size)
+        yield "bias", (size,), -WEIGHT_LIMIT, WEIGHT_LIMIT, 0.25 * gain
+        if spiking and self.neuron == "synaptic":
+            yield "alpha", (size,), 0.0, 1.0, 0.25
+        yield "beta", (size,), 0.0, 1.0, 0.25
+        if spiking:
+            yield "threshold", (size,), *THRESHOLD_RANGE, 0.25
+
+    @cached_property
+    def segments(self) -> Mapping[str, Segment]:
+        """Every segment in gene order, by names such as `"hidden1.weight"`."""
+        named = {
+            f"{layer.name}.{name}": segment
+            for layer in self.layers
+            for name, segment in layer.segments.items()
+        }
+        return MappingProxyType(named)
+
+    def segment(self, name: str) -> Segment:
+        one_of(name, "a segment's name", self.segments)
+        return self.segments[name]
+
+    @cached_property
+    def gene_count(self) -> int:
+        return max(segment.span.stop for segment in self.segments.values())
+
+    @cached_property
+    def spiking_neurons(self) -> int:
+        return sum(layer.size for layer in self.layers if "threshold" in layer.segments)
+
+    @cached_property
+    def bounds(self) -> tuple[Floats, Floats]:
+        """Each gene's lowest and highest legal value."""
+        return self._per_gene("low"), self._per_gene("high")
+
+    @cached_property
+    def mutation_scale(self) -> Floats:
+        """The size of a large mutation of each gene. Algorithms step in these units."""
+        return self._per_gene("scale")
+
+    def _per_gene(self, attribute: str) -> Floats:
+        values = np.empty(self.gene_count, np.float32)
+        for segment in self.segments.values():
+            values[segment.span] = getattr(segment, attribute)
+        return read_only(values)
+
+    @cached_property
+    def scaling(self) -> Floats:
+        """The input offsets and scales, as a (2, inputs) array."""
+        offset = self.input_offset or np.zeros(self.inputs)
+        scale = self.input_scale or np.ones(self.inputs)
+        return read_only(np.array([offset, scale], np.float32))
+
+    def check_genes(self, genes: Any, dimensions: int) -> Floats:
+        """One genome's genes (1 dimension) or a gene matrix (2), as checked float32."""
+        genes = as_floats(genes, "genes")
+        if genes.ndim != dimensions or genes.shape[-1] != self.gene_count:
+            wanted = f"({self.gene_count},)" if dimensions == 1 else f"(genomes, {self.gene_count})"
+            raise ValueError(f"{self} needs genes of shape {wanted}, not {genes.shape}")
+        for name, segment in self.segments.items():
+            values = segment.of(genes)
+            for value in (values.min(initial=segment.high), values.max(initial=segment.low)):
+                if not segment.low <= value <= segment.high:
+                    raise ValueError(
+                        f"{name} must be from {segment.low:g} to {segment.high:g}, not {value:g}"
+                    )
+        return genes
+
+    def count_steps(self, shape: tuple[int, ...], steps: int | None) -> int:
+        """The number of steps in an input of this shape, which must fit the network."""
+        if len(shape) not in (2, 3) or shape[-1] != self.inputs:
+            raise ValueError(
+                f"x must have shape (steps, batch, {self.inputs}), or (batch, {self.inputs}) "
+                f"with steps=, not {shape}"
+            )
+        if len(shape) == 2:
+            if steps is None:
+                raise ValueError(f"x of shape {shape} is held constant: say for how many steps=")
+            return whole(steps, "steps")
+        if steps is not None and steps != shape[0]:
+            raise ValueError(f"x has {shape[0]} steps but steps={steps}; leave steps out")
+        return whole(shape[0], "the number of steps in x")
+
+
+def _per_input(value: Any, name: str, inputs: int) -> tuple[float, ...] | None:
+    if value is None:
+        return None
+    values = as_floats(value, name)
+    if values.shape not in ((), (inputs,)):
+        raise ValueError(f"{name} must be one number or {inputs}, not of shape {values.shape}")
+    return tuple(np.broadcast_to(values, inputs).tolist())

@@ -1,0 +1,156 @@
+"""Many genomes over one gene matrix, and their simulation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, overload
+
+import numpy as np
+
+from evospike.checks import Array, Floats, read_only, require_memory, whole
+from evospike.genome import Fitness, Genome, checked_genomes
+from evospike.network import Network
+from evospike.randomness import resolve_seed, stream
+from evospike.simulation import backend_named
+
+
+class Population(Sequence[Genome]):
+    """A sequence of genomes whose genes are the rows of one float32 matrix.
+
+    Args:
+        network: The network that the genes describe.
+        genes: (genomes, `network.gene_count`), finite and within bounds. They are copied.
+    """
+
+    def __init__(self, network: Network, genes: Any) -> None:
+        self._adopt(network, network.check_genes(genes, 2).copy())
+
+    def _adopt(self, network: Network, matrix: Floats) -> None:
+        self.network, self._matrix = network, matrix
+        self._genomes = [Genome._in_row(network, matrix, row) for row in range(len(matrix))]
+
+    @classmethod
+    def over(cls, network: Network, matrix: Floats) -> "Population":
+        """A population over a C-contiguous float32 matrix that is trusted, and not copied."""
+        population = object.__new__(cls)
+        population._adopt(network, matrix)
+        return population
+
+    @classmethod
+    def fresh(cls, network: Network, size: int, seed: int | None = None) -> "Population":
+        """`size` random genomes."""
+        require_room(network, whole(size, "size"))
+        return cls.over(network, fresh_genes(network, size, stream(resolve_seed(seed), "genes")))
+
+    @property
+    def genes(self) -> Floats:
+        """A read-only view of the matrix: (genomes, genes)."""
+        return read_only(self._matrix)
+
+    def with_fitness(self, scores: Array, weights: Sequence[float] = (1.0,)) -> "Population":
+        """The same genes, where each genome's fitness holds its row of `scores`."""
+        scored = self.over(self.network, self._matrix)
+        for genome, values in zip(scored, scores.reshape(len(self), -1).tolist(), strict=True):
+            genome.fitness = Fitness(values, weights)
+        return scored
+
+    def __len__(self) -> int:
+        return len(self._genomes)
+
+    def __iter__(self) -> Iterator[Genome]:
+        return iter(self._genomes)
+
+    @overload
+    def __getitem__(self, key: int) -> Genome: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Genome]: ...
+    def __getitem__(self, key: int | slice) -> Genome | list[Genome]:
+        return self._genomes[key]
+
+    def __add__(self, other: Iterable[Genome]) -> list[Genome]:
+        return [*self, *other]
+
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        """Replaces genomes, as DEAP's algorithms do. The genes move to a new matrix."""
+        genomes = self[:]
+        genomes[key] = value
+        network, matrix, rows = gather(genomes)
+        self._adopt(network, matrix[rows])
+        for new, old in zip(self, genomes, strict=True):
+            new.fitness = old.fitness.__deepcopy__({})
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.network, self._matrix, [genome._fitness for genome in self]
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._adopt(*state[:2])
+        for genome, fitness in zip(self, state[2], strict=True):
+            genome._fitness = fitness
+
+    def __repr__(self) -> str:
+        return f"Population({len(self):,} genomes of {self.network})"
+
+
+def simulate(
+    genomes: Iterable[Genome], x: Any, *, steps: int | None = None, backend: str = "kernel"
+) -> Floats:
+    """Runs genomes of one network from rest, and gives (genomes, steps, batch, outputs).
+
+    Args:
+        x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
+    """
+    if isinstance(genomes, Genome):
+        raise TypeError("simulate takes several genomes: pass [genome], or call genome.forward(x)")
+    return backend_named(backend)(*gather(genomes)).forward(x, steps)
+
+
+def gather(genomes: Iterable[Genome]) -> tuple[Network, Floats, Array]:
+    """The genomes' network, a gene matrix and each one's row. Genes are copied only if apart."""
+    genomes = checked_genomes(genomes)
+    network, matrix = genomes[0].network, genomes[0]._matrix
+    if all(genome._matrix is matrix for genome in genomes):
+        return network, read_only(matrix), np.array([genome._row for genome in genomes])
+    distinct = {id(genome): genome for genome in genomes}
+    for genome in distinct.values():
+        if genome.network is not network and genome.network != network:
+            raise ValueError(
+                f"the genomes must share one network: {difference(network, genome.network)}"
+            )
+    rows = {key: row for row, key in enumerate(distinct)}
+    matrix = np.array([genome._matrix[genome._row] for genome in distinct.values()])
+    return network, read_only(matrix), np.array([rows[id(genome)] for genome in genomes])
+
+
+def difference(first: Network, second: Network) -> str:
+    """Names the first setting in which two unequal networks differ."""
+    ours, theirs = first.settings(), second.settings()
+    name = next(name for name in ours if ours[name] != theirs[name])
+    return f"{name} is {ours[name]!s:.80} in one and {theirs[name]!s:.80} in the other"
+
+
+def require_room(network: Network, genomes: int) -> None:
+    """Refuses a number of genomes that memory cannot hold."""
+    size = genomes * (4 * network.gene_count + 200)
+    what = f"room for {genomes:,} genomes of {network.gene_count:,} genes"
+    require_memory(size, what, "use a smaller population or network")
+
+
+def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats:
+    """Random genes whose neurons fire now and then on inputs of about unit size.
+
+    Weights shrink with the root of the fan-in, and each bias holds its neuron near the threshold,
+    so that no size or depth of network starts silent or saturated.
+    """
+    genes = rng.standard_normal((size, network.gene_count), np.float32)
+    genes *= network.mutation_scale
+    for layer in network.layers:
+        values = {name: segment.of(genes) for name, segment in layer.segments.items()}
+        beta = values["beta"][:] = rng.uniform(0.2, 0.9, (size, layer.size))
+        values["bias"][:] = 0
+        if "threshold" in values:
+            values["threshold"][:] = 1
+            values["bias"][:] = (1 - beta) * rng.uniform(0.6, 1.2, beta.shape)
+        if "alpha" in values:
+            alpha = values["alpha"][:] = rng.uniform(0, 0.6, beta.shape)
+            values["weight"] *= (1 - alpha)[:, None].astype(np.float32)
+            values["bias"] *= 1 - alpha
+    return genes

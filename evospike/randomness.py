@@ -1,0 +1,54 @@
+"""Every random number in a run comes from its one seed, a purpose and a generation."""
+
+import random
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from zlib import crc32
+
+import numpy as np
+
+from evospike.checks import whole
+
+
+def resolve_seed(seed: int | None) -> int:
+    """The checked seed, or a fresh one that can be written down."""
+    return secrets.randbits(32) if seed is None else whole(seed, "seed", minimum=0)
+
+
+def _sequence(seed: int, purpose: str, indices: tuple[int, ...]) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(crc32(purpose.encode()), *indices))
+
+
+def stream(seed: int, purpose: str, *indices: int) -> np.random.Generator:
+    """A generator that depends on its arguments alone."""
+    return np.random.default_rng(_sequence(seed, purpose, indices))
+
+
+def derive_seed(seed: int, purpose: str, *indices: int) -> int:
+    """A 32-bit seed that depends on its arguments alone."""
+    return int(_sequence(seed, purpose, indices).generate_state(1)[0])
+
+
+def seed_globals(seed: int) -> None:
+    """Seeds the global generators of Python, NumPy and, if it is loaded, torch."""
+    random.seed(seed)
+    np.random.seed(seed)
+    if torch := sys.modules.get("torch"):
+        torch.default_generator.manual_seed(seed)
+
+
+@contextmanager
+def borrowed_globals() -> Iterator[None]:
+    """Puts the global generators back afterwards as they were."""
+    torch = sys.modules.get("torch")
+    python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
+    torch_state = torch.get_rng_state() if torch else None
+    try:
+        yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+        if torch:
+            torch.set_rng_state(torch_state)

@@ -1,0 +1,137 @@
+"""Genomes that are scored against each other."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from itertools import permutations, product
+from typing import Literal
+
+import numpy as np
+
+from evospike.checks import Array, one_of, whole
+from evospike.genome import Genome
+from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
+
+_HALL_SIZE = 16
+
+
+@dataclass
+class Competitive(Schedule):
+    """Scores matches through `evaluate_competitive`. Fitness is the mean of a genome's own scores.
+
+    Progress is measured by cross-play. A champion's lead over a past title holder is how much
+    more it scores against that holder than the holder does against itself. Its rating is the
+    newest holder's plus its smallest lead, and it takes the title if that lead is not negative.
+    So strategies that beat each other in a circle earn nothing, and where the opponent does not
+    matter a rating is simply the genome's score.
+
+    Args:
+        opponents: How many rivals are drawn for all to meet, or `"all"` for a round robin.
+        hall_of_fame: How many past title holders all meet as well, against forgetting.
+        populations: With 1, every match is played in both seats. With 2, each seat has its own.
+
+    Attributes:
+        holders: Past title holders, oldest first, each as its genomes for the two seats.
+        ratings: Each holder's rating.
+        cross_play: Each holder's mean score (row) against each holder (column).
+    """
+
+    opponents: int | Literal["all"] = 3
+    _: KW_ONLY
+    hall_of_fame: int = 1
+    populations: int = 1
+
+    holders: list[list[Genome]] = field(default_factory=list, init=False, repr=False, compare=False)
+    ratings: list[float] = field(default_factory=list, init=False, repr=False, compare=False)
+    cross_play: Array = field(
+        default_factory=lambda: np.zeros((0, 0)), init=False, repr=False, compare=False
+    )
+
+    def __post_init__(self) -> None:
+        if self.opponents != "all":
+            self.opponents = whole(self.opponents, 'opponents, unless it is "all",')
+        self.hall_of_fame = whole(self.hall_of_fame, "hall_of_fame", minimum=0)
+        one_of(self.populations, "populations", (1, 2))
+
+    def prepare(self, players: int, population_size: int) -> int:
+        if players > 2:
+            raise ValueError(f"Competitive plays games of 2, not of {players}; use Teams")
+        needed = (1 if self.opponents == "all" else self.opponents) + (self.populations == 1)
+        if population_size < needed:
+            raise ValueError(
+                f"opponents={self.opponents!r} needs at least {needed} genomes, not {population_size}"
+            )
+        return self.populations
+
+    def fitness(
+        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+    ) -> list[Array]:
+        size = len(populations[0])
+        veterans = [
+            self.holders[i] for i in rng.permutation(len(self.holders))[: self.hall_of_fame]
+        ]
+        # Rows from `size` on are the veterans.
+        first, second = ([*populations[seat], *(v[seat] for v in veterans)] for seat in (0, -1))
+        rows, credited = self._draw(size, len(veterans), rng)
+        scores = judge.matches([(first[a], second[b]) for a, b in rows.tolist()])
+        seats = (
+            [credited]
+            if self.populations == 1
+            else [credited & [True, False], credited & [False, True]]
+        )
+        return [mean_credit(rows[counts], scores[counts], size) for counts in seats]
+
+    def _draw(self, size: int, veterans: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """The rows that meet (matches, 2), and which of the two each match is credited to."""
+        everyone = np.arange(size)[:, None]
+        rivals = np.broadcast_to(np.arange(size, size + veterans), (size, veterans))
+        mutual: list[tuple[int, ...]] = []
+        if self.opponents == "all":
+            both = (
+                permutations(range(size), 2)
+                if self.populations == 1
+                else product(range(size), repeat=2)
+            )
+            mutual = list(both)
+        else:
+            order = rng.permutation(size)
+            panel = np.tile(order[: self.opponents], (size, 1))
+            if self.populations == 1:  # A member of the panel meets a reserve in its own place.
+                panel[panel == everyone] = order[-1]
+            rivals = np.hstack([panel, rivals])
+        pairs = np.stack(np.broadcast_arrays(everyone, rivals), axis=2).reshape(-1, 2)
+        rows = np.concatenate([pairs, pairs[:, ::-1], np.array(mutual, int).reshape(-1, 2)])
+        credits = [(True, False), (False, True), (True, True)]
+        return rows, np.repeat(credits, [len(pairs), len(pairs), len(mutual)], axis=0)
+
+    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+        count = len(self.holders)
+        pairs = [
+            pair
+            for candidate in candidates
+            for rival in (*self.holders, candidate)
+            for pair in ((candidate[0], rival[-1]), (rival[0], candidate[-1]))
+        ]
+        # Axes: candidate, rival, the candidate's seat, the seat that scored.
+        scores = judge.matches(pairs)[..., 0].reshape(len(candidates), count + 1, 2, 2)
+        gained = (scores[..., 0, 0] + scores[..., 1, 1]) / 2
+        conceded = (scores[..., 0, 1] + scores[..., 1, 0]) / 2
+        ratings = gained[:, -1]
+        if count and np.isfinite(self.ratings[-1]):
+            leads = gained[:, :-1] - self.cross_play.diagonal()
+            ratings = self.ratings[-1] + leads.min(axis=1)
+        winner = int(ratings.argmax())
+        if not count or ratings[winner] >= self.ratings[-1]:
+            self._crown(
+                candidates[winner], float(ratings[winner]), gained[winner], conceded[winner]
+            )
+        return float(ratings[winner])
+
+    def _crown(self, champion: Lineup, rating: float, gained: Array, conceded: Array) -> None:
+        self.best_team, self.best_scores = [genome.copy() for genome in champion], (rating,)
+        holders, ratings = [*self.holders, self.best_team], [*self.ratings, rating]
+        cross_play = np.block([[self.cross_play, conceded[:-1, None]], [gained[None]]])
+        kept = [i for i in range(len(holders)) if np.isfinite(ratings[i]) or i == len(holders) - 1]
+        if len(kept) > _HALL_SIZE:  # Drop the one whose neighbours in time are closest in rating.
+            del kept[1 + int(np.argmin(np.subtract(ratings[2:], ratings[:-2])))]
+        self.holders, self.ratings = [holders[i] for i in kept], [ratings[i] for i in kept]
+        self.cross_play = cross_play[np.ix_(kept, kept)]

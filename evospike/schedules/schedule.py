@@ -1,0 +1,70 @@
+"""What a schedule does: it says who meets whom, who gets the credit, and who is best."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.genome import Genome
+
+Lineup = Sequence[Genome]
+
+
+class Judge(Protocol):
+    """Calls the evaluator's hooks. Scores end in an axis of objectives, all to be maximised."""
+
+    def teams(self, lineups: Sequence[Lineup]) -> tuple[Array, Array]:
+        """Team scores (teams, objectives), and individual ones (teams, members, objectives)."""
+
+    def matches(self, pairs: Sequence[Lineup]) -> Array:
+        """(matches, 2, objectives)."""
+
+
+@dataclass
+class Schedule(ABC):
+    """Fields that `__init__` takes are settings; the others are the state of a run.
+
+    Attributes:
+        best_team: The best line-up at any validation so far.
+        best_scores: Its validation score on each objective.
+    """
+
+    best_team: list[Genome] = field(default_factory=list, init=False, repr=False, compare=False)
+    best_scores: tuple[float, ...] = field(default=(), init=False, repr=False, compare=False)
+
+    @abstractmethod
+    def prepare(self, players: int, population_size: int) -> int:
+        """Checks that the schedule fits, and gives the number of populations to evolve."""
+
+    @abstractmethod
+    def fitness(
+        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+    ) -> list[Array]:
+        """Each population's scores: (genomes, objectives)."""
+
+    @abstractmethod
+    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+        """Updates the best team, and gives this check's validation score.
+
+        Args:
+            candidates: The algorithms' champions. Each has one genome from every population.
+        """
+
+    def _keep_best(self, lineups: Sequence[Lineup], judge: Judge) -> float:
+        """Validates by team score. A tie goes to the newer team, which has been selected longer."""
+        scores, _ = judge.teams(lineups)
+        winner = int(scores[:, 0].argmax())
+        if not self.best_team or scores[winner, 0] >= self.best_scores[0]:
+            self.best_team = [genome.copy() for genome in lineups[winner]]
+            self.best_scores = tuple(scores[winner].tolist())
+        return float(scores[winner, 0])
+
+
+def mean_credit(members: Array, scores: Array, size: int) -> Array:
+    """Each genome's mean over the scores (..., objectives) at which `members` (...) names it."""
+    totals = np.zeros((size, scores.shape[-1]))
+    np.add.at(totals, members.ravel(), scores.reshape(members.size, -1))
+    return totals / np.bincount(members.ravel(), minlength=size)[:, None]

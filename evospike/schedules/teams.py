@@ -1,0 +1,104 @@
+"""Genomes that are scored together."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Literal, TypeVar, get_args
+
+import numpy as np
+
+from evospike.checks import Array, one_of, whole
+from evospike.genome import Genome
+from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
+
+Members = Literal["mixed", "clones", "roles"]
+Credit = Literal["team", "individual", "marginal"]
+Item = TypeVar("Item")
+
+
+@dataclass
+class Teams(Schedule):
+    """Scores teams through `evaluate_team`. A genome's fitness is the mean of its credits.
+
+    Args:
+        team_size: By default the task's players, or 2 for a single-player task.
+        members: `"mixed"` draws teams from one population. `"clones"` fills a team with one
+            genome. `"roles"` evolves a population for each seat.
+        credit: `"team"` gives each member the team's score, and `"individual"` its own.
+            `"marginal"` gives it what the team loses when a brain whose output is always zero
+            takes its seat.
+        rounds: How many teams each genome joins in a generation. Clones form just one.
+    """
+
+    team_size: int | None = None
+    _: KW_ONLY
+    members: Members = "mixed"
+    credit: Credit = "team"
+    rounds: int = 3
+
+    leaders: list[Genome] = field(default_factory=list, init=False, repr=False, compare=False)
+
+    def __post_init__(self) -> None:
+        self.team_size = None if self.team_size is None else whole(self.team_size, "team_size")
+        self.rounds = whole(self.rounds, "rounds")
+        one_of(self.members, "members", get_args(Members))
+        one_of(self.credit, "credit", get_args(Credit))
+
+    def prepare(self, players: int, population_size: int) -> int:
+        self.team_size = self.team_size or max(players, 2)
+        if players not in (1, self.team_size):
+            raise ValueError(f"the game has {players} players, but team_size is {self.team_size}")
+        if self.members == "mixed" and population_size < self.team_size:
+            raise ValueError(f"{population_size} genomes are too few for teams of {self.team_size}")
+        return self.team_size if self.members == "roles" else 1
+
+    def fitness(
+        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+    ) -> list[Array]:
+        size, seats = len(populations[0]), self._fill(populations)
+        rows = self._draw(size, len(seats), rng)
+        teams = [
+            [seat[row] for seat, row in zip(seats, team, strict=True)] for team in rows.tolist()
+        ]
+        team_scores, credits = judge.teams(teams)
+        if self.members != "clones":
+            self.leaders = [genome.copy() for genome in teams[team_scores[:, 0].argmax()]]
+        if self.credit == "team":
+            credits = np.broadcast_to(team_scores[:, None], credits.shape)
+        elif self.credit == "marginal":
+            credits = _contributions(teams, team_scores, judge)
+        if self.members == "roles":
+            return [
+                mean_credit(rows[:, seat], credits[:, seat], size) for seat in range(len(seats))
+            ]
+        return [mean_credit(rows, credits, size)]
+
+    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+        """The champions compete with the last generation's best team, whose members may differ."""
+        teams = [self._fill(candidate) for candidate in candidates]
+        return self._keep_best(teams + [self.leaders] * bool(self.leaders), judge)
+
+    def _fill(self, per_population: Sequence[Item]) -> list[Item]:
+        """One item for each seat."""
+        return list(per_population) * ((self.team_size or 1) // len(per_population))
+
+    def _draw(self, size: int, seats: int, rng: np.random.Generator) -> Array:
+        """Each team's members, as rows of their populations: (teams, seats)."""
+        if self.members == "clones":
+            return np.arange(size).repeat(seats).reshape(size, seats)
+        if self.members == "roles":
+            rounds = [[rng.permutation(size) for _ in range(seats)] for _ in range(self.rounds)]
+            return np.concatenate(rounds, axis=1).T
+        # Where the size does not divide, the first drawn also fill up the last team.
+        shape = (-(-size // seats), seats)
+        return np.concatenate([np.resize(rng.permutation(size), shape) for _ in range(self.rounds)])
+
+
+def _contributions(teams: list[list[Genome]], scores: Array, judge: Judge) -> Array:
+    idle = [Genome(g.network, np.clip(0, *g.network.bounds)) for g in teams[0]]
+    gaps = [
+        [*team[:seat], idle[seat], *team[seat + 1 :]] for team in teams for seat in range(len(team))
+    ]
+    without = judge.teams(gaps)[0].reshape(len(teams), len(idle), -1)
+    if np.isinf(without).any():
+        raise ValueError('credit="marginal" needs a finite score for a team with an idle member')
+    return scores[:, None] - without

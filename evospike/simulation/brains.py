@@ -1,0 +1,135 @@
+"""A batch of brains as tasks see it, whatever back end runs them."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, Floats, as_array, as_floats, read_only, require_memory, whole
+from evospike.network import Network
+
+MAX_INPUT_VALUES = 2**32 - 2  # The kernel indexes them with 32 bits.
+
+
+class Brains(ABC):
+    """Brains of one network that run together, and count their activity as they go.
+
+    `forward` and `respond` run whole sequences from rest. `start` and `step` run a closed loop.
+
+    Attributes:
+        network: The network that all share.
+        genes: A checked gene matrix.
+        members: The row of `genes` for each brain.
+    """
+
+    def __init__(self, network: Network, genes: Floats, members: Array) -> None:
+        self.network, self.members = network, members
+        self.genes = read_only(genes) if genes.flags.writeable else genes
+        self._lengths: list[Array] = []
+        self._cases = 0
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def forward(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
+        """Every output at every step: (genomes, steps, batch, outputs).
+
+        Args:
+            x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+            lengths: How many steps of each sample count. Later outputs are zero.
+        """
+        x, lengths, steps = self._checked(x, steps, lengths)
+        size = 4 * len(self) * steps * len(lengths) * self.network.outputs
+        require_memory(size, "the output", "simulate fewer genomes or samples at a time")
+        return self._run(x, lengths, steps)
+
+    def respond(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
+        """The mean of `forward` over each sample's steps: (genomes, batch, outputs)."""
+        x, lengths, _ = self._checked(x, steps, lengths)
+        return self._run(x, lengths, 1)[:, 0]
+
+    def start(self, cases: int) -> None:
+        """Gives every brain `cases` independent copies at rest."""
+        self._cases = whole(cases, "cases")
+        self._lengths.append(np.zeros((len(self), cases), np.int64))
+        self._elapsed = self._lengths[-1]
+        self._start()
+
+    def step(self, x: Any, live: Any = None, ticks: int = 1) -> Floats:
+        """Holds `x` for `ticks`, and gives the mean output: (genomes, cases, outputs).
+
+        Args:
+            x: (genomes, cases, inputs).
+            live: (genomes, cases). Where it is false, nothing advances and the output is zero.
+        """
+        if not self._cases:
+            raise RuntimeError("call start(cases) before step")
+        x, shape = as_floats(x, "the observation"), (len(self), self._cases, self.network.inputs)
+        if x.shape != shape:
+            raise ValueError(f"step needs (genomes, cases, inputs) = {shape}, not {x.shape}")
+        live = np.ones(shape[:2], bool) if live is None else np.array(live, bool, order="C")
+        if live.shape != shape[:2]:
+            raise ValueError(f"live must have shape {shape[:2]}, not {live.shape}")
+        return self._step(
+            x, live, ticks if type(ticks) is int and ticks > 0 else whole(ticks, "ticks")
+        )
+
+    @property
+    def lengths(self) -> Array:
+        """The ticks that each brain has run on each case so far: (genomes, cases)."""
+        return np.concatenate([np.empty((len(self), 0), np.int64), *self._lengths], axis=1)
+
+    def spike_rates(self) -> Array:
+        """The share of live ticks on which each spiking neuron fired: (genomes, neurons)."""
+        return self._rates()[:, self.network.inputs :][:, : self.network.spiking_neurons]
+
+    def firing_rates(self) -> Array:
+        """Each brain's mean of `spike_rates`; NaN if it has no spiking neuron or has not run."""
+        spikes = self.activity()[:, self.network.inputs :].sum(axis=1)
+        chances = self.lengths.sum(axis=1) * self.network.spiking_neurons
+        return spikes / np.where(chances, chances, np.nan)
+
+    def synops(self) -> Array:
+        """Per live tick, the non-zero weights that a spike or a non-zero input crossed."""
+        rates, operations, first = self._rates(), np.zeros(len(self)), 0
+        for layer in self.network.layers:
+            for name, sources in (("weight", first), ("recurrent", first + layer.sources)):
+                if name in layer.segments:
+                    fan_out = np.count_nonzero(layer.segments[name].of(self.genes), axis=2)
+                    senders = rates[:, sources : sources + fan_out.shape[1]]
+                    operations += (senders * fan_out[self.members]).sum(axis=1)
+            first += layer.sources
+        return operations
+
+    def _rates(self) -> Array:
+        return self.activity() / np.maximum(self.lengths.sum(axis=1, keepdims=True), 1)
+
+    def _checked(self, x: Any, steps: int | None, lengths: Any) -> tuple[Floats, Array, int]:
+        """`x` in three dimensions, where a single step is held; each sample's length; steps."""
+        x = as_floats(x, "x")
+        steps = self.network.count_steps(x.shape, steps)
+        batch = whole(x.shape[-2], "the batch size of x")
+        if x.size > MAX_INPUT_VALUES:
+            raise ValueError(f"x has {x.size:,} values; the limit is {MAX_INPUT_VALUES:,} a call")
+        lengths = np.full(batch, steps) if lengths is None else as_array(lengths, "lengths")
+        if lengths.shape != (batch,) or not np.isin(lengths, np.arange(1, steps + 1)).all():
+            raise ValueError(f"lengths must be {batch} whole numbers from 1 to {steps}")
+        return x.reshape(-1, *x.shape[-2:]), lengths.astype(np.int64), steps
+
+    @abstractmethod
+    def activity(self) -> Array:
+        """How often each input was non-zero, then how often each neuron fired: (genomes, n)."""
+
+    @abstractmethod
+    def neurons(self) -> tuple[Floats, Floats]:
+        """The spikes and membranes after the last `step`: each (genomes, cases, neurons)."""
+
+    @abstractmethod
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        """(genomes, frames, batch, outputs), where a single frame is the mean."""
+
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats: ...

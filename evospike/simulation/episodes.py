@@ -1,0 +1,101 @@
+"""Plays a compiled environment, with brains of any back end."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.compiled.threads import apart, share
+from evospike.simulation import closed_loop
+from evospike.simulation.actions import Actions, head_table
+from evospike.simulation.brains import Brains
+from evospike.simulation.kernel_brains import KernelBrains
+from evospike.simulation.layout import GROUP
+
+
+class Episodes(NamedTuple):
+    """The rules of an environment, and each case's start: (cases, ...) in float64."""
+
+    step: closed_loop.Step
+    actions: Actions
+    ticks: tuple[int, ...]  # For each seat.
+    max_steps: int
+    states: Array
+    observations: Array
+
+
+def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
+    """Each player's return, (line-ups, players, cases)."""
+    first = seats[0]
+    alike = [
+        seat
+        for seat in seats
+        if isinstance(seat, KernelBrains)
+        and seat.genes is first.genes
+        and seat.network is first.network
+    ]
+    if len(alike) == len(seats):
+        return _play_fused(alike, episodes)
+    return _play_stepwise(seats, episodes)
+
+
+def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
+    first, players, (cases, state_size) = seats[0], len(seats), episodes.states.shape
+    network, layout = first.network, first.layout
+    lineups = np.stack([seat.members for seat in seats], axis=1)
+    heads = head_table(episodes.actions, network.readout)
+    threads, part_size, jobs = first.divide(cases, sum(episodes.ticks) * episodes.max_steps)
+    returns = np.empty((len(lineups), players, cases))
+    lengths = np.empty((len(lineups), cases), np.int64)
+    activity = layout.counters(players * jobs).reshape(players, jobs, -1)
+
+    def work(counter: Array) -> None:
+        closed_loop.call_with_step(
+            closed_loop.play_episodes,
+            episodes.step,
+            counter,
+            layout.layers,
+            layout.copies,
+            layout.scratch(players),
+            first.genes,
+            lineups,
+            part_size,
+            network.scaling,
+            heads,
+            episodes.ticks[0],
+            episodes.max_steps,
+            episodes.states,
+            episodes.observations,
+            closed_loop.new_world(GROUP, state_size, players, network.inputs, len(heads)),
+            apart((GROUP, network.outputs), np.float32),
+            returns,
+            lengths,
+            activity,
+        )
+
+    share(work, threads)
+    for seat, counters in zip(seats, activity, strict=True):
+        seat.log(lengths, counters)
+    return returns
+
+
+def _play_stepwise(seats: Sequence[Brains], episodes: Episodes) -> Array:
+    lineups, players, (cases, state_size) = len(seats[0]), len(seats), episodes.states.shape
+    inputs, heads = seats[0].network.inputs, len(episodes.actions.heads)
+    world = closed_loop.new_world(lineups * cases, state_size, players, inputs, heads)
+    world.states.reshape(lineups, cases, -1)[:] = episodes.states
+    world.observations.reshape(lineups, cases, -1)[:] = episodes.observations
+    observations = world.observations.reshape(lineups, cases, players, inputs)
+    actions = world.actions.reshape(lineups, cases, players, heads)
+    done = world.done.reshape(lineups, cases)
+    for seat in seats:
+        seat.start(cases)
+    for _ in range(episodes.max_steps):
+        for player, seat in enumerate(seats):
+            output = seat.step(observations[:, :, player], ~done, episodes.ticks[player])
+            actions[:, :, player] = episodes.actions.decode(output, seat.network.readout)
+        closed_loop.call_with_step(closed_loop.step_episodes, episodes.step, world)
+        if done.all():
+            break
+    return world.returns.reshape(lineups, cases, players).transpose(0, 2, 1)

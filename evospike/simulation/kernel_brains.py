@@ -1,0 +1,96 @@
+"""The kernel back end: hands checked arrays to the compiled loops."""
+
+import numpy as np
+
+from evospike.checks import Array, Floats, read_only, require_memory
+from evospike.compiled.threads import share, thread_count
+from evospike.compiled.vectors import round_up
+from evospike.network import Network
+from evospike.simulation import open_loop
+from evospike.simulation.brains import Brains
+from evospike.simulation.layout import ABSENT, GROUP, Events, layout_of
+
+_JOBS_PER_THREAD = 8  # Enough that the threads finish together.
+_TICK_OVERHEAD = 500  # What a tick costs beside its synapses, in multiply-adds.
+
+
+class KernelBrains(Brains):
+    def __init__(self, network: Network, genes: Floats, members: Array) -> None:
+        super().__init__(network, genes, members)
+        self.layout = layout_of(network)
+        self._counters = self.layout.counters(len(members))
+
+    def divide(self, cases: int, ticks: float) -> tuple[int, int, int]:
+        """The threads, the cases in each job, and the jobs. Few genomes are split by cases."""
+        threads = thread_count(len(self) * cases * ticks * (self.genes.shape[1] + _TICK_OVERHEAD))
+        parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // len(self))
+        part_size = round_up(-(-cases // parts), GROUP)
+        jobs = len(self) * -(-cases // part_size)
+        return min(threads, jobs), part_size, jobs
+
+    def log(self, lengths: Array, counters: Array) -> None:
+        """Takes the ticks of some more cases, and the activity that their jobs counted."""
+        self._lengths.append(np.broadcast_to(lengths, (len(self), lengths.shape[-1])))
+        self._counters += counters.reshape(len(self), -1, counters.shape[1]).sum(axis=1)
+
+    def activity(self) -> Array:
+        return self._counters[:, self.layout.counted]
+
+    def neurons(self) -> tuple[Floats, Floats]:
+        state = self._scratch.state.reshape(len(self), self._cases, -1)
+        spikes, membranes = [np.empty((*state.shape[:2], 0), np.float32)], []
+        for layer in self.layout.layers:
+            membranes.append(state[:, :, layer["membrane"] :][:, :, : layer["size"]])
+            if layer["spikes"] != ABSENT:
+                bits = state.view(np.uint8)[:, :, 4 * layer["spikes"] :]
+                spikes.append(np.unpackbits(bits, 2, count=layer["size"], bitorder="little"))
+        return np.concatenate(spikes, axis=2), np.concatenate(membranes, axis=2)
+
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        layout, batch = self.layout, len(lengths)
+        spans = np.empty(len(x) * batch + 1, np.uint32)
+        listed = Events(spans, np.empty(x.size, np.uint32), np.empty(x.size, np.float32))
+        input_activity = np.zeros(self.network.inputs, np.int64)
+        open_loop.list_sequences(
+            read_only(x), lengths, self.network.scaling, listed, input_activity
+        )
+        threads, part_size, jobs = self.divide(batch, lengths.sum() / batch)
+        output = np.zeros((len(self), frames, batch, self.network.outputs), np.float32)
+        counters = layout.counters(jobs)
+        samples = (listed, lengths, np.argsort(-lengths, kind="stable"))
+
+        def work(counter: Array) -> None:
+            brains = (layout.layers, layout.copies, layout.scratch(1), self.genes, self.members)
+            open_loop.run_sequences(counter, *brains, part_size, *samples, output, counters)
+
+        share(work, threads)
+        self.log(lengths, counters)
+        self._counters[:, : self.network.inputs] += input_activity
+        return output
+
+    def _start(self) -> None:
+        layout = self.layout
+        size = 4 * len(self) * (layout.weight_size + self._cases * layout.state_size)
+        require_memory(size, "stepping these brains", "step fewer genomes or cases at a time")
+        self._scratch = layout.scratch(len(self), self._cases)
+        open_loop.pack_all(
+            layout.layers, layout.copies, self.genes, self.members, self._scratch.weights
+        )
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        output = np.zeros((*live.shape, self.network.outputs), np.float32)
+        work_per_case = ticks * (self.genes.shape[1] + _TICK_OVERHEAD)
+        threads = min(len(self), thread_count(np.count_nonzero(live) * work_per_case))
+        inputs = (self.network.scaling, read_only(x), live, ticks)
+
+        def work(counter: Array) -> None:
+            scratch = self._scratch
+            if threads > 1:  # Threads share the brains, but each lists its own events.
+                scratch = self.layout.scratch(0)._replace(
+                    weights=scratch.weights, state=scratch.state, state_bytes=scratch.state_bytes
+                )
+            results = (output, self._counters, self._elapsed)
+            open_loop.run_step(counter, self.layout.layers, scratch, *inputs, *results)
+
+        share(work, threads)
+        return output

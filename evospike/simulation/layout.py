@@ -1,0 +1,156 @@
+"""Where the kernel keeps a network's parameters and state, padded and ordered for vectors."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array, Floats
+from evospike.compiled.vectors import CACHE_LINE, LANES, aligned_zeros, round_up
+from evospike.network import Layer, Network, Segment
+
+GROUP = 16  # Samples that tick together, sharing each weight's trip from memory.
+PANELS = (8 * LANES, 4 * LANES, 2 * LANES, LANES)  # Weights are stored in columns this wide.
+ABSENT = -1
+
+# A narrow layer looks up the summed weights of each four sources in a table of their 16 spike
+# patterns. That takes no branches, which here cost more than the additions they would save.
+_TABLE_WIDTH, _TABLE_SOURCES = 2 * LANES, 256
+
+_SIZES = ["sources", "size", "width", "pitch", "tabled", "subtracts"]
+_IN_WEIGHTS = ["weight", "recurrent", "bias", "alpha", "beta", "threshold"]
+_IN_STATE = ["drive", "current", "synapse", "membrane", "spikes", "total"]
+LAYER = np.dtype([(name, np.int64) for name in (*_SIZES, *_IN_WEIGHTS, *_IN_STATE, "activity")])
+
+
+class Events(NamedTuple):
+    """The non-zero inputs of a layer: sample i has those from spans[2i] up to spans[2i + 1]."""
+
+    spans: Array
+    sources: Array
+    values: Floats
+
+
+class Scratch(NamedTuple):
+    """Working memory for several brains, one in each row."""
+
+    weights: Floats
+    state: Floats
+    state_bytes: Array  # The same memory, in which spikes are bits.
+    spikes: Events
+    inputs: Events  # Starts out listing every input of every sample.
+
+
+class Cell(NamedTuple):
+    """One brain's share of the scratch memory."""
+
+    weights: Floats
+    state: Floats
+    state_bytes: Array
+    activity: Array
+    spikes: Events
+
+
+class Layout:
+    """The kernel's plan of a network.
+
+    Attributes:
+        layers: A `LAYER` record for each layer, of sizes and offsets.
+        copies: Blocks that packing copies from genes to weights, as rows of (gene offset, gene
+            pitch, rows, columns, weight offset, weight pitch).
+        weight_size: The floats in one brain's packed weights.
+        state_size: The floats in one sample's state.
+        activity_size: The counters of one brain: its inputs', then each layer's.
+        counted: The counters that are not padding.
+    """
+
+    def __init__(self, network: Network) -> None:
+        self.layers = np.full(len(network.layers), ABSENT, LAYER)
+        self._copies: list[tuple[int, ...]] = []
+        self.weight_size = self.state_size = 0
+        self.activity_size = network.inputs
+        for index, (layer, record) in enumerate(zip(network.layers, self.layers, strict=True)):
+            width = round_up(layer.size, LANES)
+            record["sources"], record["size"], record["width"] = layer.sources, layer.size, width
+            record["tabled"] = index and width <= _TABLE_WIDTH and layer.sources <= _TABLE_SOURCES
+            record["subtracts"] = network.reset == "subtract"
+            record["activity"] = self.activity_size
+            self.activity_size += width
+            self._place_parameters(layer, record)
+            self._place_state(layer, record)
+        real = [np.arange(record["size"]) + record["activity"] for record in self.layers]
+        self.counted = np.concatenate([np.arange(network.inputs), *real])
+        self.copies = np.array(self._copies, np.int64)
+        # An odd number of cache lines keeps a group's samples out of each other's cache sets.
+        self.state_size = round_up(self.state_size, CACHE_LINE) | CACHE_LINE
+        self.layers["pitch"] = self.state_size
+        self._events = GROUP * max((network.inputs, *network.hidden))
+        self._ones = np.ones(self._events, np.float32)
+        self._dense_spans = np.arange(GROUP + 1).repeat(2)[1:-1] * network.inputs
+        self._dense_sources = np.tile(np.arange(network.inputs, dtype=np.uint32), GROUP)
+
+    def scratch(self, brains: int, samples: int = GROUP) -> Scratch:
+        """Zeroed memory for brains that each hold the state of `samples` samples."""
+        state = aligned_zeros(brains, samples * self.state_size)
+        spans = aligned_zeros(2, 2 * GROUP).view(np.uint32)
+        spans[1] = self._dense_spans
+        sources, values = aligned_zeros(2, self._events)
+        spikes = Events(spans[0], sources.view(np.uint32), self._ones)
+        inputs = Events(spans[1], self._dense_sources, values)
+        weights = aligned_zeros(brains, self.weight_size)
+        return Scratch(weights, state, state.view(np.uint8), spikes, inputs)
+
+    def counters(self, jobs: int) -> Array:
+        """Zeroed activity counters, spaced so that two threads never share a cache line."""
+        return np.zeros((jobs, self.activity_size + CACHE_LINE), np.int64)
+
+    def _place_parameters(self, layer: Layer, record: Array) -> None:
+        width = int(record["width"])
+        for name, segment in layer.segments.items():
+            record[name] = self.weight_size = round_up(self.weight_size, CACHE_LINE)
+            if name == "weight" and record["tabled"]:
+                self._place_table(segment, width)
+            elif len(segment.shape) == 2:
+                self._place_panels(segment, width)
+            else:
+                self._copies.append((segment.start, 0, 1, layer.size, self.weight_size, 0))
+                self.weight_size += width
+
+    def _place_panels(self, segment: Segment, width: int) -> None:
+        (sources, size), column = segment.shape, 0
+        for panel in PANELS:
+            while column + panel <= width:
+                columns = min(panel, size - column)
+                start = segment.start + column
+                self._copies.append((start, size, sources, columns, self.weight_size, panel))
+                self.weight_size += sources * panel
+                column += panel
+
+    def _place_table(self, segment: Segment, width: int) -> None:
+        """Copies the four patterns of a single spike; packing adds up the others."""
+        sources, size = segment.shape
+        for bit in range(4):
+            start, rows = segment.start + bit * size, len(range(bit, sources, 4))
+            entry = self.weight_size + (width << bit)
+            self._copies.append((start, 4 * size, rows, size, entry, 16 * width))
+        self.weight_size += round_up(sources, LANES) // 4 * 16 * width
+
+    def _place_state(self, layer: Layer, record: Array) -> None:
+        width = int(record["width"])
+        needed = {
+            "drive": width,  # The current from the layer below.
+            "current": width * ("recurrent" in layer.segments),
+            "synapse": width * ("alpha" in layer.segments),
+            "membrane": width,
+            "spikes": round_up(width, 32 * LANES) // 32 * ("threshold" in layer.segments),
+            "total": width * (layer.name == "output"),  # The output, summed over ticks.
+        }
+        for name, size in needed.items():
+            if size:
+                record[name] = self.state_size
+                self.state_size += size
+        if "recurrent" not in layer.segments:
+            record["current"] = record["drive"]
+
+
+layout_of = lru_cache(maxsize=64)(Layout)

@@ -1,0 +1,91 @@
+"""Brains that keep their traces while a task runs them."""
+
+import numpy as np
+
+from evospike.checks import Array, Floats, require_memory
+from evospike.simulation.brains import Brains
+
+
+class Recorder(Brains):
+    """Stands in for `brains`, and records their outputs and, if asked, their neurons."""
+
+    def __init__(self, brains: Brains, with_neurons: bool) -> None:
+        super().__init__(brains.network, brains.genes, brains.members)
+        self.brains, self._with_neurons = brains, with_neurons
+        self._lengths = brains._lengths
+        # For each run or start: traces (genomes, ticks, cases, n), with room to grow.
+        self._parts: list[dict[str, Floats]] = []
+
+    def traces(self) -> dict[str, Floats]:
+        """Each trace as (genomes, ticks, cases, n), zero after a case's end."""
+        if not self._parts:
+            raise ValueError("the task ran no brain, so there are no traces")
+        ticks = int(self.lengths.max())
+        traces = {
+            name: [_resized(part[name], ticks) for part in self._parts] for name in self._parts[0]
+        }
+        return {
+            name: parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+            for name, parts in traces.items()
+        }
+
+    def activity(self) -> Array:
+        return self.brains.activity()
+
+    def neurons(self) -> tuple[Floats, Floats]:
+        return self.brains.neurons()
+
+    def start(self, cases: int) -> None:
+        self.brains.start(cases)
+        self._cases = cases
+        self._start()
+
+    def _start(self) -> None:
+        network = self.network
+        widths = {"output": network.outputs}
+        if self._with_neurons:
+            neurons = sum(layer.size for layer in network.layers)
+            widths |= {"spikes": network.spiking_neurons, "membrane": neurons}
+        shape = (len(self), 0, self._cases)
+        self._open = {name: np.zeros((*shape, n), np.float32) for name, n in widths.items()}
+        self._parts.append(self._open)
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        genomes, cases = np.nonzero(live)
+        total = np.zeros((*live.shape, self.network.outputs), np.float32)
+        for _ in range(ticks):
+            moments = self.brains._elapsed[genomes, cases]
+            output = self.brains._step(x, live, 1)
+            total += output
+            frames = (output, *self.neurons()) if self._with_neurons else (output,)
+            needed = moments.max(initial=0) + 1
+            for (name, trace), frame in zip(self._open.items(), frames, strict=True):
+                if needed > trace.shape[1]:
+                    trace = self._open[name] = _resized(trace, 2 * needed)
+                trace[genomes, moments, cases] = frame[genomes, cases]
+        return total * (np.float32(1) / np.float32(ticks))
+
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        steps = max(frames, int(lengths.max()))
+        if self._with_neurons:
+            self.start(len(lengths))
+            shape = (len(self), *x.shape[1:])
+            for step in range(steps):
+                frame = np.broadcast_to(x[min(step, len(x) - 1)], shape)
+                self.step(frame, np.broadcast_to(step < lengths, shape[:2]))
+        else:
+            self._parts.append({"output": self.brains._run(x, lengths, steps)})
+        output = _resized(self._parts[-1]["output"], steps)
+        if frames > 1:
+            return output.copy()
+        return output.sum(axis=1, keepdims=True) * (1 / lengths[:, None].astype(np.float32))
+
+
+def _resized(trace: Floats, ticks: int) -> Floats:
+    if ticks <= trace.shape[1]:
+        return trace[:, :ticks]
+    shape = (len(trace), ticks, *trace.shape[2:])
+    require_memory(4.0 * np.prod(shape), "this trace", "use fewer or shorter cases")
+    longer = np.zeros(shape, np.float32)
+    longer[:, : trace.shape[1]] = trace
+    return longer

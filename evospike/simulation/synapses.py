@@ -1,0 +1,113 @@
+"""The kernel's synapses: a layer's current, from its inputs' and its own spikes."""
+
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, Floats
+from evospike.compiled import vectors as v
+from evospike.compiled.jit import index, inlined
+from evospike.compiled.vectors import LANES
+from evospike.simulation.layout import ABSENT, PANELS, Cell, Events
+
+
+@inlined
+def sum_currents(
+    layers: Array, depth: int, cell: Cell, samples: int, inputs: Events, held: bool
+) -> None:
+    """`held` says that the inputs are those of the last tick, so their current stands."""
+    layer, weights, state = layers[depth], cell.weights, cell.state
+    # Feed-forward, then recurrent input: as a loop, so that the code is there once.
+    for recurrent in range(1 + (layer["recurrent"] != ABSENT)):
+        from_inputs = depth == 0 and not recurrent
+        if from_inputs and held:
+            continue
+        source = layers[depth + recurrent - 1]
+        if layer["tabled"] and not recurrent:
+            if layer["width"] == LANES:
+                _look_up_narrow(layer, source, cell, samples)
+            else:
+                _look_up_wide(layer, source, cell, samples)
+            continue
+        if not from_inputs:
+            _list_spikes(source, state, samples, cell.spikes)
+        events = inputs if from_inputs else cell.spikes
+        column = _add_rows_8(layer, recurrent, weights, state, samples, events, 0)
+        column = _add_rows_4(layer, recurrent, weights, state, samples, events, column)
+        column = _add_rows_2(layer, recurrent, weights, state, samples, events, column)
+        _add_rows_1(layer, recurrent, weights, state, samples, events, column)
+
+
+def _row_adder(lanes: int) -> Any:
+    @inlined
+    def add_rows(
+        layer: Array,
+        recurrent: int,
+        weights: Floats,
+        state: Floats,
+        samples: int,
+        events: Events,
+        column: int,
+    ) -> int:
+        """Adds one weight row for each event, in every panel of `lanes` from `column` on."""
+        matrix = layer["recurrent"] if recurrent else layer["weight"]
+        sources = layer["size"] if recurrent else layer["sources"]
+        bias, drive, pitch = layer["bias"], layer["drive"], layer["pitch"]
+        target = layer["current"] if recurrent else drive
+        while column + lanes <= layer["width"]:
+            panel = matrix + column * sources
+            for sample in range(samples):
+                row = sample * pitch + column
+                if recurrent:
+                    total = v.load(state, row + drive, lanes)
+                else:
+                    total = v.load(weights, bias + column, lanes)
+                for event in range(events.spans[2 * sample], events.spans[2 * sample + 1]):
+                    weight = v.load(weights, panel + events.sources[index(event)] * lanes, lanes)
+                    total = v.multiply_add(
+                        v.splat(events.values[index(event)], lanes), weight, total
+                    )
+                v.store(state, row + target, total)
+            column += lanes
+        return column
+
+    return add_rows
+
+
+_add_rows_8, _add_rows_4, _add_rows_2, _add_rows_1 = map(_row_adder, PANELS)
+
+
+def _table_reader(lanes: int) -> Any:
+    @inlined
+    def look_up(layer: Array, source: Array, cell: Cell, samples: int) -> None:
+        weights, table, drive = cell.weights, layer["weight"], layer["drive"]
+        spikes, byte_count = source["spikes"], source["width"] // LANES
+        bias, pitch = v.load(weights, layer["bias"], lanes), layer["pitch"]
+        for sample in range(samples):
+            row = sample * pitch
+            low, high = bias, v.splat(0, lanes)  # Two sums halve the chain of additions.
+            for byte in range(byte_count):
+                bits = np.int64(cell.state_bytes[index(4 * (row + spikes) + byte)])
+                entries = table + 32 * byte * lanes
+                low = v.add(low, v.load(weights, entries + (bits & 15) * lanes, lanes))
+                high = v.add(high, v.load(weights, entries + (16 + (bits >> 4)) * lanes, lanes))
+            v.store(cell.state, row + drive, v.add(low, high))
+
+    return look_up
+
+
+_look_up_narrow, _look_up_wide = _table_reader(LANES), _table_reader(2 * LANES)
+
+
+@inlined
+def _list_spikes(layer: Array, state: Floats, samples: int, events: Events) -> None:
+    spikes, width, pitch, event = layer["spikes"], layer["width"], layer["pitch"], 0
+    for sample in range(samples):
+        events.spans[2 * sample] = event
+        for first in range(0, width, 64):
+            bits = v.load_bits(state, sample * pitch + spikes + first // 32)
+            while bits:
+                events.sources[index(event)] = first + v.lowest_bit(bits)
+                event += 1
+                bits &= bits - 1
+        events.spans[2 * sample + 1] = event

@@ -1,0 +1,94 @@
+"""Rules that end a run."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from evospike.checks import number, one_of, whole
+
+Strategy = Literal["patience", "average_increase", "consecutive_increase"]
+
+
+@dataclass(kw_only=True)
+class EarlyStop:
+    """Stops when validation scores no longer improve.
+
+    Args:
+        rounds: The patience, or the length of the window, in checks.
+        burnin_rounds: How many first scores are thrown away.
+        strategy: `"patience"` stops after `rounds` checks without a new best.
+            `"average_increase"` stops at a score no better than the mean of the `rounds` scores
+            before it, and `"consecutive_increase"` at one no better than the worst of them.
+        min_improvement: For `"patience"`, the share of the best score's magnitude by which a
+            new best must beat it.
+        higher_is_better: `False` for a loss. `evolve` accepts only `True`.
+    """
+
+    rounds: int = 100
+    burnin_rounds: int = 0
+    strategy: Strategy = "patience"
+    min_improvement: float = 1e-3
+    higher_is_better: bool = True
+
+    checks: int = field(default=0, init=False, repr=False)
+    stale: int = field(default=0, init=False, repr=False)
+    window: tuple[float, ...] = field(default=(), init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.rounds = whole(self.rounds, "rounds")
+        self.burnin_rounds = whole(self.burnin_rounds, "burnin_rounds", minimum=0)
+        self.min_improvement = number(self.min_improvement, "min_improvement", low=0)
+        one_of(self.strategy, "strategy", get_args(Strategy))
+        one_of(self.higher_is_better, "higher_is_better", (True, False))
+
+    def update(self, score: float) -> bool:
+        """Takes the next validation score and says whether to stop. NaN is refused."""
+        score = number(score, "the validation score") * (1 if self.higher_is_better else -1)
+        self.checks += 1
+        if self.checks <= self.burnin_rounds:
+            return False
+        if self.strategy == "patience":
+            return self._out_of_patience(score)
+        window, self.window = self.window, (*self.window, score)[-self.rounds :]
+        if len(window) < self.rounds:
+            return False
+        # statistics.mean is exact, so a flat run ties with its own mean.
+        bar = statistics.mean(window) if self.strategy == "average_increase" else min(window)
+        return score <= bar
+
+    def _out_of_patience(self, score: float) -> bool:
+        """Here the window holds just the best score."""
+        if self.window and not improves(score, self.window[0], self.min_improvement):
+            self.stale += 1
+        else:
+            self.window, self.stale = (score,), 0
+        return self.stale >= self.rounds
+
+
+def improves(score: float, best: float, share: float) -> bool:
+    """Whether `score` beats `best` by more than a share of its magnitude."""
+    # Written as a negation so that any finite score improves on minus infinity.
+    return score > best and not score <= best + share * abs(best)
+
+
+@dataclass
+class Target:
+    """Stops when the validation score reaches `score`."""
+
+    score: float
+
+    def __post_init__(self) -> None:
+        self.score = number(self.score, "the target score")
+
+
+@dataclass
+class TimeLimit:
+    """Stops after the generation in which `seconds` of wall time have passed."""
+
+    seconds: float
+
+    def __post_init__(self) -> None:
+        self.seconds = number(self.seconds, "seconds", low=0, high=1e9)
+
+
+StopRule = EarlyStop | Target | TimeLimit

@@ -1,0 +1,31 @@
+"""Things for brains to do."""
+
+from evospike.simulation import Actions, Brains
+from evospike.tasks.acrobot import Acrobot
+from evospike.tasks.cartpole import CartPole
+from evospike.tasks.compiled import CompiledTask
+from evospike.tasks.control import Control, Policy
+from evospike.tasks.gym import Gym
+from evospike.tasks.mountain_car import MountainCar, MountainCarContinuous
+from evospike.tasks.pendulum import Pendulum
+from evospike.tasks.probe import Probe
+from evospike.tasks.task import Phase, Task
+from evospike.tasks.trigonometry import sin_cos
+
+__all__ = [
+    "Acrobot",
+    "Actions",
+    "Brains",
+    "CartPole",
+    "CompiledTask",
+    "Control",
+    "Gym",
+    "MountainCar",
+    "MountainCarContinuous",
+    "Pendulum",
+    "Phase",
+    "Policy",
+    "Probe",
+    "Task",
+    "sin_cos",
+]

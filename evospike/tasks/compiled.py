@@ -1,0 +1,96 @@
+"""Environments that are compiled into the same loop as the brain."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import is_jitted
+
+from evospike.checks import Array, whole
+from evospike.simulation import Brains
+from evospike.simulation.episodes import Episodes, play
+from evospike.tasks.control import Control
+from evospike.tasks.task import Phase
+
+
+class Starts(NamedTuple):
+    """Each episode's first state and observation, in rows."""
+
+    states: Array
+    observations: Array
+
+
+class CompiledTask(Control):
+    """An environment written as a `reset` method and a Numba `step`.
+
+    A subclass sets `actions` and `max_steps`, and writes the two. `step` is a static method,
+    compiled by `numba.njit`:
+
+        step(state, action, observation, reward) -> done
+
+    All four are float64 rows. It changes `state` in place and fills in `observation` and
+    `reward[0]`. With several `players`, their actions, observations and rewards lie side by side.
+    """
+
+    max_steps: int
+    step: Any
+
+    @abstractmethod
+    def reset(self, rng: np.random.Generator) -> tuple[Any, Any]:
+        """An episode's first state and observation. All its chance must come from `rng`."""
+
+    @cached_property
+    def inputs(self) -> int:  # type: ignore[override]
+        """Found by a trial step in plain Python, which, unlike compiled code, checks indices."""
+        name = type(self).__name__
+        if not is_jitted(self.step):
+            raise TypeError(f"{name}.step must be a @staticmethod compiled by @numba.njit")
+        whole(self.max_steps, f"{name}.max_steps")
+        (state,), (observation,) = self._starts(1, np.random.default_rng(0))
+        if not len(observation) or len(observation) % self.players:
+            raise ValueError(
+                f"{name}.reset must give one observation for each of {self.players} players"
+            )
+        self._try_step(state, observation)
+        return len(observation) // self.players
+
+    @property
+    def outputs(self) -> int:  # type: ignore[override]
+        return self.actions.outputs
+
+    def cases(self, phase: Phase, rng: np.random.Generator) -> Starts:
+        return self._starts(self.episode_count(phase), rng)
+
+    def play(self, seats: Sequence[Brains], cases: Starts) -> Array:
+        if cases.observations.shape[1] != self.players * self.inputs:
+            raise ValueError(f"{type(self).__name__}.reset changed the size of its observation")
+        ticks = tuple(self.ticks_of(seat.network) for seat in seats)
+        return play(seats, Episodes(self.step, self.actions, ticks, self.max_steps, *cases))
+
+    def _starts(self, count: int, rng: np.random.Generator) -> Starts:
+        starts = [self.reset(rng) for _ in range(count)]
+        try:
+            parts = (
+                np.array(part, np.float64).reshape(count, -1) for part in zip(*starts, strict=True)
+            )
+            return Starts(*parts)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"{type(self).__name__}.reset must return (state, observation), each a row of "
+                "numbers whose size never changes"
+            ) from error
+
+    def _try_step(self, state: Array, observation: Array) -> None:
+        action = self.actions.decode(np.zeros((self.players, self.outputs), np.float32), "membrane")
+        try:
+            done = self.step.py_func(state, action.ravel(), observation, np.zeros(self.players))
+        except IndexError as error:
+            raise ValueError(
+                f"{type(self).__name__}.step reaches outside an array: {error}"
+            ) from error
+        if not isinstance(done, bool | np.bool_):
+            raise TypeError(
+                f"{type(self).__name__}.step must return whether it is done, not {done!r}"
+            )

@@ -1,0 +1,126 @@
+"""Any Gymnasium environment."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import compress
+from operator import call
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, optional_module, whole
+from evospike.simulation import Brains
+from evospike.tasks.control import Control
+from evospike.tasks.spaces import Spaces
+from evospike.tasks.task import Phase
+
+ENDLESS = 10_000  # Steps after which an episode without a time limit is taken to have no end.
+_OPEN_ENVIRONMENTS = 256  # About the most that run side by side.
+
+
+class Gym(Control):
+    """Plays a Gymnasium environment, with the brains of all running episodes stepped at once.
+
+    Args:
+        id_or_factory: A registered id, or a function that makes a new environment at each call.
+        max_steps: Ends an episode after this many steps, if the environment has not by then.
+        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+    """
+
+    episodes, validation_episodes = 2, 48
+
+    def __init__(
+        self,
+        id_or_factory: str | Callable[[], Any],
+        *,
+        max_steps: int | None = None,
+        **settings: int,
+    ) -> None:
+        super().__init__(**settings)
+        gymnasium = optional_module("gymnasium", extra="gym")
+        if isinstance(id_or_factory, str):
+            # The spec, unlike the id, also works in a process where it was never registered.
+            spec = gymnasium.make(id_or_factory).unwrapped.spec
+            spec = gymnasium.registry.get(spec.id, spec)
+            self._make: Callable[[], Any] = partial(gymnasium.make, spec, disable_env_checker=True)
+        elif callable(id_or_factory):
+            self._make = id_or_factory
+        else:
+            raise TypeError(
+                f"Gym needs an id or a function that makes environments, not {id_or_factory!r}"
+            )
+        first = self._make()
+        if not isinstance(first, gymnasium.Env):
+            raise TypeError(f"the factory must make a single gymnasium.Env, not {type(first)}")
+        self._idle = [first]
+        self.name = first.spec.id if first.spec else type(first.unwrapped).__name__
+        self.spaces = Spaces(first.observation_space, first.action_space)
+        self.inputs, self.actions = self.spaces.inputs, self.spaces.actions
+        self.outputs = self.actions.outputs
+        self.max_steps = getattr(first.spec, "max_episode_steps", None)
+        if max_steps is not None:
+            self.max_steps = whole(max_steps, "max_steps")
+
+    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
+        """A seed for each episode."""
+        return rng.integers(2**31, size=self.episode_count(phase)).tolist()
+
+    def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
+        (brains,) = seats
+        width = max(1, _OPEN_ENVIRONMENTS // len(brains))
+        parts = (cases[first : first + width] for first in range(0, len(cases), width))
+        return np.concatenate([self._play_side_by_side(brains, seeds) for seeds in parts], axis=1)
+
+    def _play_side_by_side(self, brains: Brains, seeds: list[int]) -> Array:
+        shape, network = (len(brains), len(seeds)), brains.network
+        environments, ticks = self._borrow(shape[0] * shape[1]), self.ticks_of(network)
+        x, live = np.zeros((len(environments), self.inputs), np.float32), np.ones(shape, bool)
+        returns, running = np.zeros(len(environments)), np.arange(len(environments))
+        steppers = [environment.step for environment in environments]
+        seen: Sequence[Any] = [
+            environment.reset(seed=seed)[0]
+            for environment, seed in zip(environments, seeds * len(brains), strict=True)
+        ]
+        x[:] = self.spaces.flatten(seen)
+        brains.start(len(seeds))
+        for _ in range(self.max_steps or ENDLESS):
+            output = brains.step(x.reshape(*shape, -1), live, ticks).reshape(len(x), -1)
+            actions = self.spaces.unflatten(self.actions.decode(output[running], network.readout))
+            seen, rewards, ended, cut, _ = zip(*map(call, steppers, actions), strict=True)
+            returns[running] += np.array(rewards, float).ravel()
+            x[running] = self.spaces.flatten(seen)
+            if any(ended) or any(cut):
+                going = ~np.logical_or(ended, cut)
+                live.ravel()[running] = going
+                running, steppers = running[going], list(compress(steppers, going.tolist()))
+                if not steppers:
+                    break
+        if steppers and self.max_steps is None:
+            raise ValueError(
+                f"an episode of {self.name} has not ended after {ENDLESS:,} steps; pass max_steps="
+            )
+        self._idle += environments
+        return returns.reshape(shape)
+
+    def _borrow(self, count: int) -> list[Any]:
+        environments = [self._idle.pop() if self._idle else self._make() for _ in range(count)]
+        if len({id(environment.unwrapped) for environment in environments}) < count:
+            raise ValueError("the factory must make a new environment at each call")
+        return environments
+
+    def flatten(self, observation: Any) -> Any:
+        return self.spaces.flatten([observation])[0]
+
+    def unflatten(self, action: Array) -> Any:
+        return self.spaces.unflatten(action[None])[0]
+
+    def close(self) -> None:
+        """Closes the environments that are kept open for the next generation."""
+        while self._idle:
+            self._idle.pop().close()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_idle": []}
+
+    def __repr__(self) -> str:
+        return f"Gym({self.name!r})"

@@ -1,0 +1,35 @@
+"""Gymnasium's Pendulum-v1: a rod of unit mass and length, whose angle is 0 when upright."""
+
+import math
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.compiled.jit import environment
+from evospike.simulation import Actions
+from evospike.tasks.compiled import CompiledTask
+from evospike.tasks.trigonometry import sin_cos, wrapped
+
+GRAVITY, TIME_STEP, SPEED_LIMIT = 10.0, 0.05, 8.0
+
+
+class Pendulum(CompiledTask):
+    """Swing a pendulum up and hold it, with a motor too weak to lift it directly."""
+
+    actions = Actions.continuous(-2, 2)
+    max_steps = 200
+
+    def reset(self, rng: np.random.Generator) -> tuple[list[float], list[float]]:
+        angle, speed = rng.uniform(-math.pi, math.pi), rng.uniform(-1, 1)
+        return [angle, speed], [math.cos(angle), math.sin(angle), speed]
+
+    @staticmethod
+    @environment
+    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+        angle, speed, torque, sine = state[0], state[1], action[0], observation[1]
+        reward[0] = -(angle * angle + 0.1 * speed * speed + 0.001 * torque * torque)
+        speed += TIME_STEP * (1.5 * GRAVITY * sine + 3 * torque)
+        state[1] = observation[2] = speed = min(max(speed, -SPEED_LIMIT), SPEED_LIMIT)
+        state[0] = angle = wrapped(angle + TIME_STEP * speed)
+        observation[1], observation[0] = sin_cos(angle)
+        return False

@@ -1,0 +1,56 @@
+"""Finds the offsets and scales that bring a task's inputs to about unit size."""
+
+from typing import Any, NoReturn
+
+import numpy as np
+
+from evospike.checks import Array, Floats
+from evospike.network import Network
+from evospike.simulation import Brains
+
+_PERSISTENCE = 0.8  # Actions that last a while reach more states than a new one at every step.
+_MOST_DEVIATIONS = 4
+
+
+def standardisation(values: Array) -> tuple[Array, Array]:
+    """The offset and scale for each column of (rows, inputs).
+
+    A column that is nearly always the same has a tiny deviation, which would blow its rare other
+    values up. So no value is scaled to more than a few deviations.
+    """
+    mean = values.mean(axis=0, dtype=np.float64)
+    reach = np.maximum(values.max(axis=0) - mean, mean - values.min(axis=0))
+    spread = np.maximum(values.std(axis=0, dtype=np.float64), reach / _MOST_DEVIATIONS)
+    return mean, 1 / np.where(
+        reach > 1e-7 * np.abs(mean) + 1e-30, spread, np.maximum(np.abs(mean), 1)
+    )
+
+
+class Explorer(Brains):
+    """Stands in for one brain in a closed loop: acts at random, and keeps what it sees."""
+
+    def __init__(self, inputs: int, outputs: int, rng: np.random.Generator) -> None:
+        network = Network(inputs, (), outputs)
+        super().__init__(network, np.zeros((1, network.gene_count), np.float32), np.zeros(1, int))
+        self._rng, self._seen = rng, [np.zeros((0, inputs), np.float32)]
+
+    def scaling(self) -> tuple[Array, Array] | None:
+        seen = np.concatenate(self._seen)
+        return standardisation(seen) if len(seen) else None
+
+    def _start(self) -> None:
+        self._output = self._random_output()
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        self._seen.append(x[live])
+        kept = self._rng.random((*live.shape, 1)) < _PERSISTENCE
+        self._output = np.where(kept, self._output, self._random_output())
+        return self._output
+
+    def _random_output(self) -> Floats:
+        return self._rng.uniform(-1, 1, (1, self._cases, self.network.outputs)).astype(np.float32)
+
+    def _unavailable(self, *_: Any) -> NoReturn:
+        raise TypeError("a Control task may only start and step its brains, or must define scaling")
+
+    activity = neurons = _run = _unavailable

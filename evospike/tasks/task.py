@@ -1,0 +1,83 @@
+"""The batched extension point: a task scores many brains on the same cases."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.network import Network
+from evospike.simulation import Brains
+
+Phase = Literal["training", "validation", "test"]
+
+
+class Task(ABC):
+    """Draws cases, such as episodes or samples, and rewards brains on them.
+
+    A subclass sets `inputs` and `outputs`, and writes `cases` and `play`.
+
+    Attributes:
+        inputs: The inputs that a brain must have.
+        outputs: The outputs that a brain must have.
+        players: How many brains take part in one case.
+        rivals: Whether several players compete, rather than form a team.
+    """
+
+    inputs: int
+    outputs: int
+    players: int = 1
+    rivals: bool = False
+
+    @property
+    def roles(self) -> Sequence["Task"]:
+        """For each player, the task that suggests, adapts and checks its network."""
+        return [self] * self.players
+
+    @abstractmethod
+    def cases(self, phase: Phase, rng: np.random.Generator) -> Any:
+        """What every genome will face, in any form that `play` understands.
+
+        `rng` is new for each generation of training, and the same at every validation or test.
+        """
+
+    @abstractmethod
+    def play(self, seats: Sequence[Brains], cases: Any) -> Array:
+        """Each reward: (line-ups, players, cases), or (line-ups, cases) for one player.
+
+        `seats` holds each player's brains, one for each line-up. A reward must depend on its
+        line-up and its case alone.
+        """
+
+    def network(self) -> Network:
+        """The network that `evolve` uses when it is given none."""
+        return self.adapt(Network(self.inputs, 32, self.outputs))
+
+    def scaling(self) -> tuple[Any, Any] | None:
+        """The offset and scale that bring raw inputs to about unit size."""
+        return None
+
+    def interface(self) -> dict[str, Any]:
+        """JSON data to keep with a genome: how its inputs are fed and its outputs read."""
+        return {}
+
+    def adapt(self, network: Network) -> Network:
+        """`network`, with this task's scaling and interface where it has none of its own."""
+        self.check(network)
+        if network.input_offset is None and network.input_scale is None:
+            offset, scale = self.scaling() or (None, None)
+            network = replace(network, input_offset=offset, input_scale=scale)
+        return replace(network, interface=self.interface() | network.interface)
+
+    def check(self, network: Network) -> None:
+        """Raises `ValueError` if the network does not fit."""
+        if (network.inputs, network.outputs) != (self.inputs, self.outputs):
+            raise ValueError(
+                f"{type(self).__name__} needs a network with {self.inputs} inputs and "
+                f"{self.outputs} outputs, not {network.inputs} and {network.outputs}"
+            )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}()"
