@@ -1,10 +1,11 @@
 """Rules that end a run."""
 
 import statistics
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Literal, get_args
 
 from evospike.checks import number, one_of, whole
+from evospike.state import state
 
 Strategy = Literal["patience", "average_increase", "consecutive_increase"]
 
@@ -30,9 +31,9 @@ class EarlyStop:
     min_improvement: float = 1e-3
     higher_is_better: bool = True
 
-    checks: int = field(default=0, init=False, repr=False)
-    stale: int = field(default=0, init=False, repr=False)
-    window: tuple[float, ...] = field(default=(), init=False, repr=False)
+    checks: int = state(0)
+    stale: int = state(0)
+    window: tuple[float, ...] = state(())
 
     def __post_init__(self) -> None:
         self.rounds = whole(self.rounds, "rounds")

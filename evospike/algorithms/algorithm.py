@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,19 +12,12 @@ from evospike.genome import Genome
 from evospike.network import Network
 from evospike.population import Population, difference, fresh_genes, gather, require_room
 from evospike.randomness import resolve_seed, stream
-
-
-def state(default: Any = None) -> Any:
-    """Declares a field that a run changes. It holds an array or a scalar, and is replaced whole."""
-    return field(default=default, init=False, repr=False, compare=False)
+from evospike.state import state
 
 
 @dataclass
 class Algorithm(ABC):
-    """Call `start` once; then `ask` for a population and `tell` its scores, over and over.
-
-    Fields that `__init__` takes are settings; the others are the state of a run.
-    """
+    """Call `start` once; then `ask` for a population and `tell` its scores, over and over."""
 
     population_size: int = 128
 
@@ -50,10 +43,9 @@ class Algorithm(ABC):
                 raise ValueError(f"the genomes have another network: {difference(theirs, network)}")
             if len(rows) > self.population_size:
                 raise ValueError(
-                    f"{len(rows)} starting genomes do not fit population_size={self.population_size}"
+                    f"{len(rows)} genomes are too many for population_size={self.population_size}"
                 )
             self.founders = genes[rows]
-        self._begin()
         return self
 
     def ask(self) -> Population:
@@ -95,12 +87,8 @@ class Algorithm(ABC):
         return fresh_genes(self.network, self.population_size, rng)
 
     @abstractmethod
-    def _begin(self) -> None:
-        """Resets the subclass's own state."""
-
-    @abstractmethod
     def _propose(self, rng: np.random.Generator) -> Floats:
-        """A new gene matrix, within bounds."""
+        """A new gene matrix, within bounds. In generation 0, any older state is void."""
 
     @abstractmethod
     def _learn(self, genes: Floats, scores: Array) -> None: ...

@@ -4,9 +4,10 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from evospike.algorithms.algorithm import Algorithm, mid_ranks, state
+from evospike.algorithms.algorithm import Algorithm, mid_ranks
 from evospike.algorithms.variation import Noise, offspring, weighted_moments
 from evospike.checks import Array, Floats
+from evospike.state import state
 
 
 @dataclass
@@ -22,19 +23,16 @@ class ES(Algorithm):
     shaping: str = "linear"
     floor: float = 0.01
 
-    centre: Floats | None = state()
+    centre: Floats = state()
     spread: Floats = state()
     velocity: Floats = state()
     leader: Floats = state()
-
-    def _begin(self) -> None:
-        self.centre = None
 
     def _noise(self) -> Noise:
         return Noise.draw(self.population_size // 2, self.network.gene_count, self.stream("noise"))
 
     def _propose(self, rng: np.random.Generator) -> Floats:
-        if self.centre is None:
+        if not self.generation:
             if self.founders is not None:
                 return np.resize(self.founders, (self.population_size, self.network.gene_count))
             return self._fresh(rng)
@@ -49,7 +47,7 @@ class ES(Algorithm):
     def _learn(self, genes: Floats, scores: Array) -> None:
         self.leader = genes[scores.argmax()].copy()
         n = self.network.gene_count
-        if self.centre is None:
+        if not self.generation:
             self.centre, self.spread = self.leader, np.full(n, self.sigma, np.float32)
             self.velocity = np.zeros(n, np.float32)
             return

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from deap import tools
 
-from evospike.algorithms.algorithm import Algorithm, mid_ranks, state
+from evospike.algorithms.algorithm import Algorithm, mid_ranks
 from evospike.algorithms.variation import Noise, offspring
 from evospike.checks import Array, Floats, number, whole
 from evospike.genome import Genome
 from evospike.network import Network
 from evospike.population import Population, gather
 from evospike.randomness import borrowed_globals, seed_globals
+from evospike.state import state
 
 _STEP_RANGE = 30  # The largest mutation over the smallest.
 
@@ -44,7 +45,7 @@ class GA(Algorithm):
     mate: Callable[[Genome, Genome], Any] | None = None
     mutate: Callable[[Genome], Any] | None = None
 
-    parents: Floats | None = state()
+    parents: Floats = state()
     scores: Array = state()
 
     def __post_init__(self) -> None:
@@ -58,9 +59,6 @@ class GA(Algorithm):
                 f"{self.elites} elites leave no room for children among {self.population_size}"
             )
 
-    def _begin(self) -> None:
-        self.parents = None
-
     def _propose(self, rng: np.random.Generator) -> Floats:
         size = self.population_size
         if self.founders is not None:  # They go in unchanged, and their mutants fill up.
@@ -68,7 +66,7 @@ class GA(Algorithm):
             return vary(
                 self.network, self.founders, rows, rows, self.sigma, len(self.founders), rng
             )
-        if self.parents is None:
+        if not self.generation:
             return self._fresh(rng)
         with borrowed_globals():
             seed_globals(int(rng.integers(2**32)))

@@ -1,5 +1,7 @@
 """A test that users run on their own evaluators."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from evospike.checks import Array
@@ -41,6 +43,7 @@ def check_evaluator(
         return np.concatenate([team[:, None], individual], axis=1)
 
     sizes = [team_size] if team_size else [task.players] if task.players > 1 else [1, 3]
+    trials: list[tuple[str, Callable[[list[Lineup]], Array], list[Lineup]]]
     trials = [("evaluate_team", team_scores, lineups(size)) for size in sizes]
     if task.players <= 2:
         trials.append(("evaluate_competitive", referee.matches, lineups(2)))

@@ -88,9 +88,9 @@ class Referee:
             if isinstance(score, tuple):
                 raise HookError(f'{name} is a tuple, which needs directions such as ("max", "min")')
             return _objective(score, name, 1)
-        if not np.iterable(score) or len(score) != len(self.signs):
+        if np.shape(score) != self.signs.shape:
             raise HookError(
-                f"{name} must hold {len(self.signs)} objectives, one for each direction, not {score!r}"
+                f"{name} must hold {len(self.signs)} objectives, as directions does, not {score!r}"
             )
         return [
             _objective(value, name, sign) for value, sign in zip(score, self.signs, strict=True)
@@ -99,7 +99,7 @@ class Referee:
     def _blame(self, error: Exception, hook: str, lineup: Lineup) -> None:
         """Names the hook and the genomes in the error, and attaches them as `error.lineup`."""
         rows = ", ".join(str(genome._row) for genome in lineup)
-        when = self.occasion.phase
+        when: str = self.occasion.phase
         if when == "training":
             when = f"generation {self.occasion.generation + 1}"
         place = f"{type(self.evaluator).__name__}.{hook} on genome {rows} in {when}"

@@ -89,7 +89,7 @@ def _networks(network: Any, count: int) -> Sequence[Network | None]:
     networks = network if isinstance(network, list | tuple) else [network] * count
     if len(networks) != count or not all(isinstance(n, Network | None) for n in networks):
         raise TypeError(
-            f"network must be a Network, or a list of one for each of {count} populations, not {network!r}"
+            f"network must be a Network, or a list of {count}, one a population, not {network!r}"
         )
     return networks
 
@@ -118,7 +118,7 @@ def _adopted(founders: Iterable[Genome], given: Network | None, role: Task) -> P
     role.check(own)
     if given is not None and own not in (given, role.adapt(given)):
         raise ValueError(f"start has another network; leave network out: {difference(own, given)}")
-    network = replace(own, interface=role.interface() | own.interface)
+    network = replace(own, interface=own.interface or role.interface())
     if all(genome.fitness.valid for genome in genomes):  # The best comes first.
         rows = rows[sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)]
     return Population.over(network, genes[rows])

@@ -49,7 +49,7 @@ def toolbox(
     def batched_map(function: Callable[..., Any], *items: Iterable[Any]) -> list[Any]:
         if getattr(function, "func", function) is not evaluate:
             return list(map(function, *items))
-        genomes = list(*items)
+        genomes: list[Genome] = list(*items)
         return score(genomes) if genomes else []
 
     box = base.Toolbox()

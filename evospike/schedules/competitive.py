@@ -1,7 +1,7 @@
 """Genomes that are scored against each other."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from itertools import permutations, product
 from typing import Literal
 
@@ -10,6 +10,7 @@ import numpy as np
 from evospike.checks import Array, one_of, whole
 from evospike.genome import Genome
 from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
+from evospike.state import state
 
 _HALL_SIZE = 16
 
@@ -40,11 +41,9 @@ class Competitive(Schedule):
     hall_of_fame: int = 1
     populations: int = 1
 
-    holders: list[list[Genome]] = field(default_factory=list, init=False, repr=False, compare=False)
-    ratings: list[float] = field(default_factory=list, init=False, repr=False, compare=False)
-    cross_play: Array = field(
-        default_factory=lambda: np.zeros((0, 0)), init=False, repr=False, compare=False
-    )
+    holders: list[list[Genome]] = state([])
+    ratings: list[float] = state([])
+    cross_play: Array = state(np.zeros((0, 0)))
 
     def __post_init__(self) -> None:
         if self.opponents != "all":
@@ -58,7 +57,7 @@ class Competitive(Schedule):
         needed = (1 if self.opponents == "all" else self.opponents) + (self.populations == 1)
         if population_size < needed:
             raise ValueError(
-                f"opponents={self.opponents!r} needs at least {needed} genomes, not {population_size}"
+                f"opponents={self.opponents!r} needs {needed} genomes, not {population_size}"
             )
         return self.populations
 

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
 from evospike.checks import Array
 from evospike.genome import Genome
+from evospike.state import state
 
 Lineup = Sequence[Genome]
 
@@ -25,15 +26,15 @@ class Judge(Protocol):
 
 @dataclass
 class Schedule(ABC):
-    """Fields that `__init__` takes are settings; the others are the state of a run.
+    """The base of schedules. `evolve` works on a copy, which holds the run's state.
 
     Attributes:
         best_team: The best line-up at any validation so far.
         best_scores: Its validation score on each objective.
     """
 
-    best_team: list[Genome] = field(default_factory=list, init=False, repr=False, compare=False)
-    best_scores: tuple[float, ...] = field(default=(), init=False, repr=False, compare=False)
+    best_team: list[Genome] = state([])
+    best_scores: tuple[float, ...] = state(())
 
     @abstractmethod
     def prepare(self, players: int, population_size: int) -> int:

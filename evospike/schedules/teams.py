@@ -1,7 +1,7 @@
 """Genomes that are scored together."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass
 from typing import Literal, TypeVar, get_args
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from evospike.checks import Array, one_of, whole
 from evospike.genome import Genome
 from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
+from evospike.state import state
 
 Members = Literal["mixed", "clones", "roles"]
 Credit = Literal["team", "individual", "marginal"]
@@ -35,7 +36,7 @@ class Teams(Schedule):
     credit: Credit = "team"
     rounds: int = 3
 
-    leaders: list[Genome] = field(default_factory=list, init=False, repr=False, compare=False)
+    leaders: list[Genome] = state([])
 
     def __post_init__(self) -> None:
         self.team_size = None if self.team_size is None else whole(self.team_size, "team_size")

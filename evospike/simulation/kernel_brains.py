@@ -38,7 +38,8 @@ class KernelBrains(Brains):
 
     def neurons(self) -> tuple[Floats, Floats]:
         state = self._scratch.state.reshape(len(self), self._cases, -1)
-        spikes, membranes = [np.empty((*state.shape[:2], 0), np.float32)], []
+        spikes: list[Array] = [np.empty((*state.shape[:2], 0), np.float32)]
+        membranes = []
         for layer in self.layout.layers:
             membranes.append(state[:, :, layer["membrane"] :][:, :, : layer["size"]])
             if layer["spikes"] != ABSENT:

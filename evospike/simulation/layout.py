@@ -1,7 +1,7 @@
 """Where the kernel keeps a network's parameters and state, padded and ordered for vectors."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -104,7 +104,7 @@ class Layout:
         """Zeroed activity counters, spaced so that two threads never share a cache line."""
         return np.zeros((jobs, self.activity_size + CACHE_LINE), np.int64)
 
-    def _place_parameters(self, layer: Layer, record: Array) -> None:
+    def _place_parameters(self, layer: Layer, record: Any) -> None:
         width = int(record["width"])
         for name, segment in layer.segments.items():
             record[name] = self.weight_size = round_up(self.weight_size, CACHE_LINE)
@@ -135,7 +135,7 @@ class Layout:
             self._copies.append((start, 4 * size, rows, size, entry, 16 * width))
         self.weight_size += round_up(sources, LANES) // 4 * 16 * width
 
-    def _place_state(self, layer: Layer, record: Array) -> None:
+    def _place_state(self, layer: Layer, record: Any) -> None:
         width = int(record["width"])
         needed = {
             "drive": width,  # The current from the layer below.

@@ -19,7 +19,7 @@ from evospike.simulation.tick import (
 def list_sequences(
     x: Floats, lengths: Array, scaling: Floats, events: Events, activity: Array
 ) -> None:
-    """Lists the non-zero values of (steps, batch, inputs), once for all genomes. One step is held."""
+    """Lists the non-zero values of (steps, batch, inputs) for all genomes. One step is held."""
     steps, batch, inputs = x.shape
     event = 0
     for sample in range(batch):

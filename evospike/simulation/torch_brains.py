@@ -82,7 +82,7 @@ class TorchBrains(Brains):
     def _count(self, frame: Tensor, state: list[LayerState], live: Tensor) -> None:
         offset, scale = self._brain.scaling
         senders = [((frame - offset) * scale != 0).float(), *(layer.spikes for layer in state)]
-        counters = self._activity.split(self._sizes, dim=1)
+        counters = torch.split(self._activity, self._sizes, dim=1)
         spiking = len(senders) - (self.network.readout == "membrane")
         for counter, active in zip(counters[:spiking], senders, strict=False):
             counter += (live.mT @ active).squeeze(-2).long()

@@ -5,6 +5,10 @@ from evospike.tasks.acrobot import Acrobot
 from evospike.tasks.cartpole import CartPole
 from evospike.tasks.compiled import CompiledTask
 from evospike.tasks.control import Control, Policy
+from evospike.tasks.data import encoders
+from evospike.tasks.data.classification import Classification
+from evospike.tasks.data.dataset import Dataset
+from evospike.tasks.data.regression import Regression
 from evospike.tasks.gym import Gym
 from evospike.tasks.mountain_car import MountainCar, MountainCarContinuous
 from evospike.tasks.pendulum import Pendulum
@@ -17,8 +21,10 @@ __all__ = [
     "Actions",
     "Brains",
     "CartPole",
+    "Classification",
     "CompiledTask",
     "Control",
+    "Dataset",
     "Gym",
     "MountainCar",
     "MountainCarContinuous",
@@ -26,6 +32,8 @@ __all__ = [
     "Phase",
     "Policy",
     "Probe",
+    "Regression",
     "Task",
+    "encoders",
     "sin_cos",
 ]

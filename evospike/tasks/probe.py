@@ -56,7 +56,7 @@ class Probe(Task):
     def check(self, network: Network) -> None:
         if self.stimulus is not None and self.stimulus.shape[2] != network.inputs:
             raise ValueError(
-                f"the stimulus has {self.stimulus.shape[2]} inputs, but the network {network.inputs}"
+                f"the stimulus has {self.stimulus.shape[2]} inputs, the network {network.inputs}"
             )
 
 

@@ -50,7 +50,7 @@ class Explorer(Brains):
     def _random_output(self) -> Floats:
         return self._rng.uniform(-1, 1, (1, self._cases, self.network.outputs)).astype(np.float32)
 
-    def _unavailable(self, *_: Any) -> NoReturn:
+    def _unavailable(self, *_: Any, **__: Any) -> NoReturn:
         raise TypeError("a Control task may only start and step its brains, or must define scaling")
 
     activity = neurons = _run = _unavailable

@@ -1,5 +1,6 @@
 """Gymnasium's spaces, as a brain's inputs and actions."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import add
@@ -67,7 +68,7 @@ def _check_observations(space: Any) -> None:
         )
     elif (
         space.dtype == np.uint8
-        and len(space.shape) > 1
+        and len(space.shape or ()) > 1
         and np.all(getattr(space, "high", 0) == 255)
     ):
         raise ValueError(
@@ -84,7 +85,7 @@ def _actions(space: Any) -> Actions:
     if isinstance(space, spaces.MultiDiscrete):
         return reduce(add, map(Actions.discrete, space.nvec.flat, space.start.flat))
     if isinstance(space, spaces.MultiBinary):
-        return Actions.binary(np.prod(space.shape))
+        return Actions.binary(math.prod(space.shape))
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         return Actions.continuous(space.low, space.high)
     raise ValueError(

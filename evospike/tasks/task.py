@@ -24,12 +24,14 @@ class Task(ABC):
         outputs: The outputs that a brain must have.
         players: How many brains take part in one case.
         rivals: Whether several players compete, rather than form a team.
+        has_test_cases: False if a test would reuse cases that evolution has seen.
     """
 
     inputs: int
     outputs: int
     players: int = 1
     rivals: bool = False
+    has_test_cases: bool = True
 
     @property
     def roles(self) -> Sequence["Task"]:
@@ -69,7 +71,7 @@ class Task(ABC):
         if network.input_offset is None and network.input_scale is None:
             offset, scale = self.scaling() or (None, None)
             network = replace(network, input_offset=offset, input_scale=scale)
-        return replace(network, interface=self.interface() | network.interface)
+        return replace(network, interface=network.interface or self.interface())
 
     def check(self, network: Network) -> None:
         """Raises `ValueError` if the network does not fit."""

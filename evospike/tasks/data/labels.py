@@ -1,0 +1,85 @@
+"""Class labels of any type, and their form in a genome's JSON."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, as_array
+
+
+def read_labels(y: Any) -> Array:
+    """A row of hashable labels, none missing."""
+    if isinstance(y, list | tuple):
+        items = [item.item() if getattr(item, "shape", None) in ((), (1,)) else item for item in y]
+        is_uniform = len(set(map(type, items))) == 1 and type(items[0]) in (
+            bool,
+            int,
+            float,
+            str,
+            list,
+        )
+        labels = as_array(items, "y") if is_uniform else _objects(items)
+    else:
+        labels = as_array(y, "y")
+    if labels.ndim == 2 and labels.shape[1] == 1:
+        labels = labels[:, 0]
+    if labels.ndim != 1 or (
+        labels.dtype == object and not all(isinstance(i, Hashable) for i in labels)
+    ):
+        raise ValueError(
+            f"y must have one label for each sample, not shape {labels.shape}; "
+            "take the argmax of one-hot rows"
+        )
+    if labels.dtype.kind == "O":
+        from pandas import isna
+
+        missing = isna(labels)
+    else:
+        missing = labels != labels
+    if missing.any():
+        raise ValueError(f"the label of sample {missing.argmax()} is missing")
+    return labels
+
+
+def distinct(labels: Array) -> Array:
+    """The classes, in an order that does not depend on the samples'."""
+    try:
+        return np.unique(labels)
+    except TypeError:  # They cannot be compared.
+        return _objects(sorted(set(labels), key=repr))
+
+
+def to_json(classes: Array) -> list[Any]:
+    if classes.dtype.kind in "mM":
+        return classes.astype(np.int64).tolist()
+    if classes.dtype.kind == "S":
+        return [label.decode("latin-1") for label in classes.tolist()]
+    return [_item_to_json(label) for label in classes.tolist()]
+
+
+def from_json(stored: list[Any], dtype: str, known: Array) -> Array:
+    """Objects that JSON cannot hold come back if they are among `known`, and else as text."""
+    if np.dtype(dtype).kind == "S":
+        stored = [label.encode("latin-1") for label in stored]
+    if np.dtype(dtype).kind != "O":
+        return np.array(stored, dtype)
+    by_text = {repr(_item_to_json(label)): label for label in known}
+    return _objects([by_text.get(repr(item), _item_from_json(item)) for item in stored])
+
+
+def _item_to_json(label: Any) -> Any:
+    label = label.item() if isinstance(label, np.generic) else label
+    if type(label) is tuple:
+        return [_item_to_json(part) for part in label]
+    return label if type(label) in (bool, int, float, str) else {"text": str(label)}
+
+
+def _item_from_json(item: Any) -> Any:
+    if isinstance(item, list):
+        return tuple(map(_item_from_json, item))
+    return item["text"] if isinstance(item, dict) else item
+
+
+def _objects(items: Sequence[Any]) -> Array:
+    return np.fromiter(items, object, len(items))
