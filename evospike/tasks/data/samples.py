@@ -114,8 +114,8 @@ def _read_each(items: list[Any], name: str) -> Samples:
         dimensions.add(array.ndim)
         if len(dimensions) > 1 or parts[-1].shape[1] != parts[0].shape[1]:
             raise ValueError(
-                f"sample {row} of {name} has shape {array.shape}, unlike sample 0; only the steps may "
-                "differ, in sequences of shape (steps, features)"
+                f"sample {row} of {name} has shape {array.shape}, unlike sample 0; only "
+                "the steps may differ, in sequences of shape (steps, features)"
             )
     return _checked(
         parts, np.array([len(part) for part in parts]), dimensions == {1}, columns, name
