@@ -16,8 +16,10 @@ from evospike.evolution import Run, evolve, toolbox
 from evospike.genome import Genome
 from evospike.network import Network
 from evospike.population import Population, simulate
+from evospike.runs import load
 from evospike.schedules import Competitive, Solo, Teams
 from evospike.stopping import EarlyStop, Target, TimeLimit
+from evospike.workers import WorkerError
 
 __version__ = "0.1.0"
 
@@ -41,8 +43,10 @@ __all__ = [
     "TaskEvaluator",
     "Teams",
     "TimeLimit",
+    "WorkerError",
     "check_evaluator",
     "evolve",
+    "load",
     "simulate",
     "tasks",
     "toolbox",

@@ -8,6 +8,8 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
@@ -20,11 +22,23 @@ from evospike.checks import Array
 from evospike.compiled.jit import inlined
 
 _WORK_PER_THREAD = 1_000_000  # In multiply-adds: about what waking a thread costs.
+_is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
 
 def thread_count(work: float) -> int:
     """How many threads that many multiply-adds deserve. `NUMBA_NUM_THREADS` is the most."""
-    return max(1, min(numba.config.NUMBA_NUM_THREADS, int(work / _WORK_PER_THREAD)))
+    most = 1 if _is_single.get() else numba.config.NUMBA_NUM_THREADS
+    return max(1, min(most, int(work / _WORK_PER_THREAD)))
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """For a worker, whose neighbours use the other cores."""
+    token = _is_single.set(True)
+    try:
+        yield
+    finally:
+        _is_single.reset(token)
 
 
 def share(work: Callable[[Array], None], threads: int) -> None:

@@ -20,10 +20,13 @@ class BaseEvaluator(ABC):
     Attributes:
         task: What `rollout` plays. With `None` it shows the genome a fixed probe.
         directions: `"max"` or `"min"` for each objective, if scores are tuples.
+        state_attributes: The names of attributes that change during a run. They are saved with
+            it, restored when it resumes, and sent to its workers.
     """
 
     task: Task | None = None
     directions: Sequence[str] | None = None
+    state_attributes: Sequence[str] = ()
 
     @abstractmethod
     def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> Mapping[str, Any]:

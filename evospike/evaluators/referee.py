@@ -1,17 +1,20 @@
 """The one route to a score: calls an evaluator's hooks on line-ups, and checks their answers."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
 from evospike.checks import Array, number
 from evospike.evaluators import builtin
 from evospike.evaluators.base import BaseEvaluator
-from evospike.evaluators.rollout import Lineup
+from evospike.evaluators.rollout import Batch, Lineup
 from evospike.evaluators.session import Occasion, Session, seated
 from evospike.randomness import borrowed_globals, seed_globals
+
+Hook = Literal["evaluate_team", "evaluate_competitive"]
 
 # These draw no global random numbers, so their hooks are spared the cost of seeding.
 _WITHOUT_USER_CODE = (builtin.DefaultEvaluator, builtin.CooperativeEvaluator, builtin.TaskEvaluator)
@@ -21,7 +24,7 @@ class Referee:
     """Scores line-ups on one occasion. Scores end in an axis of objectives, all to be maximised.
 
     Attributes:
-        firing_rates: The mean firing rate of each brain that was simulated for a hook.
+        firing_rates: For each seat of each line-up, its brain's mean; NaN if it was not simulated.
     """
 
     def __init__(
@@ -34,12 +37,18 @@ class Referee:
 
     def teams(self, lineups: Sequence[Lineup]) -> tuple[Array, Array]:
         """Team scores (teams, objectives), and individual ones (teams, members, objectives)."""
-        scores = self._score("evaluate_team", self._team, lineups)
+        scores = self.score("evaluate_team", lineups)
         return scores[:, 0], scores[:, 1:]
 
     def matches(self, pairs: Sequence[Lineup]) -> Array:
         """(matches, 2, objectives)."""
-        return self._score("evaluate_competitive", self._match, pairs)
+        return self.score("evaluate_competitive", pairs)
+
+    def firing_rate(self) -> float:
+        """The mean of `firing_rates`, summed exactly so that their order does not matter."""
+        rates = np.concatenate([[], *self.firing_rates])
+        rates = rates[~np.isnan(rates)]
+        return math.fsum(rates.tolist()) / len(rates) if len(rates) else math.nan
 
     def _team(self, lineup: Lineup) -> list[Any]:
         result = self.evaluator.evaluate_team(list(lineup))
@@ -59,9 +68,9 @@ class Referee:
         first, second = _values(result, "genome1_score", "genome2_score")
         return [self._checked(first, "genome1_score"), self._checked(second, "genome2_score")]
 
-    def _score(
-        self, hook: str, call: Callable[[Lineup], list[Any]], lineups: Sequence[Lineup]
-    ) -> Array:
+    def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
+        """(line-ups, scores, objectives). No row depends on another, so workers can share them."""
+        call = self._team if hook == "evaluate_team" else self._match
         lineups = [lineup if len(lineup) == 1 else seated(lineup) for lineup in lineups]
         session = Session(self.occasion, self.backend, lineups, self._cases)
         seed, scores = self.occasion.derive_seed("globals"), []
@@ -77,8 +86,7 @@ class Referee:
                 except Exception as error:
                     self._blame(error, hook, lineup)
                     raise
-        for batch in session.batches:
-            self.firing_rates += [seat.firing_rates() for seat in batch.played]
+        self.firing_rates += [_rates_by_seat(batch, lineups) for batch in session.batches]
         return np.array(scores).reshape(len(lineups), -1, len(self.signs)) * self.signs
 
     def _checked(self, score: Any, name: str) -> Any:
@@ -126,6 +134,25 @@ def signs_of(evaluator: BaseEvaluator) -> Array:
     if evaluator.directions is None:
         return np.ones(1)
     return np.where(np.array(builtin.checked_directions(evaluator.directions)) == "max", 1.0, -1.0)
+
+
+def declared_state(evaluator: BaseEvaluator) -> dict[str, Any]:
+    """The attributes that the evaluator names in `state_attributes`."""
+    names = evaluator.state_attributes
+    if isinstance(names, str):
+        raise TypeError(f"state_attributes must be a tuple of names, such as ({names!r},)")
+    return {name: getattr(evaluator, name) for name in names}
+
+
+def _rates_by_seat(batch: Batch, lineups: Sequence[Lineup]) -> Array:
+    """A batch simulates repeats once. Counting each makes the mean the same for any shares."""
+    if batch.firing_rates.size == sum(map(len, lineups)):
+        return batch.firing_rates.ravel()
+    if batch.task.players == 1:
+        lineups = [(genome,) for lineup in lineups for genome in lineup]
+    counts = Counter(tuple(map(id, lineup)) for lineup in lineups)
+    repeats = [counts[tuple(map(id, lineup))] for lineup in batch.lineups]
+    return batch.firing_rates.repeat(repeats, axis=0).ravel()
 
 
 def _values(result: Any, first: str, second: str) -> tuple[Any, Any]:

@@ -23,7 +23,7 @@ class Batch:
 
     def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Sequence[Lineup]) -> None:
         self.task, self.cases, self.backend, self.lineups = task, cases, backend, lineups
-        self.played: list[Brains] = []  # Any brains that have run, for a run's diagnostics.
+        self.firing_rates = np.full((len(lineups), task.players), np.nan)  # Until they have run.
         self._traces: list[dict[str, Floats]] = []
         self._trace_lengths: list[Array] = []
         self._traced = range(0)
@@ -33,7 +33,7 @@ class Batch:
     def outcome(self) -> tuple[list[Brains], Array]:
         """The brains of each seat, and their rewards (line-ups, players, cases)."""
         seats = self._seats(self.lineups)
-        return seats, read_only(self._play(seats))
+        return seats, read_only(self._play(seats, 0))
 
     @cached_property
     def mean_rewards(self) -> list[list[float]]:
@@ -63,7 +63,7 @@ class Batch:
         self._traces, self._traced = [], range(0)
         brains = self._seats(self.lineups[wanted.start : wanted.stop])
         seats = [Recorder(seat, self._with_neurons) for seat in brains]
-        self._play(seats)
+        self._play(seats, wanted.start)
         self._traces = [seat.traces() for seat in seats]
         self._trace_lengths, self._traced = [seat.lengths for seat in seats], wanted
         size = sum(trace.nbytes for traces in self._traces for trace in traces.values())
@@ -81,7 +81,7 @@ class Batch:
             role.check(network)
         return [self.backend(*seat) for seat in gathered]
 
-    def _play(self, seats: Sequence[Brains]) -> Array:
+    def _play(self, seats: Sequence[Brains], first: int) -> Array:
         name, wanted = type(self.task).__name__, (len(seats[0]), len(seats))
         rewards = as_array(self.task.play(seats, self.cases), f"what {name}.play returned")
         if rewards.ndim == 2 and len(seats) == 1:
@@ -97,7 +97,8 @@ class Batch:
         if np.isnan(rewards).any():
             case = np.argwhere(np.isnan(rewards))[0, 2]
             raise ValueError(f"{name} gave a NaN reward or observation in case {case}")
-        self.played = self.played or [getattr(seat, "brains", seat) for seat in seats]
+        for rates, seat in zip(self.firing_rates[first:].T, seats, strict=True):
+            rates[: len(seat)] = getattr(seat, "brains", seat).firing_rates()
         return rewards
 
 

@@ -4,24 +4,32 @@ import math
 import time
 import warnings
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from contextlib import nullcontext
+from dataclasses import dataclass
+from functools import partial
+from itertools import filterfalse
 
 import numpy as np
 
 from evospike.algorithms import Algorithm
-from evospike.checks import Array, whole
+from evospike.archive import PathLike
+from evospike.checks import one_of, whole
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.referee import Referee, signs_of
 from evospike.evaluators.session import Occasion
 from evospike.evolution import setup
+from evospike.evolution.keeper import Keeper, Resume, stored_seed
 from evospike.evolution.progress import progress_bar
-from evospike.evolution.run import COLUMNS, Run, StopReason
 from evospike.genome import Genome
 from evospike.network import Network
 from evospike.randomness import resolve_seed, stream
+from evospike.runs.folder import Folder
+from evospike.runs.run import Run, StopReason
 from evospike.schedules import Schedule
 from evospike.simulation import backend_named
 from evospike.stopping import EarlyStop, StopRule, Target, TimeLimit
+from evospike.workers import Workers
+from evospike.workers.scoring import Panel
 
 Callback = Callable[[Run], object]
 
@@ -39,6 +47,10 @@ def evolve(
     eval_frequency: int = 10,
     seed: int | None = None,
     start: setup.Start | None = None,
+    folder: PathLike | None = None,
+    resume: Resume = False,
+    save_every: int | None = None,
+    workers: Workers | None = None,
     backend: str = "kernel",
     callbacks: Callback | Iterable[Callback] = (),
     progress: bool = True,
@@ -58,29 +70,46 @@ def evolve(
         eval_frequency: The generations between validations. The last is validated too.
         seed: Decides the whole run. Without one, see `run.seed`.
         start: A genome or a population to continue from; or a list, of one for each population.
+        folder: Keeps the run, for `load` and `resume`. One that holds a run already is refused.
+        resume: Continues the folder's run, or starts it if there is none. Changed settings are
+            refused, unless this is `"changed_evaluator"` and only the evaluator differs.
+        save_every: The generations between checkpoints. By default they come as often as about
+            2% of the time allows.
+        workers: A number of local processes (-1 for one a core), a Dask `Client` or an
+            `Executor`. By default the hooks run in this process. The result is the same.
         backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
         callbacks: Each is called with the run after every generation. `True` stops the run.
         progress: Whether to show a progress bar.
     """
-    signs, seed = tuple(signs_of(evaluator).tolist()), resolve_seed(seed)
+    signs, eval_frequency = signs_of(evaluator).tolist(), whole(eval_frequency, "eval_frequency")
+    one_of(resume, "resume", (False, True, "changed_evaluator"))
+    if folder is None and (resume or save_every):
+        raise ValueError("resume and save_every need the folder= that keeps the run")
+    files = None if folder is None else Folder(folder)
+    stored = stored_seed(files, resume) if files else None
+    seed = resolve_seed(stored if seed is None else seed)
     generations = None if generations is None else whole(generations, "generations")
     callbacks = [callbacks] if callable(callbacks) else list(callbacks)
     if not all(map(callable, callbacks)):
         raise TypeError(f"callbacks must be functions of the run, not {callbacks!r}")
     backend_named(backend)
-    schedule = setup.chosen_schedule(evaluator, schedule)
+    run = Run(seed, setup.chosen_schedule(evaluator, schedule), tuple(signs))
+    algorithms = setup.started_algorithms(evaluator, network, algorithm, run.schedule, start, seed)
+    stops = setup.chosen_stops(stop, generations)
+    referees: Callable[[Occasion], Referee] = partial(Referee, evaluator, backend=backend)
+    if workers is not None:
+        referees = Panel(workers, evaluator, [a.network for a in algorithms], backend).referee
+    keeper = Keeper(files, run, evaluator, algorithms, save_every) if files else None
     evolution = Evolution(
-        evaluator,
-        setup.started_algorithms(evaluator, network, algorithm, schedule, start, seed),
-        setup.chosen_stops(stop, generations),
-        generations,
-        whole(eval_frequency, "eval_frequency"),
-        backend,
-        Run(seed, schedule, signs),
+        evaluator, algorithms, stops, generations, eval_frequency, referees, run, keeper
     )
-    with progress_bar(evolution.run, evolution.describe(), generations, progress) as show:
+    fixed = {"backend": backend, "eval_frequency": eval_frequency}
+    with (
+        keeper.keeping(resume, fixed) if keeper else nullcontext(),
+        progress_bar(run, evolution.describe(), generations, progress) as show,
+    ):
         evolution.finish([*callbacks, show])
-    return evolution.run
+    return run
 
 
 @dataclass
@@ -92,14 +121,12 @@ class Evolution:
     stops: list[StopRule]
     generations: int | None
     eval_frequency: int
-    backend: str
+    referees: Callable[[Occasion], Referee]
     run: Run
-    began: float = field(default_factory=time.perf_counter)
+    keeper: Keeper | None
 
     def __post_init__(self) -> None:
-        self._validator = Referee(
-            self.evaluator, Occasion("validation", self.run.seed), self.backend
-        )
+        self._validator = self.referees(Occasion("validation", self.run.seed))
 
     def describe(self) -> str:
         algorithm, network = self.algorithms[0], self.algorithms[0].network
@@ -111,12 +138,17 @@ class Evolution:
         )
 
     def finish(self, callbacks: Sequence[Callback]) -> None:
-        run = self.run
+        run, keeper = self.run, self.keeper
+        self._began = time.perf_counter() - (run.last("seconds") if run.generations else 0)
         try:
-            self._validate_founders()
+            if run.generations:
+                run.stop_reason = self._replay_stop_rules()
+            else:
+                self._validate_founders()
             while run.stop_reason is None:
                 reason = self._advance()
-                answers = [callback(run) for callback in callbacks]
+                with keeper.around_callbacks() if keeper else nullcontext():
+                    answers = [callback(run) for callback in callbacks]
                 if any(isinstance(answer, bool | np.bool_) and answer for answer in answers):
                     reason = reason or "callback"
                 run.stop_reason = reason
@@ -124,13 +156,17 @@ class Evolution:
             if not run.generations:
                 raise
             run.stop_reason = "interrupted"
+            if keeper:
+                keeper.end()  # First, because the validation may take long.
         self._validate_last()
+        if keeper:
+            keeper.end()
 
     def _advance(self) -> StopReason | None:
         """Runs one generation, and gives the reason to stop after it, if any."""
         run, generation = self.run, self.run.generations
         populations = [algorithm.ask() for algorithm in self.algorithms]
-        referee = Referee(self.evaluator, Occasion("training", run.seed, generation), self.backend)
+        referee = self.referees(Occasion("training", run.seed, generation))
         fitness = run.schedule.fitness(
             populations, referee, stream(run.seed, "schedule", generation)
         )
@@ -138,11 +174,11 @@ class Evolution:
             algorithm.tell(scores)
         is_check = (generation + 1) % self.eval_frequency == 0
         validation = self._validate() if is_check else math.nan
-        scores, seconds = fitness[0][:, 0] * run.signs[0], time.perf_counter() - self.began
+        scores, seconds = fitness[0][:, 0] * run.signs[0], time.perf_counter() - self._began
         record = (scores.max(), scores.mean(), scores.min(), validation * run.signs[0])
         run.add(
             list(zip(populations, fitness, strict=True)),
-            (*record, self._firing_rate(referee.firing_rates), seconds),
+            (*record, self._watched(referee.firing_rate()), seconds),
         )
         return self._reason_to_stop(validation, seconds)
 
@@ -161,12 +197,18 @@ class Evolution:
 
     def _validate_last(self) -> None:
         """A second Ctrl-C skips this, and still keeps the run."""
-        cell = COLUMNS.index("validation") - len(COLUMNS)
         try:
-            if math.isnan(self.run.records[cell]):
-                self.run.records[cell] = self._validate() * self.run.signs[0]
+            if math.isnan(self.run.last("validation")):
+                self.run.close_with(self._validate() * self.run.signs[0])
         except KeyboardInterrupt:
             self.run.stop_reason = "interrupted"
+
+    def _replay_stop_rules(self) -> StopReason | None:
+        """Shows the rules a resumed run's history. So they need no saving, and may have changed."""
+        *earlier, last = (self.run.column("validation") * self.run.signs[0]).tolist()
+        for validation in filterfalse(math.isnan, earlier):
+            self._reason_to_stop(validation, 0)
+        return self._reason_to_stop(last, self.run.last("seconds"))
 
     def _reason_to_stop(self, validation: float, seconds: float) -> StopReason | None:
         reasons: list[tuple[StopReason, bool]] = []
@@ -177,12 +219,11 @@ class Evolution:
                 reasons.insert(0, ("target", validation >= rule.score * self.run.signs[0]))
             elif isinstance(rule, EarlyStop) and not math.isnan(validation):
                 reasons.append(("early_stop", rule.update(validation)))
-        reasons.append(("generations", self.run.generations == self.generations))
+        reasons.append(("generations", self.run.generations >= (self.generations or math.inf)))
         return next((reason for reason, holds in reasons if holds), None)
 
-    def _firing_rate(self, rates: list[Array]) -> float:
-        """The generation's mean. Warns if the first generation is silent or saturated."""
-        rate = float(np.concatenate(rates).mean()) if rates else math.nan
+    def _watched(self, rate: float) -> float:
+        """A generation's firing rate. Warns if the first generation is silent or saturated."""
         if not self.run.generations and (rate == 0 or rate > _SATURATED):
             fault = (
                 "silent: no neuron fires"

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from evospike.evolution.run import COLUMNS, Run
+from evospike.runs import Run
 
 
 @contextmanager
@@ -30,7 +30,7 @@ def progress_bar(
     ) as bar:
 
         def show(run: Run) -> None:
-            mean = run.records[COLUMNS.index("mean") - len(COLUMNS)]
+            mean = run.last("mean")
             best = "" if run.best_score is None else f", best validation {run.best_score:.4g}"
             bar.set_postfix_str(f"mean {mean:.4g}{best}", refresh=False)
             bar.update(run.generations - bar.n)

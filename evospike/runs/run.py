@@ -13,6 +13,7 @@ from evospike.checks import Array
 from evospike.genome import Fitness, Genome
 from evospike.population import Population
 from evospike.schedules import Schedule
+from evospike.state import state
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +38,7 @@ class Run:
     signs: tuple[float, ...]  # 1 for each objective that is maximised, and -1 for the others.
     stop_reason: StopReason | None = None
     records: "array[float]" = field(default_factory=lambda: array("d"))  # Rows of COLUMNS.
-    scored: Sequence[tuple[Population, Array]] = ()  # The last generation, with its scores.
+    scored: Sequence[tuple[Population, Array]] = state(())  # The last generation, with its scores.
 
     @property
     def generations(self) -> int:
@@ -103,6 +104,19 @@ class Run:
         self.scored = scored
         vars(self).pop("populations", None)
         self.records.extend(record)
+
+    def column(self, name: str) -> Array:
+        """A column of the history."""
+        return self._rows()[:, COLUMNS.index(name)]
+
+    def last(self, column: str) -> float:
+        """A cell of the history's last row."""
+        return self.records[COLUMNS.index(column) - len(COLUMNS)]
+
+    def close_with(self, validation: float) -> None:
+        """Books the closing validation in a copy: the records that a checkpoint holds lack it."""
+        self.records = self.records[:]
+        self.records[COLUMNS.index("validation") - len(COLUMNS)] = validation
 
     def _rows(self) -> Array:
         return np.array(self.records).reshape(-1, len(COLUMNS))

@@ -1,0 +1,113 @@
+"""What travels between the driver and its workers, and what a worker does with it.
+
+Everything is pickled here, by cloudpickle, so that any executor can carry lambdas and the classes
+of a notebook. These pickles never touch the disk.
+"""
+
+import copy
+import io
+import pickle
+import sys
+import threading
+import traceback
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from evospike.compiled.threads import single_threaded
+
+_KEPT = 4  # Several runs may share a cluster.
+_unpacked: dict[str, Any] = {}
+# Hooks run under seeded global generators, and the threads of a process share those.
+_one_at_a_time = threading.RLock()
+
+
+class WorkerTraceback(Exception):
+    """Shows, as an error's cause, where it was raised on a worker."""
+
+
+class Failure(NamedTuple):
+    """An error on its way to the driver. It is taken apart, as many errors do not unpickle."""
+
+    kind: type[BaseException]
+    whole: bytes | None
+    arguments: tuple[Any, ...]
+    attributes: dict[str, Any]
+    trace: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        return cls(
+            type(error) if _travels(type(error)) else RuntimeError,
+            dumps(error) if _travels(error) and str(copy.copy(error)) == str(error) else None,
+            error.args if _travels(error.args) else (str(error),),
+            {name: value for name, value in vars(error).items() if _travels(value)},
+            "".join(traceback.format_exception(error)),
+        )
+
+    def error(self) -> BaseException:
+        if self.whole:
+            error = pickle.loads(self.whole)
+        else:
+            error = self.kind.__new__(self.kind)
+            error.args = self.arguments
+        vars(error).update(self.attributes)
+        error.__cause__ = WorkerTraceback(f"\n{self.trace}")
+        return error
+
+
+def dumps(value: Any) -> bytes:
+    import cloudpickle
+
+    return cloudpickle.dumps(value)
+
+
+def pack_shared(shared: Any) -> bytes:
+    """`shared`, with the Gymnasium environments that the driver has registered."""
+    import cloudpickle
+
+    gymnasium = sys.modules.get("gymnasium")
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            is_spec = gymnasium and isinstance(value, gymnasium.envs.registration.EnvSpec)
+            if is_spec and str(value.entry_point).startswith("__main__:"):  # Not a worker's main.
+                maker = getattr(sys.modules["__main__"], value.entry_point.partition(":")[2])
+                return object.__new__, (type(value),), {**vars(value), "entry_point": maker}
+            return super().reducer_override(value)
+
+    file = io.BytesIO()
+    Pickler(file).dump(dict(gymnasium.registry) if gymnasium else {})
+    Pickler(file).dump(shared)
+    return file.getvalue()
+
+
+def serve(key: str, shared: bytes | None, job: bytes, _ticket: int) -> bytes | None:
+    """Runs a job on a worker. `None` asks for it again, with the shared data this time.
+
+    The ticket keeps an executor that remembers answers, as Dask's does, from giving an old one.
+    """
+    with _one_at_a_time, single_threaded():
+        if key not in _unpacked and shared is None:
+            return None
+        try:
+            _unpacked[key] = _unpacked.pop(key) if key in _unpacked else _unpack(shared or b"")
+            if len(_unpacked) > _KEPT:
+                del _unpacked[next(iter(_unpacked))]
+            function, argument = pickle.loads(job)
+            return dumps(function(_unpacked[key], argument))
+        except Exception as error:
+            return dumps(Failure.of(error))
+
+
+def _unpack(shared: bytes) -> Any:
+    file = io.BytesIO(shared)
+    if registry := pickle.load(file):
+        sys.modules["gymnasium"].registry.update(registry)
+    return pickle.load(file)
+
+
+def _travels(value: Any) -> bool:
+    with suppress(Exception):
+        pickle.loads(dumps(value))
+        return True
+    return False
