@@ -137,8 +137,9 @@ def require_room(network: Network, genomes: int) -> None:
 def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats:
     """Random genes whose neurons fire now and then on inputs of about unit size.
 
-    Weights shrink with the root of the fan-in, and each bias holds its neuron near the threshold,
-    so that no size or depth of network starts silent or saturated.
+    Weights shrink with the root of the fan-in, and some biases hold their neurons at the threshold,
+    so that no size or depth of network starts silent or saturated. In a large layer fewer do,
+    which keeps its code sparse.
     """
     genes = rng.standard_normal((size, network.gene_count), np.float32)
     genes *= network.mutation_scale
@@ -148,7 +149,8 @@ def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats
         values["bias"][:] = 0
         if "threshold" in values:
             values["threshold"][:] = 1
-            values["bias"][:] = (1 - beta) * rng.uniform(0.6, 1.2, beta.shape)
+            lowest = np.interp(np.log2(layer.size), (5, 8), (0.6, -2.4))
+            values["bias"][:] = (1 - beta) * rng.uniform(lowest, 1.2, beta.shape)
         if "alpha" in values:
             alpha = values["alpha"][:] = rng.uniform(0, 0.6, beta.shape)
             values["weight"] *= (1 - alpha)[:, None].astype(np.float32)

@@ -22,6 +22,8 @@ class ES(Algorithm):
     decay: float = 0.0
     shaping: str = "linear"
     floor: float = 0.01
+    ema: float = 0.9
+    avg: Floats = state()
 
     centre: Floats = state()
     spread: Floats = state()
@@ -50,6 +52,7 @@ class ES(Algorithm):
         if not self.generation:
             self.centre, self.spread = self.leader, np.full(n, self.sigma, np.float32)
             self.velocity = np.zeros(n, np.float32)
+            self.avg = self.centre
             return
         pairs = self.population_size // 2
         ranks = mid_ranks(scores[: 2 * pairs])
@@ -67,7 +70,8 @@ class ES(Algorithm):
         if self.decay:
             c = np.where(self.network.bounds[0] < 0, c * np.float32(1 - self.decay), c)
         self.centre = np.clip(c, *self.network.bounds)
+        self.avg = self.ema * self.avg + (1 - self.ema) * self.centre
         self.spread = np.clip(self.spread * np.exp(self.adapt / 2 * h), self.floor, 4)
 
     def _champions(self) -> list[Floats]:
-        return [self.centre, self.leader]
+        return [self.avg, self.leader]

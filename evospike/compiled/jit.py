@@ -29,8 +29,8 @@ def kernel(function: Function, **options: Any) -> Function:
 
 
 def environment(step: Function) -> Function:
-    """Compiles and caches the step of a built-in environment."""
-    return kernel(step, **ARITHMETIC, no_cfunc_wrapper=False)
+    """Marks the step of a built-in environment. It is cached as part of its stepper."""
+    return numba.njit(**(_OPTIONS | ARITHMETIC))(step)
 
 
 def inlined(function: Function) -> Function:

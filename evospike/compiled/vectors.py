@@ -16,8 +16,8 @@ from evospike.checks import Floats
 LANES = 8  # Layers are padded to a multiple of this, so one vector's spikes fill one byte.
 CACHE_LINE = 16  # In floats.
 
-_I1, _I32, _I64 = ir.IntType(1), ir.IntType(32), ir.IntType(64)
-_ELEMENTS = {"float": ir.FloatType(), "flag": _I1, "count": _I32}
+_I1, _I8, _I32, _I64 = map(ir.IntType, (1, 8, 32, 64))
+_ELEMENTS = {"float": ir.FloatType(), "flag": _I1, "count": _I8}
 
 
 def aligned_zeros(rows: int, columns: int) -> Floats:
@@ -126,7 +126,7 @@ def where(_: Any, flags: Any, a: Any, b: Any) -> Any:
 @intrinsic
 def store_flags(_: Any, array: Any, offset: Any, flags: Any) -> Any:
     """Stores flags in an array of bytes, lane i in bit i."""
-    packed = ir.VectorType(ir.IntType(8), flags.lanes // 8)
+    packed = ir.VectorType(_I8, flags.lanes // 8)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         pointer = _pointer(context, builder, signature, args, packed)
@@ -143,7 +143,7 @@ def no_counts(_: Any, lanes: Any) -> Any:
 
 @intrinsic
 def count(_: Any, counts: Any, flags: Any) -> Any:
-    """`counts`, with one more in each flagged lane."""
+    """`counts`, with one more in each flagged lane. A lane holds up to 255."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.add(args[0], builder.zext(args[1], counts.llvm))

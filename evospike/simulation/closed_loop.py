@@ -1,52 +1,34 @@
 """The kernel that runs brains and a compiled environment in one loop."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
-import numpy as np
 from numba import types
 
 from evospike.checks import Array, Floats
 from evospike.compiled.jit import inlined, kernel
-from evospike.compiled.threads import apart, jobs
+from evospike.compiled.threads import jobs
 from evospike.simulation.actions import decode
 from evospike.simulation.layout import GROUP, Scratch
 from evospike.simulation.packing import pack
 from evospike.simulation.tick import cell_of, clear, list_observations, read_output, tick
-
-_ROW = types.float64[::1]
-STEP = types.FunctionType(types.boolean(_ROW, _ROW, _ROW, _ROW))
-
-Step = Callable[[Array, Array, Array, Array], bool]
+from evospike.simulation.world import STEPPER, Stepper, World
 
 
-class World(NamedTuple):
-    """Episodes in progress, one in each row. The players' columns lie side by side."""
-
-    cases: Array
-    done: Array
-    states: Array
-    actions: Array
-    observations: Array
-    rewards: Array
-    returns: Array
-
-
-def call_with_step(function: Any, step: Step, *arguments: Any) -> None:
-    """Calls a kernel with `step` as a pointer, so that one cached kernel serves every task."""
-    _specialised(function, *map(numba.typeof, arguments))(step, *arguments)
+def play_episodes(stepper: Stepper, *arguments: Any) -> None:
+    """Passes the stepper as a pointer, so that one cached kernel serves every task."""
+    _specialised(*map(numba.typeof, arguments))(stepper, *arguments)
 
 
 @cache
-def _specialised(function: Any, *argument_types: Any) -> Any:
-    return function.compile((STEP, *argument_types))
+def _specialised(*argument_types: Any) -> Any:
+    return _play_episodes.compile((types.FunctionType(STEPPER), *argument_types))
 
 
 @kernel
-def play_episodes(
-    step: Step,
+def _play_episodes(
+    stepper: Stepper,
     counter: Array,
     layers: Array,
     copies: Array,
@@ -101,29 +83,12 @@ def play_episodes(
                     for slot in range(live):
                         read_output(layers, cell.state, slot, ticks, outputs[slot])
                     decode(heads, outputs[:live], world.actions, player * len(heads))
-                if _step_all(step, world, live) or elapsed == max_steps:
+                if stepper(world, live) or elapsed == max_steps:
                     for slot in range(live - 1, -1, -1):
                         if world.done[slot] or elapsed == max_steps:
                             live -= 1
                             lengths[lineup, world.cases[slot]] = elapsed * ticks
                             _retire(layers, scratch, world, slot, live, returns[lineup])
-
-
-@inlined
-def _step_all(step: Step, world: World, count: int) -> bool:
-    """Advances the first `count` episodes that are not done, and says whether any ended."""
-    ended = False
-    for slot in range(count):
-        if not world.done[slot]:
-            reward = world.rewards[slot]
-            done = step(world.states[slot], world.actions[slot], world.observations[slot], reward)
-            world.done[slot] = done
-            ended |= done
-    for player in range(world.rewards.shape[1]):
-        for slot in range(count):
-            world.returns[slot, player] += world.rewards[slot, player]
-            world.rewards[slot, player] = 0
-    return ended
 
 
 @inlined
@@ -148,15 +113,3 @@ def _retire(
 def _move(source: Array, target: Array) -> None:
     for position in range(len(source)):
         target[position] = source[position]
-
-
-@kernel
-def step_episodes(step: Step, world: World) -> None:
-    """One step of every episode, for brains that run outside the kernel."""
-    _step_all(step, world, len(world.done))
-
-
-def new_world(episodes: int, state_size: int, players: int, inputs: int, heads: int) -> World:
-    widths = (state_size, players * heads, players * inputs, players, players)
-    columns = (apart((episodes, width), np.float64) for width in widths)
-    return World(apart((episodes,), np.int64), apart((episodes,), np.bool_), *columns)

@@ -1,7 +1,7 @@
 """Plays a compiled environment, with brains of any back end."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,13 @@ from evospike.simulation.actions import Actions, head_table
 from evospike.simulation.brains import Brains
 from evospike.simulation.kernel_brains import KernelBrains
 from evospike.simulation.layout import GROUP
+from evospike.simulation.world import new_world, stepper_of
 
 
 class Episodes(NamedTuple):
     """The rules of an environment, and each case's start: (cases, ...) in float64."""
 
-    step: closed_loop.Step
+    step: Any
     actions: Actions
     ticks: tuple[int, ...]  # For each seat.
     max_steps: int
@@ -44,16 +45,15 @@ def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
     first, players, (cases, state_size) = seats[0], len(seats), episodes.states.shape
     network, layout = first.network, first.layout
     lineups = np.stack([seat.members for seat in seats], axis=1)
-    heads = head_table(episodes.actions, network.readout)
+    stepper, heads = stepper_of(episodes.step), head_table(episodes.actions, network.readout)
     threads, part_size, jobs = first.divide(cases, sum(episodes.ticks) * episodes.max_steps)
     returns = np.empty((len(lineups), players, cases))
     lengths = np.empty((len(lineups), cases), np.int64)
     activity = layout.counters(players * jobs).reshape(players, jobs, -1)
 
     def work(counter: Array) -> None:
-        closed_loop.call_with_step(
-            closed_loop.play_episodes,
-            episodes.step,
+        closed_loop.play_episodes(
+            stepper,
             counter,
             layout.layers,
             layout.copies,
@@ -67,7 +67,7 @@ def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
             episodes.max_steps,
             episodes.states,
             episodes.observations,
-            closed_loop.new_world(GROUP, state_size, players, network.inputs, len(heads)),
+            new_world(GROUP, state_size, players, network.inputs, len(heads)),
             apart((GROUP, network.outputs), np.float32),
             returns,
             lengths,
@@ -83,7 +83,7 @@ def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
 def _play_stepwise(seats: Sequence[Brains], episodes: Episodes) -> Array:
     lineups, players, (cases, state_size) = len(seats[0]), len(seats), episodes.states.shape
     inputs, heads = seats[0].network.inputs, len(episodes.actions.heads)
-    world = closed_loop.new_world(lineups * cases, state_size, players, inputs, heads)
+    world = new_world(lineups * cases, state_size, players, inputs, heads)
     world.states.reshape(lineups, cases, -1)[:] = episodes.states
     world.observations.reshape(lineups, cases, -1)[:] = episodes.observations
     observations = world.observations.reshape(lineups, cases, players, inputs)
@@ -95,7 +95,7 @@ def _play_stepwise(seats: Sequence[Brains], episodes: Episodes) -> Array:
         for player, seat in enumerate(seats):
             output = seat.step(observations[:, :, player], ~done, episodes.ticks[player])
             actions[:, :, player] = episodes.actions.decode(output, seat.network.readout)
-        closed_loop.call_with_step(closed_loop.step_episodes, episodes.step, world)
+        stepper_of(episodes.step)(world, lineups * cases)
         if done.all():
             break
     return world.returns.reshape(lineups, cases, players).transpose(0, 2, 1)
