@@ -9,6 +9,8 @@ from evospike.tasks.data import encoders
 from evospike.tasks.data.classification import Classification
 from evospike.tasks.data.dataset import Dataset
 from evospike.tasks.data.regression import Regression
+from evospike.tasks.games.slime_volley import SlimeVolley
+from evospike.tasks.games.spread import Spread
 from evospike.tasks.gym import Gym
 from evospike.tasks.mountain_car import MountainCar, MountainCarContinuous
 from evospike.tasks.pendulum import Pendulum
@@ -33,6 +35,8 @@ __all__ = [
     "Policy",
     "Probe",
     "Regression",
+    "SlimeVolley",
+    "Spread",
     "Task",
     "encoders",
     "sin_cos",

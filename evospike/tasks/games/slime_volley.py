@@ -1,0 +1,162 @@
+"""Slime Volleyball (David Ha, 2015), by the rules of slimevolleygym."""
+
+import math
+
+import numpy as np
+from numba.extending import register_jitable
+
+from evospike.checks import Array, whole
+from evospike.compiled.jit import ARITHMETIC, environment
+from evospike.simulation import Actions
+from evospike.tasks.compiled import CompiledTask
+
+TIME_STEP, GRAVITY = 1 / 30, -9.8 * 2 * 1.5
+WALL, GROUND, NET_HEIGHT, NET_RADIUS = 24.0, 1.5, 3.5, 0.5
+SLIME_RADIUS, RUN_SPEED, JUMP_SPEED = 1.5, 17.5, 13.5
+BALL_RADIUS, TOP_SPEED, SERVE_HEIGHT = 0.5, 22.5, 12.0
+PUSH_OUT = 0.1  # The ball leaves what it has hit in steps of this length.
+CLEARANCE = PUSH_OUT * TIME_STEP
+PAUSE_STEPS, WINNING_POINTS = 30, 5
+
+# The state. Each body is x, y and their speeds. A slime's x is its distance from the net, and the
+# ball's is positive on the first player's side. Every serve is drawn in advance.
+SLIMES, BALL, PAUSE, POINTS, SERVES = 0, 8, 12, 13, 15
+
+Body = tuple[float, float, float, float]
+_rule = register_jitable(**ARITHMETIC)
+
+
+class SlimeVolley(CompiledTask):
+    """Two slimes play volleyball, first to 5. A point wins 1 and costs the other player 1.
+
+    A player sees its own position and velocity, the ball's and the rival's, as if from the right
+    of the net. Its three switches are forward, backward and jump. The first seat is on the right.
+
+    Args:
+        max_steps: When a game is cut off, at 30 steps a second.
+        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+    """
+
+    players, rivals = 2, True
+    actions = Actions.binary(3)
+    episodes, validation_episodes = 1, 32
+
+    def __init__(self, *, max_steps: int = 3000, **settings: int) -> None:
+        super().__init__(**settings)
+        self.max_steps = whole(max_steps, "max_steps")
+
+    def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
+        state, observation = np.zeros(SERVES + 4 * WINNING_POINTS), np.zeros(24)
+        state[SLIMES:BALL] = (WALL / 2, GROUND, 0, 0) * 2
+        state[SERVES:] = rng.uniform((-20, 10), (20, 25), (2 * WINNING_POINTS, 2)).ravel()
+        _serve(state)
+        _observe(state, observation)
+        return state, observation
+
+    @staticmethod
+    @environment
+    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+        right = _move_slime(_body(state, SLIMES), action[0] - action[1], action[2])
+        left = _move_slime(_body(state, SLIMES + 4), action[3] - action[4], action[5])
+        _put(state, SLIMES, right)
+        _put(state, SLIMES + 4, left)
+        ball, came_from = _body(state, BALL), state[BALL]
+        if state[PAUSE]:
+            state[PAUSE] -= 1
+        else:
+            ball = _fly(ball)
+        ball = _bounce(ball, _mirrored(left), SLIME_RADIUS)
+        ball = _bounce(ball, right, SLIME_RADIUS)
+        ball = _bounce(ball, (0.0, NET_HEIGHT, 0.0, 0.0), NET_RADIUS)
+        if ball[1] > GROUND + BALL_RADIUS:
+            _put(state, BALL, _rebound(ball, came_from))
+            _observe(state, observation)
+            return False
+        # As in slimevolleygym, the players do not see the new serve until the next step.
+        winner = int(ball[0] > 0)
+        reward[winner], reward[1 - winner] = 1.0, -1.0
+        state[POINTS + winner] += 1
+        _serve(state)
+        return state[POINTS + winner] == WINNING_POINTS
+
+
+@_rule
+def _body(state: Array, at: int) -> Body:
+    return state[at], state[at + 1], state[at + 2], state[at + 3]
+
+
+@_rule
+def _put(row: Array, at: int, body: Body, scale: float = 1.0) -> None:
+    x, y, vx, vy = body
+    row[at], row[at + 1], row[at + 2], row[at + 3] = x * scale, y * scale, vx * scale, vy * scale
+
+
+@_rule
+def _mirrored(body: Body) -> Body:
+    return -body[0], body[1], -body[2], body[3]
+
+
+@_rule
+def _serve(state: Array) -> None:
+    at = SERVES + 2 * int(state[POINTS] + state[POINTS + 1])
+    _put(state, BALL, (0.0, SERVE_HEIGHT, state[at], state[at + 1]))
+    state[PAUSE] = PAUSE_STEPS
+
+
+@_rule
+def _observe(state: Array, observation: Array) -> None:
+    right, left, ball = _body(state, SLIMES), _body(state, SLIMES + 4), _body(state, BALL)
+    _put(observation, 0, right, 0.1)
+    _put(observation, 4, ball, 0.1)
+    _put(observation, 8, left, 0.1)
+    _put(observation, 12, left, 0.1)
+    _put(observation, 16, _mirrored(ball), 0.1)
+    _put(observation, 20, right, 0.1)
+
+
+@_rule
+def _move_slime(slime: Body, forward: float, jump: float) -> Body:
+    x, y, _, vy = slime
+    vx = -RUN_SPEED * forward
+    vy = JUMP_SPEED * jump if y <= GROUND + CLEARANCE else vy + GRAVITY * TIME_STEP
+    x, y = x + vx * TIME_STEP, y + vy * TIME_STEP
+    nearest, farthest = NET_RADIUS + SLIME_RADIUS, WALL - SLIME_RADIUS
+    is_free = (x > nearest) & (x < farthest)
+    return min(max(x, nearest), farthest), max(y, GROUND), vx * is_free, vy * (y > GROUND)
+
+
+@_rule
+def _fly(ball: Body) -> Body:
+    x, y, vx, vy = ball
+    vy += GRAVITY * TIME_STEP
+    if vx * vx + vy * vy > TOP_SPEED * TOP_SPEED:
+        brake = TOP_SPEED / math.sqrt(vx * vx + vy * vy)
+        vx, vy = vx * brake, vy * brake
+    return x + vx * TIME_STEP, y + vy * TIME_STEP, vx, vy
+
+
+@_rule
+def _bounce(ball: Body, disc: Body, radius: float) -> Body:
+    """The ball after an elastic bounce off a heavy disc, if the two overlap."""
+    x, y, vx, vy = ball
+    dx, dy, reach = x - disc[0], y - disc[1], radius + BALL_RADIUS
+    if dx * dx + dy * dy >= reach * reach:
+        return ball
+    distance = math.sqrt(dx * dx + dy * dy)
+    nx, ny = dx / distance, dy / distance
+    push = PUSH_OUT * np.ceil((reach - distance) / PUSH_OUT)
+    kick = 2 * ((disc[2] - vx) * nx + (disc[3] - vy) * ny)
+    return x + push * nx, y + push * ny, vx + kick * nx, vy + kick * ny
+
+
+@_rule
+def _rebound(ball: Body, came_from: float) -> Body:
+    """The ball after the walls and the net's sides. It is too slow ever to reach the ceiling."""
+    x, y, vx, vy = ball
+    wall, net = WALL - BALL_RADIUS, NET_RADIUS + BALL_RADIUS
+    side = math.copysign(1.0, came_from)
+    if abs(x) >= wall:
+        return side * (wall - CLEARANCE), y, -vx, vy
+    if side * x <= net < side * came_from and y <= NET_HEIGHT:
+        return side * (net + CLEARANCE), y, -vx, vy
+    return ball
