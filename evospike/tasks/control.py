@@ -99,13 +99,18 @@ class Policy:
         self._brain.start(1)
 
     def __call__(self, observation: Any) -> Any:
+        return self._action(self._output(observation))
+
+    def _output(self, observation: Any) -> Array:
         task, network = self._task, self._genome.network
         x = as_floats(task.flatten(observation), "the observation")
         if x.shape != (network.inputs,):
             raise ValueError(f"an observation must have shape ({network.inputs},), not {x.shape}")
-        output = self._brain.step(x[None, None], ticks=self._ticks)
-        return task.unflatten(task.actions.decode(output[0], network.readout)[0])
+        return self._brain.step(x[None, None], ticks=self._ticks)[0, 0]
+
+    def _action(self, output: Array) -> Any:
+        return self._task.unflatten(self._task.actions.decode(output, self._genome.network.readout))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts at rest."""
-        return Policy, (self._task, self._genome, self._backend)
+        return type(self), (self._task, self._genome, self._backend)

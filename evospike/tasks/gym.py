@@ -10,15 +10,11 @@ import numpy as np
 
 from evospike.checks import Array, optional_module, whole
 from evospike.simulation import Brains
-from evospike.tasks.control import Control
+from evospike.tasks.environments import ENDLESS, OPEN_ENVIRONMENTS, EnvironmentPool
 from evospike.tasks.spaces import Spaces
-from evospike.tasks.task import Phase
-
-ENDLESS = 10_000  # Steps after which an episode without a time limit is taken to have no end.
-_OPEN_ENVIRONMENTS = 256  # About the most that run side by side.
 
 
-class Gym(Control):
+class Gym(EnvironmentPool):
     """Plays a Gymnasium environment, with the brains of all running episodes stepped at once.
 
     Args:
@@ -42,7 +38,7 @@ class Gym(Control):
             # The spec, unlike the id, also works in a process where it was never registered.
             spec = gymnasium.make(id_or_factory).unwrapped.spec
             spec = gymnasium.registry.get(spec.id, spec)
-            self._make: Callable[[], Any] = partial(gymnasium.make, spec, disable_env_checker=True)
+            self._make = partial(gymnasium.make, spec, disable_env_checker=True)
         elif callable(id_or_factory):
             self._make = id_or_factory
         else:
@@ -61,13 +57,9 @@ class Gym(Control):
         if max_steps is not None:
             self.max_steps = whole(max_steps, "max_steps")
 
-    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
-        """A seed for each episode."""
-        return rng.integers(2**31, size=self.episode_count(phase)).tolist()
-
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
         (brains,) = seats
-        width = max(1, _OPEN_ENVIRONMENTS // len(brains))
+        width = max(1, OPEN_ENVIRONMENTS // len(brains))
         parts = (cases[first : first + width] for first in range(0, len(cases), width))
         return np.concatenate([self._play_side_by_side(brains, seeds) for seeds in parts], axis=1)
 
@@ -95,32 +87,13 @@ class Gym(Control):
                 running, steppers = running[going], list(compress(steppers, going.tolist()))
                 if not steppers:
                     break
-        if steppers and self.max_steps is None:
-            raise ValueError(
-                f"an episode of {self.name} has not ended after {ENDLESS:,} steps; pass max_steps="
-            )
+        if steppers:
+            self._refuse_endless()
         self._idle += environments
         return returns.reshape(shape)
-
-    def _borrow(self, count: int) -> list[Any]:
-        environments = [self._idle.pop() if self._idle else self._make() for _ in range(count)]
-        if len({id(environment.unwrapped) for environment in environments}) < count:
-            raise ValueError("the factory must make a new environment at each call")
-        return environments
 
     def flatten(self, observation: Any) -> Any:
         return self.spaces.flatten([observation])[0]
 
     def unflatten(self, action: Array) -> Any:
         return self.spaces.unflatten(action[None])[0]
-
-    def close(self) -> None:
-        """Closes the environments that are kept open for the next generation."""
-        while self._idle:
-            self._idle.pop().close()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_idle": []}
-
-    def __repr__(self) -> str:
-        return f"Gym({self.name!r})"
