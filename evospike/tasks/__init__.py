@@ -9,6 +9,7 @@ from evospike.tasks.data import encoders
 from evospike.tasks.data.classification import Classification
 from evospike.tasks.data.dataset import Dataset
 from evospike.tasks.data.regression import Regression
+from evospike.tasks.games.petting_zoo import PettingZoo
 from evospike.tasks.games.slime_volley import SlimeVolley
 from evospike.tasks.games.spread import Spread
 from evospike.tasks.gym import Gym
@@ -31,6 +32,7 @@ __all__ = [
     "MountainCar",
     "MountainCarContinuous",
     "Pendulum",
+    "PettingZoo",
     "Phase",
     "Policy",
     "Probe",

@@ -99,7 +99,8 @@ class Policy:
         self._brain.start(1)
 
     def __call__(self, observation: Any) -> Any:
-        return self._action(self._output(observation))
+        task, readout = self._task, self._genome.network.readout
+        return task.unflatten(task.actions.decode(self._output(observation), readout))
 
     def _output(self, observation: Any) -> Array:
         task, network = self._task, self._genome.network
@@ -107,9 +108,6 @@ class Policy:
         if x.shape != (network.inputs,):
             raise ValueError(f"an observation must have shape ({network.inputs},), not {x.shape}")
         return self._brain.step(x[None, None], ticks=self._ticks)[0, 0]
-
-    def _action(self, output: Array) -> Any:
-        return self._task.unflatten(self._task.actions.decode(output, self._genome.network.readout))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts at rest."""
