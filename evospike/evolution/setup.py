@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from evospike.algorithms import ES, Algorithm
-from evospike.evaluators import BaseEvaluator, CooperativeEvaluator
+from evospike.evaluators import BaseEvaluator, CooperativeEvaluator, TaskEvaluator
 from evospike.evaluators.base import PROBE
 from evospike.genome import Genome, checked_genomes
 from evospike.network import Network
@@ -20,9 +20,12 @@ Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
 
 def chosen_schedule(evaluator: BaseEvaluator, schedule: Schedule | None) -> Schedule:
     """A copy of `schedule` without state, or the default."""
+    task = evaluator.task or PROBE
+    scores_rewards = type(evaluator) in (TaskEvaluator, CooperativeEvaluator)
+    if isinstance(schedule, Teams) and task.rivals and scores_rewards:
+        raise ValueError(f"the players of {task!r} are rivals and not a team; use Competitive")
     if schedule is not None:
         return _copy(schedule, Schedule, "schedule", "Competitive()")
-    task = evaluator.task or PROBE
     if task.players == 1:
         return Teams() if isinstance(evaluator, CooperativeEvaluator) else Solo()
     alike = all(role is task.roles[0] for role in task.roles)

@@ -12,7 +12,7 @@ from evospike.genome import Genome
 from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
 from evospike.state import state
 
-_HALL_SIZE = 16
+_HALL_SIZE, _RECENT = 16, 8  # Recent holders expose short cycles, and old ones slow drift.
 
 
 @dataclass
@@ -110,27 +110,30 @@ class Competitive(Schedule):
             for rival in (*self.holders, candidate)
             for pair in ((candidate[0], rival[-1]), (rival[0], candidate[-1]))
         ]
-        # Axes: candidate, rival, the candidate's seat, the seat that scored.
-        scores = judge.matches(pairs)[..., 0].reshape(len(candidates), count + 1, 2, 2)
-        gained = (scores[..., 0, 0] + scores[..., 1, 1]) / 2
-        conceded = (scores[..., 0, 1] + scores[..., 1, 0]) / 2
-        ratings = gained[:, -1]
+        # Axes: candidate, rival, the candidate's seat, the seat that scored, objective.
+        scores = judge.matches(pairs).reshape(len(candidates), count + 1, 2, 2, -1)
+        gained = (scores[:, :, 0, 0] + scores[:, :, 1, 1]) / 2
+        conceded = (scores[:, :, 0, 1] + scores[:, :, 1, 0]) / 2
+        ratings = gained[:, -1, 0]
         if count and np.isfinite(self.ratings[-1]):
-            leads = gained[:, :-1] - self.cross_play.diagonal()
+            leads = gained[:, :-1, 0] - self.cross_play.diagonal()
             ratings = self.ratings[-1] + leads.min(axis=1)
         winner = int(ratings.argmax())
-        if not count or ratings[winner] >= self.ratings[-1]:
-            self._crown(
-                candidates[winner], float(ratings[winner]), gained[winner], conceded[winner]
-            )
-        return float(ratings[winner])
+        rating = float(ratings[winner])
+        if not count or rating >= self.ratings[-1]:
+            self.best_team = [genome.copy() for genome in candidates[winner]]
+            # Only the first objective is rated. The others are the champion's against itself.
+            self.best_scores = (rating, *gained[winner, -1, 1:].tolist())
+            self._enrol(gained[winner, :, 0], conceded[winner, :, 0])
+        return rating
 
-    def _crown(self, champion: Lineup, rating: float, gained: Array, conceded: Array) -> None:
-        self.best_team, self.best_scores = [genome.copy() for genome in champion], (rating,)
-        holders, ratings = [*self.holders, self.best_team], [*self.ratings, rating]
+    def _enrol(self, gained: Array, conceded: Array) -> None:
+        """Adds the best team to the holders, given its scores against them and then itself."""
+        holders, ratings = [*self.holders, self.best_team], [*self.ratings, self.best_scores[0]]
         cross_play = np.block([[self.cross_play, conceded[:-1, None]], [gained[None]]])
         kept = [i for i in range(len(holders)) if np.isfinite(ratings[i]) or i == len(holders) - 1]
-        if len(kept) > _HALL_SIZE:  # Drop the one whose neighbours in time are closest in rating.
-            del kept[1 + int(np.argmin(np.subtract(ratings[2:], ratings[:-2])))]
+        if len(kept) > _HALL_SIZE:  # Drop the older one whose neighbours are closest in rating.
+            gaps = np.subtract(ratings[2:], ratings[:-2])
+            del kept[1 + int(gaps[: 1 - _RECENT].argmin())]
         self.holders, self.ratings = [holders[i] for i in kept], [ratings[i] for i in kept]
         self.cross_play = cross_play[np.ix_(kept, kept)]

@@ -93,7 +93,7 @@ def _move(state: Array, action: Array, count: int) -> None:
         speeds[axis] = speeds[axis] * (1 - DRAG) + speeds[2 * count + axis] * TIME_STEP
 
 
-@environment
+@_rule
 def _observe(state: Array, observation: Array, count: int) -> None:
     for player in range(count):
         for axis in range(2):
