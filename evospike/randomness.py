@@ -11,6 +11,14 @@ import numpy as np
 
 from evospike.checks import whole
 
+# These draw from `random` on Dask's own threads, at each heartbeat, in the midst of a seeded hook.
+_BACKGROUND_USERS = (
+    "dask.sizeof",
+    "distributed.comm.core",
+    "distributed.scheduler",
+    "distributed.utils_comm",
+)
+
 
 def resolve_seed(seed: int | None) -> int:
     """The checked seed, or a fresh one that can be written down."""
@@ -42,6 +50,9 @@ def seed_globals(seed: int) -> None:
 @contextmanager
 def borrowed_globals() -> Iterator[None]:
     """Puts the global generators back afterwards as they were."""
+    for module in map(sys.modules.get, _BACKGROUND_USERS):
+        if getattr(module, "random", None) is random:
+            vars(module)["random"] = random.Random()
     torch = sys.modules.get("torch")
     python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
     torch_state = torch.get_rng_state() if torch else None

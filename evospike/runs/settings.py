@@ -54,11 +54,8 @@ def differences(stored: Any, current: Any, name: str = "") -> list[str]:
         if isinstance(current, _Attributes):
             keys = [key for key in current if key in stored or key in current.chosen]
         if stored.get("class") == current.get("class"):
-            return [
-                phrase
-                for key in keys
-                for phrase in differences(stored.get(key), current.get(key), f"{name}.{key}")
-            ]
+            pairs = {key: (stored.get(key, ...), current.get(key, ...)) for key in keys}
+            return [p for key, pair in pairs.items() for p in differences(*pair, f"{name}.{key}")]
     elif isinstance(stored, list) and isinstance(current, list) and len(stored) == len(current):
         names = [name] if len(stored) == 1 else [f"{name}[{i}]" for i in range(len(stored))]
         return [phrase for item in map(differences, stored, current, names) for phrase in item]
@@ -70,7 +67,7 @@ def differences(stored: Any, current: Any, name: str = "") -> list[str]:
 def _brief(description: Any) -> str:
     if isinstance(description, dict) and "class" in description:
         return description["class"]
-    return f"{description!r:.100}"
+    return "unset" if description is ... else f"{description!r:.100}"
 
 
 def _describe(value: Any, outer: tuple[int, ...]) -> Any:
@@ -117,6 +114,8 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
         yield from {"function": value.func, "args": value.args, "keywords": value.keywords}.items()
     elif isinstance(value, MethodType):
         yield from {"function": value.__func__, "self": value.__self__}.items()
+    elif callable(value) and "__wrapped__" in dir(value) and not isinstance(value, FunctionType):
+        yield "function", value.__wrapped__  # Compiled or cached.
     elif inspect.isroutine(value) or isinstance(value, np.ufunc):
         yield "name", getattr(value, "__name__", None)
         if isinstance(value, FunctionType) and _is_users(value):
@@ -125,7 +124,7 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
             yield "closure", dict(_constants(value))
     elif hasattr(type(value), "state_dict") and hasattr(type(value), "named_parameters"):
         yield "parameters", value.state_dict()  # A torch module.
-    elif _is_users(type(value)) or type(value).__module__.split(".")[0] in _SETTLED_PACKAGES:
+    elif is_dataclass(value) or any(map(_has_settings, type(value).__mro__)):
         yield from ((name, getattr(value, name, None)) for name in _setting_names(value))
 
 
@@ -137,7 +136,9 @@ def _setting_names(value: Any) -> Iterator[str]:
         return
     arguments = getattr(getattr(kind.__init__, "__code__", None), "co_varnames", ())
     for name in dir(value):
-        if name in state or (name.startswith("_") and name[1:] not in arguments):
+        # A private attribute may be a cache, unless it is an argument's namesake or a function.
+        is_given = name[1:] in arguments or isinstance(own.get(name), FunctionType | partial | type)
+        if name in state or (name.startswith("_") and not is_given):
             continue
         shared = inspect.getattr_static(kind, name, None)
         is_method = isinstance(shared, FunctionType) and name not in own
@@ -146,6 +147,10 @@ def _setting_names(value: Any) -> Iterator[str]:
         )
         if not is_method and not is_computed:
             yield name
+
+
+def _has_settings(kind: type) -> bool:
+    return _is_users(kind) or kind.__module__.partition(".")[0] in _SETTLED_PACKAGES
 
 
 def _is_users(definition: Any) -> bool:

@@ -4,9 +4,11 @@ import os
 import signal
 import sys
 import threading
-from concurrent.futures import Executor
+from collections.abc import Collection
+from concurrent.futures import Executor, Future
 from contextlib import suppress
 from numbers import Integral
+from os import environ
 from typing import Any
 
 from evospike.checks import whole
@@ -23,15 +25,16 @@ class Borrowed:
     def __init__(self, executor: Executor) -> None:
         self._executor = executor
 
-    def executor(self) -> Executor:
-        return self._executor
+    def submit(self, *call: Any) -> Future[Any]:
+        return self._executor.submit(*call)
 
     def size(self) -> int:
         """`Executor` has no public size, but the standard ones and their likes have this."""
         return getattr(self._executor, "_max_workers", None) or os.cpu_count() or 1
 
-    def abandon(self) -> None:
-        """Stops the jobs that are running, where that is possible."""
+    def abandon(self, futures: Collection[Future[Any]]) -> None:
+        for future in futures:
+            future.cancel()
 
 
 class Cluster(Borrowed):
@@ -40,6 +43,13 @@ class Cluster(Borrowed):
     def __init__(self, client: Any) -> None:
         super().__init__(client.get_executor(pure=False))
         self._client = client
+
+    def submit(self, *call: Any) -> Future[Any]:
+        import dask.config
+
+        # Dask warns of large arguments, lest they be sent again and again. Ours go once.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            return super().submit(*call)
 
     def size(self) -> int:
         """Asked anew each time, because workers come and go."""
@@ -57,9 +67,10 @@ class Local:
         self._count = loky.cpu_count() if count == -1 else whole(count, "workers, unless -1,")
         self._inheritance = (os.getcwd(), sys.path[:], _last_edit())
         one_thread = {f"{library}_NUM_THREADS": "1" for library in _THREAD_SETTINGS}
-        self._environment = {**os.environ, **one_thread, "VECLIB_MAXIMUM_THREADS": "1"}
+        self._environment = {**environ, **one_thread, "VECLIB_MAXIMUM_THREADS": "1"}
 
-    def executor(self) -> Any:
+    def submit(self, *call: Any) -> Future[Any]:
+        """Starts new processes if the last ones have died."""
         import loky
 
         self._last = loky.get_reusable_executor(
@@ -69,13 +80,14 @@ class Local:
             initargs=(os.getpid(), self._inheritance),
             env=self._environment,
         )
-        return self._last
+        return self._last.submit(*call)
 
     def size(self) -> int:
         return self._count
 
-    def abandon(self) -> None:
-        self._last.shutdown(kill_workers=True)
+    def abandon(self, futures: Collection[Future[Any]]) -> None:
+        if not all(future.done() for future in futures):
+            self._last.shutdown(kill_workers=True)
 
 
 def source_of(workers: Any) -> Borrowed | Local:

@@ -36,9 +36,10 @@ class Failure(NamedTuple):
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
+        is_intact = _travels(error) and str(copy.copy(error)) == str(error)
         return cls(
             type(error) if _travels(type(error)) else RuntimeError,
-            dumps(error) if _travels(error) and str(copy.copy(error)) == str(error) else None,
+            dumps(error) if is_intact else None,
             error.args if _travels(error.args) else (str(error),),
             {name: value for name, value in vars(error).items() if _travels(value)},
             "".join(traceback.format_exception(error)),
@@ -75,10 +76,15 @@ def pack_shared(shared: Any) -> bytes:
                 return object.__new__, (type(value),), {**vars(value), "entry_point": maker}
             return super().reducer_override(value)
 
-    file = io.BytesIO()
-    Pickler(file).dump(dict(gymnasium.registry) if gymnasium else {})
-    Pickler(file).dump(shared)
-    return file.getvalue()
+    def packed(value: Any) -> bytes:
+        Pickler(file := io.BytesIO()).dump(value)
+        return file.getvalue()
+
+    specs = []
+    for spec in gymnasium.registry.values() if gymnasium else ():
+        with suppress(Exception):  # An environment that cannot travel may well be of no use here.
+            specs.append(packed(spec))
+    return packed((specs, packed(shared)))
 
 
 def serve(key: str, shared: bytes | None, job: bytes, _ticket: int) -> bytes | None:
@@ -99,11 +105,13 @@ def serve(key: str, shared: bytes | None, job: bytes, _ticket: int) -> bytes | N
             return dumps(Failure.of(error))
 
 
-def _unpack(shared: bytes) -> Any:
-    file = io.BytesIO(shared)
-    if registry := pickle.load(file):
-        sys.modules["gymnasium"].registry.update(registry)
-    return pickle.load(file)
+def _unpack(parcel: bytes) -> Any:
+    specs, shared = pickle.loads(parcel)
+    for packed in specs:
+        with suppress(ImportError, AttributeError):
+            spec = pickle.loads(packed)
+            sys.modules["gymnasium"].registry[spec.id] = spec
+    return pickle.loads(shared)
 
 
 def _travels(value: Any) -> bool:

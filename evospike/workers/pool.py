@@ -93,14 +93,13 @@ class Pool:
                     else:
                         yield index, self._opened(answer)
         finally:
-            if not all([future.done() or future.cancel() for future in running]):  # noqa: C419
-                self._source.abandon()
+            self._source.abandon(running)
 
     def _submit(self, job: object, with_shared: bool) -> Future[bytes | None]:
         parcel, shared = parcels.dumps(job), self._shared if with_shared else None
         self.traffic.update(jobs=len(parcel), shared=len(shared or b""))
         try:
-            return self._source.executor().submit(
+            return self._source.submit(
                 parcels.serve, self._key, shared, parcel, next(self._tickets)
             )
         except BrokenExecutor as error:

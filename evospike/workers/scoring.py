@@ -14,7 +14,8 @@ from evospike.evaluators.rollout import Lineup
 from evospike.evaluators.session import Occasion
 from evospike.genome import Genome
 from evospike.network import Network
-from evospike.runs import describe, differences
+from evospike.runs import describe
+from evospike.runs.encoding import Encoder
 from evospike.workers.pool import Pool, Workers
 
 
@@ -111,11 +112,17 @@ def _score_share(post: Post, share: Share) -> tuple[Array, list[Array]]:
     referee.firing_rates = []
     for name, value in share.state.items():
         setattr(post.evaluator, name, value)
-    before = describe(share.state)
+    before = {name: _fingerprint(value, name) for name, value in share.state.items()}
     scores = referee.score(share.hook, [[genomes[key] for key in keys] for keys in share.lineups])
-    if changes := differences(before, describe(declared_state(post.evaluator))):
-        raise HookError(
-            f"{type(post.evaluator).__name__}.{share.hook} changed its state on a worker, where "
-            f"the change would be lost: {changes[0]}. Change it in a callback, or use no workers"
-        )
+    for name, value in declared_state(post.evaluator).items():
+        if _fingerprint(value, name) != before[name]:
+            raise HookError(
+                f"{type(post.evaluator).__name__}.{share.hook} changed self.{name} on a worker, "
+                "where the change would be lost; change it in a callback, or use no workers"
+            )
     return scores, referee.firing_rates
+
+
+def _fingerprint(state: Any, name: str) -> Any:
+    encoder = Encoder()
+    return encoder.encode(state, name), describe(encoder.arrays)
