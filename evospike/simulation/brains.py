@@ -112,7 +112,7 @@ class Brains(ABC):
         if x.size > MAX_INPUT_VALUES:
             raise ValueError(f"x has {x.size:,} values; the limit is {MAX_INPUT_VALUES:,} a call")
         lengths = np.full(batch, steps) if lengths is None else as_array(lengths, "lengths")
-        if lengths.shape != (batch,) or not np.isin(lengths, np.arange(1, steps + 1)).all():
+        if lengths.shape != (batch,) or (lengths.astype(np.int64).clip(1, steps) != lengths).any():
             raise ValueError(f"lengths must be {batch} whole numbers from 1 to {steps}")
         return x.reshape(-1, *x.shape[-2:]), lengths.astype(np.int64), steps
 

@@ -1,0 +1,214 @@
+"""The kernel and snntorch must be two ways to the same spikes."""
+
+import os
+import subprocess
+import sys
+from contextlib import nullcontext
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import evospike as es
+from evospike.population import gather
+from evospike.simulation import backend_named
+
+BACKENDS = ["kernel", "snntorch"]
+if torch.cuda.is_available():
+    BACKENDS.append("snntorch:cuda")
+OPTIONS = [
+    {"neuron": neuron, "recurrent": recurrent, "reset": reset, "readout": readout}
+    for neuron, recurrent, reset, readout in product(
+        ["leaky", "synaptic"], [False, True], ["zero", "subtract"], ["membrane", "spikes"]
+    )
+]
+# Around every width at which the kernel changes its vectors, words or tables.
+sizes = st.sampled_from([1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 33, 63, 64, 65, 120, 129, 257])
+shapes = st.tuples(sizes, st.lists(sizes, min_size=1, max_size=3), sizes)
+seeds = st.integers(0, 2**16)
+
+
+def exact_population(network, seed):
+    """Genes in 64ths, whose sums are exact in any order of addition."""
+    return es.Population(network, np.round(network.population(3, seed).genes * 64) / 64)
+
+
+def brains_of(genomes, backend):
+    return backend_named(backend)(*gather(genomes))
+
+
+def rollout_on(backend, genome, x):
+    """The spikes and membranes at every step."""
+    brains, frames = brains_of([genome], backend), []
+    brains.start(x.shape[1])
+    for frame in x:
+        brains.step(frame[None])
+        frames.append([part[0].copy() for part in brains.neurons()])
+    return [np.array(trace) for trace in zip(*frames, strict=True)]
+
+
+@pytest.mark.parametrize(
+    "options", OPTIONS, ids=lambda options: "-".join(map(str, options.values()))
+)
+@settings(max_examples=8)
+@given(shape=shapes, batch=st.sampled_from([1, 5, 16, 19]), held=st.booleans(), seed=seeds)
+def test_exact_arithmetic_gives_equal_results(options, shape, batch, held, seed):
+    network = es.Network(*shape, **options, input_offset=0.25, input_scale=2)
+    genomes, rng = exact_population(network, seed), np.random.default_rng(seed)
+    x = rng.integers(-2, 4, (batch, network.inputs) if held else (9, batch, network.inputs)) / 4
+    lengths = rng.integers(1, 10, batch)
+    reference = brains_of(genomes, "snntorch")
+    expected = reference.forward(x, 9, lengths)
+    for backend in {*BACKENDS} - {"snntorch"}:
+        brains = brains_of(genomes, backend)
+        np.testing.assert_array_equal(brains.forward(x, 9, lengths), expected)
+        np.testing.assert_array_equal(brains.activity(), reference.activity())
+        mean = expected.sum(axis=1) / lengths[:, None]
+        np.testing.assert_allclose(brains.respond(x, 9, lengths), mean, rtol=1e-4, atol=1e-5)
+    np.testing.assert_array_equal(genomes[1].forward(x, 9), genomes[1].brain()(x, 9).detach())
+    sequence = np.broadcast_to(x, (9, batch, network.inputs))
+    for ours, theirs in zip(
+        *(rollout_on(b, genomes[0], sequence) for b in BACKENDS[:2]), strict=True
+    ):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize(
+    "options", OPTIONS, ids=lambda options: "-".join(map(str, options.values()))
+)
+@settings(max_examples=3)
+@given(shape=shapes, seed=seeds)
+def test_ordinary_weights_agree_on_nearly_every_spike(options, shape, seed):
+    genome = es.Network(*shape, **options).population(1, seed)[0]
+    x = np.random.default_rng(seed).standard_normal((25, 9, shape[0]))
+    ours, theirs = (rollout_on(backend, genome, x)[0] for backend in BACKENDS[:2])
+    assert np.count_nonzero(ours != theirs) <= 0.001 * theirs.sum()
+
+
+@given(seed=seeds, ticks=st.integers(1, 3))
+def test_cases_that_are_not_live_stand_still(seed, ticks):
+    genomes = exact_population(es.Network(3, 20, 2, recurrent=True, neuron="synaptic"), seed)
+    rng, both = np.random.default_rng(seed), [brains_of(genomes, name) for name in BACKENDS[:2]]
+    for brains in both:
+        brains.start(21)
+    for _ in range(4):
+        x, live = rng.integers(0, 4, (3, 21, 3)) / 2, rng.random((3, 21)) < 0.8
+        ours, theirs = (brains.step(x, live, ticks) for brains in both)
+        np.testing.assert_allclose(ours, theirs, rtol=1e-6)
+        assert not ours[~live].any()
+    np.testing.assert_array_equal(both[0].activity(), both[1].activity())
+    np.testing.assert_array_equal(both[0].lengths, both[1].lengths)
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_a_subtracting_reset_comes_one_step_late(backend):
+    genome = es.Network(1, 1, 1, reset="subtract").population(1, 0)[0]
+    genome["hidden1.weight"], genome["hidden1.bias"], genome["hidden1.beta"] = 1, 0, 0.5
+    spikes, membrane = rollout_on(backend, genome, np.array([1.5, 0, 0]).reshape(3, 1, 1))
+    assert membrane[:, 0, 0].tolist() == [1.5, -0.25, -0.125]
+    assert spikes[:, 0, 0].tolist() == [1, 0, 0]
+
+
+@pytest.mark.parametrize("backend", BACKENDS)
+def test_operations_are_counted_over_non_zero_weights(backend):
+    genome = es.Network(2, 3, 2, recurrent=True).population(1, 0)[0]
+    genome["hidden1.weight"], genome["hidden1.bias"] = [[9, 9, 0], [1, 1, 1]], 0
+    genome["hidden1.recurrent"] = [[0.1, 0, 0], [0.1, 0.1, 0], [1, 1, 1]]
+    brains = brains_of([genome], backend)
+    brains.forward([[1, 0]], steps=5)
+    assert brains.spike_rates().tolist() == [[1, 1, 0]]
+    assert brains.synops().tolist() == [2 + (1 + 2) + 2 * 2]
+
+
+def test_a_network_without_hidden_layers_is_a_leaky_linear_map():
+    genome = es.Network(2, (), 1).population(1, 0)[0]
+    genome["output.weight"], genome["output.beta"] = [[1], [2]], 0.5
+    assert genome.forward([[1, 1]], steps=3).ravel().tolist() == [3, 4.5, 5.25]
+
+
+def test_splitting_among_threads_changes_nothing():
+    genomes = es.Network(30, 70, 5).population(40, 0)
+    x = np.random.default_rng(0).random((500, 30))
+    together = es.simulate(genomes, x, steps=6)
+    np.testing.assert_array_equal(together[7], genomes[7].forward(x, 6))
+    np.testing.assert_array_equal(together[7, :, 333:334], genomes[7].forward(x[333:334], 6))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.ndarray.tolist,
+        np.asfortranarray,
+        lambda x: x.astype(np.int8),
+        lambda x: x.astype(">f8"),
+        lambda x: x.repeat(2, axis=1)[:, ::2],
+        lambda x: torch.tensor(x, dtype=torch.bfloat16, requires_grad=True),
+        lambda x: list(torch.tensor(x)),
+        lambda x: pytest.importorskip("pandas").DataFrame(x),
+    ],
+)
+def test_every_usual_form_of_input_gives_the_same(convert):
+    genome, x = es.Network(3, 9, 2).population(1, 0)[0], np.arange(12.0).reshape(4, 3) - 4
+    expected = genome.forward(x, steps=5)
+    np.testing.assert_array_equal(genome.forward(convert(x), steps=5), expected)
+    np.testing.assert_allclose(genome.brain()(convert(x), steps=5).detach(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (np.ones((2, 4)), {"steps": 3}, r"\(steps, batch, 3\)"),
+        (np.ones((2, 3)), {}, "steps="),
+        (np.ones((5, 2, 3)), {"steps": 4}, "5 steps"),
+        (np.ones((0, 3)), {"steps": 4}, "batch size"),
+        ([[1, np.nan, 1]], {"steps": 1}, r"NaN at \(0, 1\)"),
+        ([[1, 1e39, 1]], {"steps": 1}, "infinite in float32"),
+        ([[1, 2, 3], [1]], {"steps": 1}, "unequal lengths"),
+        ([["a", "b", "c"]], {"steps": 1}, "real numbers"),
+        (np.ones((1, 3)), {"steps": 10**13}, "GiB"),
+        (np.ones((1, 3)), {"steps": 1, "backend": "jax"}, "backend must be"),
+        (np.ones((1, 3)), {"steps": 1, "backend": "snntorch:abacus"}, "abacus"),
+    ],
+)
+def test_bad_input_is_refused(x, options, message):
+    with pytest.raises((ValueError, TypeError, MemoryError), match=message):
+        es.simulate(es.Network(3, 4, 2).population(2, 0), x, **options)
+
+
+def test_genomes_of_different_networks_are_refused():
+    genomes = [es.Network(3, size, 2).population(1, 0)[0] for size in (4, 5)]
+    with pytest.raises(ValueError, match=r"hidden is \(4,\) in one and \(5,\)"):
+        es.simulate(genomes, np.ones((1, 3)), steps=1)
+
+
+@pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="needs NUMBA_BOUNDSCHECK=1")
+@pytest.mark.parametrize(("offset", "fits"), [(0, True), (12, True), (13, False), (-1, False)])
+def test_bounds_checks_see_inside_vector_loads(offset, fits):
+    import numba
+
+    from evospike.compiled.vectors import load, store
+
+    move = numba.njit(lambda array, offset: store(array, 0, load(array, offset, 8)))
+    with nullcontext() if fits else pytest.raises(IndexError):
+        move(np.zeros(20, np.float32), offset)
+
+
+@pytest.mark.skipif(bool(os.environ.get("NUMBA_BOUNDSCHECK")), reason="this is that run")
+def test_the_kernels_pass_with_bounds_checks_on():
+    here = Path(__file__).parent
+    tests = [
+        f"{__file__}::test_exact_arithmetic_gives_equal_results",
+        f"{__file__}::test_cases_that_are_not_live_stand_still",
+        f"{__file__}::test_bounds_checks_see_inside_vector_loads",
+        f"{here / 'test_control.py'}::test_the_fused_loop_equals_stepping_a_policy",
+    ]
+    command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *tests]
+    result = subprocess.run(
+        command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stdout
+    assert "skipped" not in result.stdout

@@ -1,0 +1,175 @@
+"""Compiled environments, against Gymnasium's own."""
+
+import math
+
+import gymnasium
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evospike as es
+from evospike.simulation.world import new_world, stepper_of
+
+TASKS = {
+    "CartPole-v1": es.tasks.CartPole(),
+    "CartPole-v1 without velocities": es.tasks.CartPole(velocities=False),
+    "Acrobot-v1": es.tasks.Acrobot(),
+    "MountainCar-v0": es.tasks.MountainCar(),
+    "MountainCarContinuous-v0": es.tasks.MountainCarContinuous(),
+    "Pendulum-v1": es.tasks.Pendulum(),
+}
+
+
+def pumping(task, observation, rng):
+    """Mostly pushes along the motion, which reaches the goals, walls and speed limits."""
+    _, _, low, high = task.actions.heads[0]
+    if rng.random() < 0.7:
+        return high if observation[-1] > 0 else low
+    return (
+        rng.integers(low, high + 1)
+        if task.actions.are_whole
+        else np.float32(rng.uniform(low, high))
+    )
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_every_step_matches_gymnasium(name):
+    task, environment = TASKS[name], gymnasium.make(name.split()[0])
+    assert task.max_steps == environment.spec.max_episode_steps
+    rng, endings = np.random.default_rng(0), 0
+    for seed in range(5):
+        seen, _ = environment.reset(seed=seed)
+        state, observation = task.reset(np.random.default_rng(seed))
+        np.testing.assert_allclose(observation, task.flatten(seen), atol=1e-6)
+        world = new_world(1, len(state), 1, task.inputs, 1)
+        world.observations[0], ended, cut = observation, False, False
+        while not (ended or cut):
+            # Each step starts from Gymnasium's state, since chaos would magnify rounding.
+            world.states[0], world.returns[0] = environment.unwrapped.state, 0
+            if name == "Pendulum-v1":
+                world.states[0, 0] = math.remainder(world.states[0, 0], math.tau)
+            world.actions[0] = pumping(task, seen, rng)
+            seen, reward, ended, cut, _ = environment.step(task.unflatten(world.actions[0]))
+            assert stepper_of(task.step)(world, 1) == ended
+            np.testing.assert_allclose(
+                world.observations[0], task.flatten(seen), atol=2e-6, rtol=1e-6
+            )
+            assert world.returns[0, 0] == pytest.approx(reward, abs=1e-6)
+        endings += ended
+    assert endings or name == "Pendulum-v1"
+
+
+@given(st.floats(-1e6, 1e6))
+def test_sin_cos_is_accurate(angle):
+    assert es.tasks.sin_cos(angle) == pytest.approx((math.sin(angle), math.cos(angle)), abs=1e-15)
+
+
+def returns_of_policy(task, genome, starts, backend):
+    policy, returns = task.policy(genome, backend), []
+    for state, observation in zip(starts.states.copy(), starts.observations.copy(), strict=True):
+        policy.reset()
+        returns.append(0)
+        for _ in range(task.max_steps):
+            action, reward = np.array(policy(observation), float).ravel(), np.zeros(1)
+            done = task.step.py_func(state, action, observation, reward)
+            returns[-1] += reward[0]
+            if done:
+                break
+    return returns
+
+
+@pytest.mark.parametrize(
+    ("ticks", "options"), [(1, {}), (3, {"readout": "spikes", "recurrent": True})]
+)
+def test_the_fused_loop_equals_stepping_a_policy(ticks, options):
+    task = es.tasks.CartPole(ticks=ticks, validation_episodes=19)
+    for genome in task.adapt(es.Network(4, 21, 2, **options)).population(4, seed=0):
+        rollout = es.TaskEvaluator(task).rollout(genome)
+        assert rollout.rewards.tolist() == returns_of_policy(task, genome, rollout.cases, "kernel")
+        assert (rollout.lengths == ticks * rollout.rewards).all()
+        assert rollout.spike_count == pytest.approx(rollout.spikes.sum() / rollout.lengths.sum())
+
+
+def test_a_champion_balances_in_gymnasium_with_its_snntorch_brain():
+    task, environment = es.tasks.CartPole(), gymnasium.make("CartPole-v1")
+    run = es.evolve(es.TaskEvaluator(task), stop=es.Target(500), seed=0, progress=False)
+    assert (run.stop_reason, run.best_score) == ("target", 500)
+    brain, (observation, _) = run.best.brain(), environment.reset(seed=1)
+    for _ in range(500):
+        observation, _, fell, _, _ = environment.step(int(brain.step(observation).argmax()))
+        assert not fell
+
+
+def test_both_back_ends_evolve_alike():
+    evaluator = es.TaskEvaluator(es.tasks.CartPole(episodes=2, validation_episodes=2))
+    kernel, snntorch = (
+        es.evolve(evaluator, None, es.GA(6), generations=2, seed=0, backend=name, progress=False)
+        for name in ("kernel", "snntorch")
+    )
+    assert kernel.best == snntorch.best
+    assert kernel.history["mean"].equals(snntorch.history["mean"])
+
+
+def test_a_policy_keeps_the_ticks_and_scaling_of_its_genome():
+    genome = es.tasks.Pendulum(ticks=4).network().population(1, seed=0)[0]
+    action = es.tasks.Pendulum().policy(genome)([1, 0, 0.5])
+    expected = 2 * genome.forward([[1, 0, 0.5]], steps=4).mean().clip(-1, 1)
+    np.testing.assert_allclose(action, [expected], rtol=1e-5)
+    assert gymnasium.make("Pendulum-v1").action_space.contains(action)
+
+
+class Homing(es.tasks.CompiledTask):
+    actions, max_steps = es.tasks.Actions.continuous(-1, 1), 20
+
+    def reset(self, rng):
+        position = rng.uniform(-100, 100, 1)
+        return position, position
+
+    @staticmethod
+    @numba.njit
+    def step(state, action, observation, reward):
+        state[0] += 10 * action[0]
+        observation[0] = state[0] if state[0] < 1e3 else np.nan
+        reward[0] = -abs(state[0]) / 100
+        return False
+
+
+def test_a_users_compiled_task_is_learnt():
+    run = es.evolve(es.TaskEvaluator(Homing()), generations=30, seed=0, progress=False)
+    assert run.best_score > -2.5 > run.history["mean"][0]
+
+
+def test_a_nan_observation_is_reported():
+    class Far(Homing):
+        def reset(self, rng):
+            return [2e3], [0]
+
+    with pytest.raises(ValueError, match="NaN"):
+        es.TaskEvaluator(Far()).evaluate_team(es.Network(1, 4, 1).population(1, 0))
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [
+        ({"step": staticmethod(Homing.step.py_func)}, "numba.njit"),
+        ({"reset": lambda self, rng: ([], [0])}, "outside an array"),
+        ({"reset": lambda self, rng: [0.5]}, r"\(state, observation\)"),
+    ],
+)
+def test_faults_in_a_compiled_task_are_found_before_it_runs(members, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        type("Faulty", (Homing,), members)().network()
+
+
+def test_a_network_that_does_not_fit_is_refused():
+    evaluator, network = es.TaskEvaluator(es.tasks.CartPole()), es.Network(3, 8, 2)
+    genome = network.population(1, 0)[0]
+    for attempt in (
+        lambda: es.evolve(evaluator, network),
+        lambda: evaluator.evaluate_team([genome]),
+        lambda: evaluator.task.policy(genome),
+    ):
+        with pytest.raises(ValueError, match="4 inputs and 2 outputs, not 3 and 2"):
+            attempt()

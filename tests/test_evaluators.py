@@ -1,0 +1,249 @@
+import copy
+import math
+import random
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+
+import evospike as es
+from evospike.evaluators import BaseEvaluator
+
+NETWORK = es.Network(4, 12, 2)
+GENOMES = NETWORK.population(3, seed=0)
+X = np.random.default_rng(0).random((6, 2, 4))
+
+
+def evolved(evaluator, **settings):
+    settings = {"generations": 12, "seed": 0, "progress": False} | settings
+    return es.evolve(evaluator, NETWORK, es.GA(12), **settings)
+
+
+class TeamAverage(BaseEvaluator):
+    """Two hooks and no __init__, on snntorch brains, as in the evaluator guide."""
+
+    def evaluate_competitive(self, genome1, genome2):
+        return {"genome1_score": self._score(genome1), "genome2_score": self._score(genome2)}
+
+    def evaluate_team(self, team):
+        scores = [self._score(genome) for genome in team]
+        return {"team_score": sum(scores) / len(scores), "individual_scores": scores}
+
+    def _score(self, genome):
+        return genome.brain()(X[:3]).norm()
+
+
+class Answering(es.DefaultEvaluator):
+    def __init__(self, answer):
+        self.answer = answer
+
+    def evaluate_team(self, team):
+        return self.answer
+
+
+@pytest.mark.parametrize(
+    "schedule", [es.Solo(), es.Competitive(1), es.Teams(2, rounds=1)], ids=repr
+)
+def test_a_two_hook_evaluator_drives_evolution(schedule):
+    run = evolved(TeamAverage(), schedule=schedule, generations=5)
+    assert run.history["mean"].iloc[-1] > 1.2 * run.history["mean"].iloc[0]
+    assert run.best_score == pytest.approx(
+        TeamAverage().evaluate_team(run.best_team)["team_score"].item()
+    )
+
+
+def test_the_built_in_scores():
+    norms = [np.linalg.norm(genome.forward(X)) for genome in GENOMES]
+    result = es.DefaultEvaluator(X).evaluate_team(list(GENOMES))
+    assert result["individual_scores"] == pytest.approx(norms)
+    assert result["team_score"] == pytest.approx(sum(norms))
+    match = es.DefaultEvaluator(X).evaluate_competitive(*GENOMES[:2])
+    assert [match["genome1_score"], match["genome2_score"]] == pytest.approx(norms[:2])
+    total = es.DefaultEvaluator().evaluate_team(GENOMES)["team_score"]
+    assert es.CooperativeEvaluator().evaluate_team(GENOMES)["team_score"] == pytest.approx(
+        total / 3
+    )
+    custom = es.CustomEvaluator(lambda rollout: np.linalg.norm(rollout.output))
+    assert custom.evaluate_team(GENOMES)["team_score"] == pytest.approx(total / 3)
+
+
+def test_overriding_a_hook_or_the_score_changes_the_champion():
+    class QuietScore(es.DefaultEvaluator):
+        def _score(self, genome):
+            return -super()._score(genome)
+
+    class QuietHook(es.DefaultEvaluator):
+        def evaluate_team(self, team):
+            result = super().evaluate_team(team)
+            return result | {"team_score": -result["team_score"]}
+
+    loud, *quiet = (evolved(kind()).best for kind in (es.DefaultEvaluator, QuietScore, QuietHook))
+    assert quiet[0] == quiet[1]
+    assert (
+        es.DefaultEvaluator().rollout(quiet[0]).reward
+        < es.DefaultEvaluator().rollout(loud).reward / 4
+    )
+
+
+class Counting(es.tasks.CartPole):
+    plays = 0
+
+    def play(self, seats, cases):
+        self.plays += 1
+        return super().play(seats, cases)
+
+
+def test_a_generation_is_simulated_once():
+    task = Counting()
+    network, task.plays = task.network(), 0
+    evaluator = es.CustomEvaluator(lambda r: r.reward - r.synops - r.spike_count, task)
+    es.evolve(evaluator, network, generations=3, progress=False)
+    assert task.plays == 3 + 1
+
+
+def test_a_genome_scores_the_same_in_any_slot_and_alone():
+    def everything(rollout):
+        traces = rollout.output.sum() + rollout.spikes.sum() + rollout.membrane.sum()
+        return rollout.reward + rollout.synops + float(traces)
+
+    class OnTestCases(es.tasks.CartPole):
+        def cases(self, phase, rng):
+            return super().cases("training", np.random.default_rng(0))
+
+    evaluator = es.CustomEvaluator(everything, OnTestCases(episodes=3))
+    genomes = list(NETWORK.population(16, seed=0))
+    genomes[7] = copy.copy(genomes[0])
+    toolbox = es.toolbox(evaluator, NETWORK)
+    batched = [score for (score,) in toolbox.map(toolbox.evaluate, genomes)]
+    assert batched[0] == batched[7]
+    assert batched == [evaluator.evaluate_team([genome])["team_score"] for genome in genomes]
+
+
+def test_traces_are_read_only_and_match_the_brain():
+    rollout, brain = es.DefaultEvaluator(X).rollout(GENOMES[0]), GENOMES[0].brain()
+    for step, frame in enumerate(X):
+        np.testing.assert_allclose(rollout.output[step], brain.step(frame).detach(), atol=1e-6)
+        np.testing.assert_array_equal(rollout.spikes[step], brain.state[0].spikes.detach())
+        membranes = torch.cat([layer.membrane for layer in brain.state], dim=1).detach()
+        np.testing.assert_allclose(rollout.membrane[step], membranes, atol=1e-6)
+    assert rollout.lengths.tolist() == [6, 6]
+    with pytest.raises(ValueError, match="read-only"):
+        rollout.output[0] = 0
+
+
+def test_hooks_share_a_generations_random_numbers_and_see_the_phase():
+    draws = {}
+
+    class Noisy(es.DefaultEvaluator):
+        def _score(self, genome):
+            numbers = (self.rng.random(), random.random(), np.random.rand(), torch.rand(1).item())
+            draws.setdefault(self.phase, set()).add(numbers)
+            return super()._score(genome)
+
+    evolved(Noisy(), generations=4, eval_frequency=2)
+    assert {phase: len(numbers) for phase, numbers in draws.items()} == {
+        "training": 4,
+        "validation": 1,
+    }
+    assert Noisy().phase == "test"
+
+
+@pytest.mark.parametrize("scores", list(permutations([5, math.nan, 1])))
+def test_a_nan_score_names_the_evaluator_and_the_genome(scores):
+    remaining = iter(scores)
+    place = f"CustomEvaluator.evaluate_team on genome {scores.index(math.nan)} in generation 1"
+    with pytest.raises(es.HookError, match=f"{place}: team_score is NaN"):
+        evolved(es.CustomEvaluator(lambda _: next(remaining)))
+
+
+@pytest.mark.parametrize(
+    ("answer", "message"),
+    [
+        (None, "must return a dict"),
+        ({"team_score": 1}, "no 'individual_scores'"),
+        ({"team_score": 1, "individual_scores": []}, "0 scores for a team of 1"),
+        ({"team_score": 1, "individual_scores": 1}, "must be a list"),
+        ({"team_score": "1", "individual_scores": [1]}, "must be a number"),
+        ({"team_score": np.ones(2), "individual_scores": [1]}, "must be a number"),
+        ({"team_score": (1, 2), "individual_scores": [1]}, "directions"),
+        ({"team_score": math.inf, "individual_scores": [1]}, "only the worst score"),
+    ],
+)
+def test_a_bad_answer_names_the_hook(answer, message):
+    with pytest.raises(es.HookError, match=f"Answering.evaluate_team on genome 0.*{message}"):
+        evolved(Answering(answer))
+
+
+def test_a_hooks_exception_keeps_its_type_and_gains_the_genome():
+    with pytest.raises(
+        ZeroDivisionError, match=r"CustomEvaluator\.evaluate_team on genome 0"
+    ) as caught:
+        evolved(es.CustomEvaluator(lambda rollout: rollout.reward / 0))
+    assert caught.value.lineup[0].network == NETWORK
+
+
+def test_a_hook_cannot_change_a_genome():
+    with pytest.raises(ValueError, match=r"genome\.copy"):
+        evolved(es.CustomEvaluator(lambda rollout: rollout.genome.__setitem__(0, 1.0)))
+
+
+def test_an_empty_team_is_refused():
+    with pytest.raises(ValueError, match="at least one member"):
+        es.CooperativeEvaluator().evaluate_team([])
+
+
+@pytest.mark.parametrize(
+    "evaluator",
+    [
+        TeamAverage(),
+        es.DefaultEvaluator(X),
+        es.CooperativeEvaluator(),
+        es.TaskEvaluator(es.tasks.CartPole()),
+        es.CustomEvaluator(lambda r: (r.reward, r.synops), directions=("max", "min")),
+    ],
+    ids=lambda evaluator: type(evaluator).__name__,
+)
+def test_the_checker_accepts_sound_evaluators(evaluator):
+    assert es.check_evaluator(evaluator, NETWORK) is None
+
+
+@pytest.mark.parametrize(
+    ("score", "message"),
+    [
+        (lambda rollout: 1.0, "same scores"),
+        (lambda rollout: random.random(), "same scores"),
+        (lambda rollout: rollout.reward + np.random.default_rng().random(), "second time"),
+    ],
+)
+def test_the_checker_finds_dummy_and_unrepeatable_scores(score, message):
+    with pytest.raises(es.HookError, match=message):
+        es.check_evaluator(es.CustomEvaluator(score))
+
+
+class Parity(es.tasks.Task):
+    inputs, outputs = 2, 1
+
+    def cases(self, phase, rng):
+        return rng.choice([-1, 1], (32, 2))
+
+    def play(self, seats, cases):
+        return -((seats[0].respond(cases, steps=6)[..., 0] - cases.prod(axis=1)) ** 2)
+
+
+def test_a_users_batched_task_is_learnt():
+    assert (
+        es.evolve(es.TaskEvaluator(Parity()), generations=50, seed=0, progress=False).best_score
+        > -0.05
+    )
+
+
+def test_a_task_must_reward_every_case_of_every_genome():
+    class Averaging(Parity):
+        def play(self, seats, cases):
+            return super().play(seats, cases).mean(axis=1)
+
+    with pytest.raises(
+        ValueError, match=r"Averaging\.play must return rewards of shape \(128, cases\)"
+    ):
+        es.evolve(es.TaskEvaluator(Averaging()), progress=False)
