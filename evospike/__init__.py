@@ -1,7 +1,7 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
 from evospike import tasks
-from evospike.algorithms import ES, GA
+from evospike.algorithms import CMAES, ES, GA
 from evospike.evaluators import (
     BaseEvaluator,
     CooperativeEvaluator,
@@ -24,6 +24,7 @@ from evospike.workers import WorkerError
 __version__ = "0.1.0"
 
 __all__ = [
+    "CMAES",
     "ES",
     "GA",
     "BaseEvaluator",

@@ -1,7 +1,8 @@
 """Algorithms propose genomes and learn from their scores."""
 
 from evospike.algorithms.algorithm import Algorithm
+from evospike.algorithms.cmaes import CMAES
 from evospike.algorithms.es import ES
 from evospike.algorithms.ga import GA
 
-__all__ = ["ES", "GA", "Algorithm"]
+__all__ = ["CMAES", "ES", "GA", "Algorithm"]

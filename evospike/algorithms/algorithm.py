@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +12,7 @@ from evospike.genome import Genome
 from evospike.network import Network
 from evospike.population import Population, difference, fresh_genes, gather, require_room
 from evospike.randomness import resolve_seed, stream
-from evospike.state import state
+from evospike.state import restore, state, state_of
 
 
 @dataclass
@@ -34,9 +34,9 @@ class Algorithm(ABC):
         self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
     ) -> Self:
         """Begins a new search, from fresh genes or from `genomes`."""
-        require_room(network, 2 * self.population_size)
+        self.check_network(network)
+        restore(self, state_of(replace(self)))
         self.network, self.seed = network, resolve_seed(seed)
-        self.generation, self.founders, self.asked = 0, None, None
         if genomes is not None:
             theirs, genes, rows = gather(genomes)
             if theirs != network:
@@ -76,6 +76,12 @@ class Algorithm(ABC):
             raise RuntimeError("there are no champions before the first tell")
         return Population.over(self.network, read_only(np.array(self._champions())))
 
+    def review(self, score: float) -> None:  # noqa: B027
+        """Hears the champions' best validation score, by which a search can tell it is stuck."""
+
+    def check_network(self, network: Network) -> None:
+        require_room(network, 2 * self.population_size)
+
     def check_objectives(self, count: int) -> None:
         if count != 1:
             raise ValueError(f"{type(self).__name__} follows one objective, not {count}")
@@ -83,12 +89,15 @@ class Algorithm(ABC):
     def stream(self, purpose: str) -> np.random.Generator:
         return stream(self.seed, purpose, self.generation)
 
-    def _fresh(self, rng: np.random.Generator) -> Floats:
+    def _first_generation(self, rng: np.random.Generator) -> Floats:
+        """The founders, over and over; without any, fresh genes."""
+        if self.founders is not None:
+            return np.resize(self.founders, (self.population_size, self.network.gene_count))
         return fresh_genes(self.network, self.population_size, rng)
 
     @abstractmethod
     def _propose(self, rng: np.random.Generator) -> Floats:
-        """A new gene matrix, within bounds. In generation 0, any older state is void."""
+        """A new gene matrix, within bounds."""
 
     @abstractmethod
     def _learn(self, genes: Floats, scores: Array) -> None: ...

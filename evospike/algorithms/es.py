@@ -1,77 +1,132 @@
 """An evolution strategy with mirrored samples."""
 
+import math
 from dataclasses import KW_ONLY, dataclass
+from functools import lru_cache
 
 import numpy as np
 
 from evospike.algorithms.algorithm import Algorithm, mid_ranks
 from evospike.algorithms.variation import Noise, offspring, weighted_moments
-from evospike.checks import Array, Floats
+from evospike.checks import Array, Floats, number, whole
+from evospike.randomness import stream
 from evospike.state import state
+from evospike.stopping import improves
+
+_GENES_PER_SAMPLE = 6  # With more genes than this for each sample, the default step shrinks.
+_ADAPTATION = 0.05  # How fast a gene's spread follows the evidence.
+_SPREAD_RANGE = (0.03, 8.0)  # As multiples of sigma.
+_GROWTH_WHEN_FLAT = 1.1
+_AVERAGED_SHARE = 0.05  # The champion is the centre's average over this last part of the search.
+_PROGRESS = 1e-3  # The share by which a validation must beat the best to put a restart off.
 
 
 @dataclass
 class ES(Algorithm):
-    """"""
+    """Moves a centre along the gradient that mirrored Gaussian samples around it reveal.
+
+    Scores count by rank, and equal scores share theirs. Each gene's spread adapts to what pays,
+    and all spreads grow while every sample scores the same. A search begins at the best of a
+    fresh population, and begins again when it is stuck.
+
+    Args:
+        population_size: The samples in a generation. If it is odd, the last is the centre.
+        sigma: The first spread of the samples, in units of `network.mutation_scale`.
+        learning_rate: The step, relative to the spread. By default 1, or less where the genes
+            far outnumber the samples, since most of a step is then noise.
+        weight_decay: How strongly weights and biases shrink, relative to the step.
+        restart_after: The generations without a better validation score after which a search
+            that has also stopped improving in training begins again. `None` never restarts.
+    """
 
     _: KW_ONLY
     sigma: float = 0.3
-    learning_rate: float = 1.0
-    adapt: float = 0.1
-    momentum: float = 0.0
-    decay: float = 0.0
-    shaping: str = "linear"
-    floor: float = 0.01
-    ema: float = 0.9
-    avg: Floats = state()
+    learning_rate: float | None = None
+    weight_decay: float = 0.01
+    restart_after: int | None = 300
 
+    age: int = state(0)  # The generations of this search.
     centre: Floats = state()
+    average: Floats = state()
     spread: Floats = state()
-    velocity: Floats = state()
-    leader: Floats = state()
+    leader: Floats = state()  # The last generation's best sample.
+    trend: Array = state()  # Moving averages of the median score: a quick one and a slow one.
+    record: float = state(-math.inf)  # This search's best validation score.
+    record_age: int = state(0)
 
-    def _noise(self) -> Noise:
-        return Noise.draw(self.population_size // 2, self.network.gene_count, self.stream("noise"))
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.sigma = number(self.sigma, "sigma", 1e-9, 1e9)
+        self.weight_decay = number(self.weight_decay, "weight_decay", 0, 1)
+        if self.learning_rate is not None:
+            self.learning_rate = number(self.learning_rate, "learning_rate", 0, 1e3)
+        if self.restart_after is not None:
+            self.restart_after = whole(self.restart_after, "restart_after")
+
+    def review(self, score: float) -> None:
+        if improves(score, self.record, _PROGRESS):
+            self.record, self.record_age = score, self.age
+        is_stale = self.age - self.record_age >= (self.restart_after or math.inf)
+        if is_stale and not improves(self.trend[0], self.trend[1], _PROGRESS):
+            self.age = 0
 
     def _propose(self, rng: np.random.Generator) -> Floats:
-        if not self.generation:
-            if self.founders is not None:
-                return np.resize(self.founders, (self.population_size, self.network.gene_count))
-            return self._fresh(rng)
-        rows = np.arange(self.population_size)
-        steps = np.where(rows % 2, -1, 1) * (rows < self.population_size // 2 * 2)
+        size = self.population_size
+        if not self.age:
+            return self._first_generation(rng)
+        rows = np.arange(size)
+        signs = np.where(rows % 2, -1, 1) * (rows < size // 2 * 2)
         scale = self.spread * self.network.mutation_scale
-        self._z = self._noise()
         return offspring(
-            self.network, self.centre[None], 0 * rows, self._z, rows // 2, steps, scale
+            self.network, self.centre[None], 0 * rows, self._noise(), rows // 2, signs, scale
         )
 
     def _learn(self, genes: Floats, scores: Array) -> None:
-        self.leader = genes[scores.argmax()].copy()
-        n = self.network.gene_count
-        if not self.generation:
-            self.centre, self.spread = self.leader, np.full(n, self.sigma, np.float32)
-            self.velocity = np.zeros(n, np.float32)
-            self.avg = self.centre
-            return
-        pairs = self.population_size // 2
-        ranks = mid_ranks(scores[: 2 * pairs])
-        if self.shaping == "linear":
-            u = (ranks - ranks.mean()) / pairs**2 * 2
+        self.leader, median = genes[scores.argmax()].copy(), np.sort(scores)[len(scores) // 2]
+        if not self.age:
+            self.centre = self.average = self.leader
+            self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
+            self.record, self.record_age = -math.inf, 0
+        elif scores.min() == scores.max():
+            self._rescale(_GROWTH_WHEN_FLAT)
         else:
-            u = np.maximum(0, np.log(pairs + 1) - np.log(2 * pairs - ranks))
-            u = u / u.sum() - 1 / (2 * pairs)
-        g, h = weighted_moments(self._z, n, u[::2] - u[1::2], u[::2] + u[1::2])
-        self.velocity = self.momentum * self.velocity + (1 - self.momentum) * g
-        c = (
-            self.centre
-            + self.learning_rate * self.spread * self.network.mutation_scale * self.velocity
+            self._climb(scores[: len(scores) // 2 * 2])
+        self.age += 1
+        if math.isfinite(median):
+            horizons = np.array([0.25, 0.5]) * min(self.age, self.restart_after or 1)
+            self.trend = self.trend + (median - self.trend) / np.maximum(horizons, 1)
+
+    def _climb(self, scores: Array) -> None:
+        network, pairs = self.network, len(scores) // 2
+        rate = self.learning_rate
+        if rate is None:
+            rate = min(1, math.sqrt(_GENES_PER_SAMPLE * len(scores) / network.gene_count))
+        utility = (mid_ranks(scores) - (pairs - 0.5)) * 2 / pairs**2
+        plus, minus = utility[::2], utility[1::2]
+        slope, curvature = weighted_moments(
+            self._noise(), network.gene_count, plus - minus, plus + minus
         )
-        if self.decay:
-            c = np.where(self.network.bounds[0] < 0, c * np.float32(1 - self.decay), c)
-        self.centre = np.clip(c, *self.network.bounds)
-        self.avg = self.ema * self.avg + (1 - self.ema) * self.centre
-        self.spread = np.clip(self.spread * np.exp(self.adapt / 2 * h), self.floor, 4)
+        is_signed = network.bounds[0] < 0
+        pull = self.weight_decay * self.centre * is_signed
+        step = rate * self.spread * (network.mutation_scale * slope - pull)
+        self.centre = np.clip(self.centre + step, *network.bounds)
+        share = 1 / (1 + _AVERAGED_SHARE * self.age)
+        self.average = np.clip(self.average + share * (self.centre - self.average), *network.bounds)
+        self._rescale(np.exp(_ADAPTATION * min(rate, 1) ** 2 * curvature))
+
+    def _rescale(self, factor: float | Floats) -> None:
+        least, most = _SPREAD_RANGE
+        self.spread = np.clip(self.spread * factor, least * self.sigma, most * self.sigma)
+
+    def _noise(self) -> Noise:
+        """This generation's noise: drawn once, and the same if it must be drawn again."""
+        key = (self.seed, self.generation, self.network.gene_count)
+        return _drawn(*key, self.population_size // 2)
 
     def _champions(self) -> list[Floats]:
-        return [self.avg, self.leader]
+        return [self.average, self.leader]
+
+
+@lru_cache(maxsize=4)
+def _drawn(seed: int, generation: int, genes: int, pairs: int) -> Noise:
+    return Noise.draw(pairs, genes, stream(seed, "noise", generation))

@@ -67,7 +67,7 @@ class GA(Algorithm):
                 self.network, self.founders, rows, rows, self.sigma, len(self.founders), rng
             )
         if not self.generation:
-            return self._fresh(rng)
+            return self._first_generation(rng)
         with borrowed_globals():
             seed_globals(int(rng.integers(2**32)))
             mothers = self._select(self.parents, size)

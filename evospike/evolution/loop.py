@@ -25,7 +25,7 @@ from evospike.network import Network
 from evospike.randomness import resolve_seed, stream
 from evospike.runs.folder import Folder
 from evospike.runs.run import Run, StopReason
-from evospike.schedules import Schedule
+from evospike.schedules import Schedule, Solo
 from evospike.simulation import backend_named
 from evospike.stopping import EarlyStop, StopRule, Target, TimeLimit
 from evospike.workers import Workers
@@ -174,6 +174,8 @@ class Evolution:
             algorithm.tell(scores)
         is_check = (generation + 1) % self.eval_frequency == 0
         validation = self._validate() if is_check else math.nan
+        if is_check and isinstance(run.schedule, Solo):  # Among others, a restart would hurt them.
+            self.algorithms[0].review(validation)
         scores, seconds = fitness[0][:, 0] * run.signs[0], time.perf_counter() - self._began
         record = (scores.max(), scores.mean(), scores.min(), validation * run.signs[0])
         run.add(
