@@ -1,7 +1,7 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
-from evospike import tasks
-from evospike.algorithms import CMAES, ES, GA
+from evospike import metrics, tasks
+from evospike.algorithms import CMAES, ES, GA, RandomSearch
 from evospike.evaluators import (
     BaseEvaluator,
     CooperativeEvaluator,
@@ -19,6 +19,7 @@ from evospike.population import Population, simulate
 from evospike.runs import load
 from evospike.schedules import Competitive, Solo, Teams
 from evospike.stopping import EarlyStop, Target, TimeLimit
+from evospike.studies import Study, measure, study
 from evospike.workers import WorkerError
 
 __version__ = "0.1.0"
@@ -37,9 +38,11 @@ __all__ = [
     "HookError",
     "Network",
     "Population",
+    "RandomSearch",
     "Rollout",
     "Run",
     "Solo",
+    "Study",
     "Target",
     "TaskEvaluator",
     "Teams",
@@ -48,7 +51,10 @@ __all__ = [
     "check_evaluator",
     "evolve",
     "load",
+    "measure",
+    "metrics",
     "simulate",
+    "study",
     "tasks",
     "toolbox",
 ]

@@ -4,5 +4,6 @@ from evospike.algorithms.algorithm import Algorithm
 from evospike.algorithms.cmaes import CMAES
 from evospike.algorithms.es import ES
 from evospike.algorithms.ga import GA
+from evospike.algorithms.random_search import RandomSearch
 
-__all__ = ["CMAES", "ES", "GA", "Algorithm"]
+__all__ = ["CMAES", "ES", "GA", "Algorithm", "RandomSearch"]

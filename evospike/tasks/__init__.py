@@ -12,6 +12,7 @@ from evospike.tasks.data.regression import Regression
 from evospike.tasks.games.petting_zoo import PettingZoo
 from evospike.tasks.games.slime_volley import SlimeVolley
 from evospike.tasks.games.spread import Spread
+from evospike.tasks.graph.link_prediction import LinkPrediction
 from evospike.tasks.gym import Gym
 from evospike.tasks.mountain_car import MountainCar, MountainCarContinuous
 from evospike.tasks.pendulum import Pendulum
@@ -29,6 +30,7 @@ __all__ = [
     "Control",
     "Dataset",
     "Gym",
+    "LinkPrediction",
     "MountainCar",
     "MountainCarContinuous",
     "Pendulum",

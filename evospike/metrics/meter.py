@@ -1,0 +1,91 @@
+"""Counts each case's spikes and synaptic operations as NeuroBench does, and keeps no traces."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array, Floats
+from evospike.network import Network
+from evospike.simulation import Brains
+
+
+class Activity(NamedTuple):
+    """What a brain did in one case."""
+
+    spikes: int
+    activations: int  # Spiking neurons times steps: the spikes that there could have been.
+    effective_acs: int  # Non-zero weights crossed by a spike.
+    effective_macs: int  # Non-zero weights crossed by a non-zero input that is no spike.
+    dense_ops: int  # All weights times steps.
+
+
+def weights(network: Network, genes: Floats) -> list[Floats]:
+    """Every weight matrix, feed-forward or recurrent, as (sources, neurons)."""
+    return [part.of(genes) for part in network.segments.values() if len(part.shape) == 2]
+
+
+class Meter(Brains):
+    """Stands in for a single brain while a task plays it."""
+
+    def __init__(self, brain: Brains) -> None:
+        super().__init__(brain.network, brain.genes, brain.members)
+        self.brain, self._lengths = brain, brain._lengths
+        self._counts: list[Array] = []
+        genes, network = brain.genes[brain.members[0]], brain.network
+        self._weights = sum(matrix.size for matrix in weights(network, genes))
+        # The non-zero weights from each input and neuron, to the next layer and to its own.
+        fan_outs = np.zeros((2, network.inputs + network.spiking_neurons), np.int64)
+        first = 0
+        for layer in network.layers:
+            for row, name in enumerate(("weight", "recurrent")):
+                if name in layer.segments:
+                    counts = np.count_nonzero(layer.segments[name].of(genes), axis=1)
+                    fan_outs[row, first + row * layer.sources :][: len(counts)] = counts
+            first += layer.sources
+        self._from_inputs = fan_outs[0, : network.inputs]
+        self._onward, self._back = fan_outs[:, network.inputs :]
+
+    def counts(self) -> Array:
+        """A row of `Activity` for each case so far."""
+        return np.concatenate(self._counts)
+
+    def activity(self) -> Array:
+        return self.brain.activity()
+
+    def neurons(self) -> tuple[Floats, Floats]:
+        return self.brain.neurons()
+
+    def start(self, cases: int) -> None:
+        self.brain.start(cases)
+        self._cases = cases
+        self._start()
+
+    def _start(self) -> None:
+        self._counts.append(np.zeros((self._cases, len(Activity._fields)), np.int64))
+        self._pending = np.zeros(self._cases, np.int64)  # Recurrent spikes arrive a step later.
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        rows = np.flatnonzero(live[0])
+        offset, scale = self.network.scaling
+        inputs = (x[0, rows] - offset) * scale
+        are_spikes = ((inputs == 0) | (np.abs(inputs) == 1)).all(axis=1)
+        from_inputs = (inputs != 0) @ self._from_inputs
+        total = np.zeros((*live.shape, self.network.outputs), np.float32)
+        for _ in range(ticks):
+            total += self.brain._step(x, live, 1)
+            fired = self.neurons()[0][0, rows] != 0
+            accumulates = from_inputs * are_spikes + fired @ self._onward + self._pending[rows]
+            counts = (fired.sum(axis=1), fired.shape[1], accumulates, from_inputs * ~are_spikes)
+            self._counts[-1][rows] += np.stack(np.broadcast_arrays(*counts, self._weights), axis=1)
+            self._pending[rows] = fired @ self._back
+        return total * (np.float32(1) / np.float32(ticks))
+
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        self.start(len(lengths))
+        output = np.zeros((1, frames, len(lengths), self.network.outputs), np.float32)
+        for step in range(lengths.max()):
+            frame = x[None, min(step, len(x) - 1)]
+            output[:, min(step, frames - 1)] += self.step(frame, step < lengths[None])
+        if frames == 1:
+            output *= 1 / lengths[:, None].astype(np.float32)
+        return output

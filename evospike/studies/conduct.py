@@ -1,0 +1,117 @@
+"""Runs a study from its arguments to its tables."""
+
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from evospike.algorithms import Algorithm
+from evospike.archive import PathLike
+from evospike.checks import one_of
+from evospike.evaluators import BaseEvaluator
+from evospike.runs import Run, exit_on_sigterm
+from evospike.studies import measuring
+from evospike.studies.cells import Cell, Failure, evolved
+from evospike.studies.folder import StudyFolder
+from evospike.studies.measuring import Instrument, Metrics
+from evospike.studies.plan import Key, arms_of, seeds_of
+from evospike.studies.tables import Record, Study
+from evospike.studies.testing import Exam, Team
+from evospike.tasks import Task
+from evospike.workers import Pool, Workers
+
+Subject = Task | BaseEvaluator
+
+_INTERRUPTED = Failure("interrupted", "The study was interrupted before this cell was finished.")
+
+
+def study(
+    conditions: Mapping[str, Algorithm | Mapping[str, Any]] | Iterable[Algorithm] | Algorithm,
+    tasks: Mapping[str, Subject] | Iterable[Subject] | Subject,
+    *,
+    seeds: int | Iterable[int] = 5,
+    metrics: Metrics | None = None,
+    opponents: Mapping[str, Team] | None = None,
+    folder: PathLike | None = None,
+    resume: bool = False,
+    workers: Workers | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Study:
+    """Evolves every condition on every task with every seed, and tests each champion.
+
+    A cell that fails is reported, and the others go on. Ctrl-C returns the cells so far.
+
+    Args:
+        conditions: By name, an algorithm or a dict of `evolve`'s settings. There, `network` may
+            be a function of the task, and `evaluator` must be one.
+        tasks: By name, a task with test cases, or an evaluator.
+        seeds: How many, counting from 0, or a list.
+        metrics: Metrics, or functions that make them. They stay in this process, and each is
+            closed once. By default, the stock ones that suit the tasks.
+        opponents: For each game of rivals, by name, the genome that all champions meet.
+        folder: Keeps every cell's run. One that holds a study already is refused.
+        resume: Continues the folder's study, without evolving its finished cells again.
+        workers: Spreads the cells over processes, a Dask `Client` or an `Executor`.
+        progress: Whether to show a progress bar.
+        **settings: For `evolve`, such as `generations`, wherever a condition has none of its own.
+    """
+    from tqdm import tqdm
+
+    records: dict[Key, Record] = {}
+    with ExitStack() as stack:
+        given = stack.enter_context(measuring.opened(metrics))
+        arms = arms_of(conditions, tasks, opponents, settings)
+        instruments = measuring.chosen(given, [arm.exam for arm in arms.values()])
+        seeds = seeds_of(seeds)
+        one_of(resume, "resume", (False, True))
+        if resume and folder is None:
+            raise ValueError("resume needs the folder= that keeps the study")
+        pool = None if workers is None else Pool(workers, arms)
+        files = None if folder is None else StudyFolder(folder)
+        if files:
+            stack.enter_context(files.claimed(arms, resume))
+            stack.enter_context(exit_on_sigterm())
+        # Seed by seed, so that a study cut short still compares every condition.
+        keys = [(*pair, seed) for seed in seeds for pair in arms]
+        cells = [Cell(key, files.of_cell(key) if files else None) for key in keys]
+        outcomes = stack.enter_context(closing(evolved(arms, cells, pool)))
+        bar = tqdm(outcomes, total=len(cells), unit=" cell", disable=not progress)
+        with bar, suppress(KeyboardInterrupt):
+            for key, outcome in bar:
+                if isinstance(outcome, Failure):
+                    records[key] = Record(failures=[outcome])
+                elif outcome.stop_reason == "interrupted":
+                    break
+                else:
+                    records[key] = _tested(key, outcome, arms[key[:2]].exam, instruments)
+                for failure in records[key].failures:
+                    message = f"The cell {key} failed; the others go on. {failure.summary}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    in_order = ((*pair, seed) for pair in arms for seed in seeds)
+    return Study(
+        {key: records.get(key) or Record(failures=[_INTERRUPTED]) for key in in_order}, instruments
+    )
+
+
+def _tested(key: Key, run: Run, exam: Exam, instruments: Sequence[Instrument]) -> Record:
+    """A metric that fails loses only its own columns."""
+    record, began = Record(run), time.perf_counter()
+    try:
+        trial, cases = exam.sit(run.best_team, key=key, run=run)
+    except Exception as error:
+        record.failures.append(Failure.of(error))
+    else:
+        record.columns = measuring.case_keys(cases)
+        for instrument in instruments:
+            try:
+                instrument.fill(record.results, record.columns, trial, cases)
+            except Exception as error:
+                summary, trace = Failure.of(error)
+                record.failures.append(Failure(f"{instrument.name} raised {summary}", trace))
+    about_run = (run.best_score, run.generations, run.stop_reason, run.last("seconds"))
+    record.results.update(
+        zip(measuring.RUN_LABELS, (*about_run, time.perf_counter() - began), strict=True)
+    )
+    return record
