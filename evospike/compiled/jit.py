@@ -18,7 +18,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 ARITHMETIC = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 
-def kernel(function: Function, **options: Any) -> Function:
+def kernel(function: Callable[..., Any], **options: Any) -> Any:
     """Compiles a function that Python calls, on first use, and caches it on disk.
 
     Numba's cache notices edits to the function's own file only, and ignores whether bounds are

@@ -1,0 +1,183 @@
+"""One contract for every algorithm, and then what is particular to each."""
+
+import random
+from functools import partial
+
+import numpy as np
+import pytest
+from deap import algorithms as deap_algorithms
+from deap import tools
+from hypothesis import given
+from hypothesis import strategies as st
+
+import evospike as es
+from evospike.algorithms.algorithm import mid_ranks
+from evospike.algorithms.variation import Noise
+
+NETWORK = es.Network(2, 3, 1)
+GOAL = NETWORK.population(1, seed=9).genes[0]
+STOCK = partial(
+    es.GA,
+    select=tools.selRoulette,
+    mate=tools.cxTwoPoint,
+    mutate=partial(tools.mutGaussian, mu=0, sigma=0.1, indpb=0.2),
+)
+every_algorithm = pytest.mark.parametrize(
+    "make", [es.GA, es.ES, es.CMAES, STOCK], ids=["GA", "ES", "CMAES", "GA with DEAP's operators"]
+)
+
+
+def closeness(population):
+    return -np.square(population.genes - GOAL).sum(axis=1)
+
+
+def search(algorithm, generations, score=closeness):
+    for _ in range(generations):
+        algorithm.tell(score(algorithm.ask()))
+    return algorithm
+
+
+@every_algorithm
+@pytest.mark.parametrize("size", [24, 25])
+def test_a_negated_loss_is_climbed(make, size):
+    algorithm = make(size).start(NETWORK, seed=0)
+    first = closeness(algorithm.ask()).max()
+    assert closeness(search(algorithm, 80).champions()).max() > first / 4
+    assert len(algorithm.ask()) == size
+
+
+@every_algorithm
+def test_a_seed_decides_everything_and_start_forgets_everything(make):
+    algorithm = make(8)
+    first = search(algorithm.start(NETWORK, seed=1), 4).ask()
+    random.seed(5)
+    np.random.seed(5)
+    before = random.getstate()
+    assert list(search(algorithm.start(NETWORK, seed=1), 4).ask()) == list(first)
+    assert random.getstate() == before
+    assert list(search(algorithm.start(NETWORK, seed=2), 4).ask()) != list(first)
+
+
+@pytest.mark.parametrize("make", [es.GA, es.ES, es.CMAES])
+def test_huge_steps_stay_in_bounds(make):
+    algorithm = make(4, sigma=1e9).start(NETWORK, seed=0)
+    for _ in range(1000):
+        NETWORK.check_genes(algorithm.ask().genes, 2)
+        search(algorithm, 1)
+
+
+@every_algorithm
+@pytest.mark.parametrize("scores", [[0] * 6, [-np.inf] * 6, [-np.inf, -1, -1, -np.inf, -3, -2]])
+def test_ties_and_minus_infinity_are_legal(make, scores):
+    algorithm = search(make(6).start(NETWORK, seed=0), 5, lambda _: scores)
+    assert NETWORK.check_genes(algorithm.ask().genes, 2).shape == (6, NETWORK.gene_count)
+
+
+@every_algorithm
+def test_founders_are_scored_first(make):
+    founders = NETWORK.population(2, seed=3)
+    population = make(5).start(NETWORK, 0, founders).ask()
+    assert (len(population), population[:2]) == (5, list(founders))
+
+
+@every_algorithm
+def test_misuse_is_refused(make):
+    with pytest.raises(ValueError, match="population_size must be at least 2"):
+        make(1)
+    with pytest.raises(MemoryError, match="smaller population"):
+        make(10**12).start(NETWORK)
+    with pytest.raises(RuntimeError, match="start"):
+        make(3).ask()
+    algorithm = make(3).start(NETWORK)
+    with pytest.raises(RuntimeError, match="ask before tell"):
+        algorithm.tell([1, 2, 3])
+    algorithm.ask()
+    for scores, message in [
+        ([1, 2], "3 scores"),
+        ([5, np.nan, 1], "genome 1 is NaN"),
+        (np.eye(3), "one objective"),
+    ]:
+        with pytest.raises(ValueError, match=message):
+            algorithm.tell(scores)
+
+
+@given(st.lists(st.integers(0, 4), min_size=1, max_size=12))
+def test_equal_scores_share_their_mean_rank(scores):
+    expected = [
+        sum(other < score for other in scores) + (scores.count(score) - 1) / 2 for score in scores
+    ]
+    assert mid_ranks(np.array(scores)).tolist() == expected
+
+
+def test_pooled_noise_is_standard_and_uncorrelated():
+    pool, stride = Noise.draw(64, 20_000, np.random.default_rng(0))
+    vectors = np.array([pool[row * stride :][:20_000] for row in range(64)])
+    np.testing.assert_allclose(np.cov(vectors), np.eye(64), atol=0.04)
+
+
+def test_es_samples_are_mirrored():
+    weights = NETWORK.segments["hidden1.weight"].of(
+        search(es.ES(7).start(NETWORK, 0), 2).ask().genes
+    )
+    np.testing.assert_allclose((weights[0:6:2] + weights[1:6:2]) / 2, [weights[6]] * 3, atol=1e-6)
+
+
+def test_es_narrows_on_a_peak_and_widens_on_a_plain():
+    peak = search(es.ES(32).start(NETWORK, 0), 300)
+    plain = search(es.ES(32).start(NETWORK, 0), 10, lambda population: np.zeros(32))
+    assert np.median(peak.spread) < 0.15 < 0.6 < np.median(plain.spread)
+
+
+def test_es_restarts_only_when_stuck():
+    def ages(score):
+        algorithm, seen = es.ES(4, restart_after=20).start(NETWORK, 0), []
+        for generation in range(50):
+            search(algorithm, 1, lambda _, level=score(generation): np.full(4, level))
+            algorithm.review(1.0)
+            seen.append(algorithm.age)
+        return seen
+
+    assert ages(lambda _: 1.0).count(0) == 2
+    assert 0 not in ages(float)
+
+
+def test_ga_children_take_whole_neurons_from_one_parent():
+    founders = es.Population(NETWORK, np.full((2, NETWORK.gene_count), [[0.25], [0.75]]))
+    algorithm = es.GA(16, sigma=0, crossover_rate=1, tournament_size=1).start(NETWORK, 0, founders)
+    children = search(algorithm, 1, lambda _: np.zeros(16)).ask()
+    assert any(len(set(child)) == 2 for child in children)
+    for child in children:
+        assert (child["hidden1.weight"] == child["hidden1.beta"]).all()
+        assert (child["output.weight"][:, 0] == child["hidden1.beta"]).all()
+
+
+def test_a_selection_of_the_wrong_size_is_refused():
+    with pytest.raises(ValueError, match="asked for 4 genomes, but gave 3"):
+        search(es.GA(4, select=lambda genomes, k: genomes[1:]).start(NETWORK), 2)
+
+
+def test_cmaes_refuses_a_large_network_with_its_need_and_an_alternative():
+    with pytest.raises(ValueError, match=r"would need 1\d\d\.\d GiB.*use ES"):
+        es.CMAES().start(es.Network(100, 450, 10))
+
+
+@pytest.mark.parametrize(
+    "stock",
+    [
+        partial(deap_algorithms.eaSimple, cxpb=0.5, mutpb=0.8),
+        partial(deap_algorithms.eaMuPlusLambda, mu=16, lambda_=32, cxpb=0.3, mutpb=0.7),
+    ],
+)
+@pytest.mark.parametrize("as_population", [False, True])
+def test_deaps_own_algorithms_run_on_the_toolbox(stock, as_population):
+    def champion():
+        random.seed(0)
+        toolbox, hall = es.toolbox(es.DefaultEvaluator(), NETWORK), tools.HallOfFame(1)
+        population = NETWORK.population(16, seed=0) if as_population else toolbox.population(n=16)
+        first = max(toolbox.map(toolbox.evaluate, population))
+        population, _ = stock(population, toolbox, ngen=15, halloffame=hall, verbose=False)
+        assert all(genome.fitness.values == toolbox.evaluate(genome) for genome in population)
+        assert hall[0].fitness.values[0] > 2 * first[0]
+        return hall[0]
+
+    assert champion() == champion()
