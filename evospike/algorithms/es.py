@@ -13,11 +13,12 @@ from evospike.randomness import stream
 from evospike.state import state
 from evospike.stopping import improves
 
-_GENES_PER_SAMPLE = 6  # With more genes than this for each sample, the default step shrinks.
+_GENES_PER_SAMPLE = 2.5  # With more genes than this for each sample, the default step shrinks.
+_DECAY = 0.012  # The default weight decay of a step that is all noise.
 _ADAPTATION = 0.05  # How fast a gene's spread follows the evidence.
 _SPREAD_RANGE = (0.03, 8.0)  # As multiples of sigma.
 _GROWTH_WHEN_FLAT = 1.1
-_AVERAGED_SHARE = 0.05  # The champion is the centre's average over this last part of the search.
+_AVERAGED_SHARE = 0.15  # The champion is the centre's average over this last part of the search.
 _PROGRESS = 1e-3  # The share by which a validation must beat the best to put a restart off.
 
 
@@ -34,15 +35,16 @@ class ES(Algorithm):
         sigma: The first spread of the samples, in units of `network.mutation_scale`.
         learning_rate: The step, relative to the spread. By default 1, or less where the genes
             far outnumber the samples, since most of a step is then noise.
-        weight_decay: How strongly weights and biases shrink, relative to the step.
+        weight_decay: How strongly weights and biases shrink, relative to the step. By default
+            just where the step is noisy, to keep that noise from piling up.
         restart_after: The generations without a better validation score after which a search
             that has also stopped improving in training begins again. `None` never restarts.
     """
 
     _: KW_ONLY
-    sigma: float = 0.3
+    sigma: float = 0.4
     learning_rate: float | None = None
-    weight_decay: float = 0.01
+    weight_decay: float | None = None
     restart_after: int | None = 300
 
     age: int = state(0)  # The generations of this search.
@@ -50,6 +52,7 @@ class ES(Algorithm):
     average: Floats = state()
     spread: Floats = state()
     leader: Floats = state()  # The last generation's best sample.
+    leader_score: float = state(-math.inf)
     trend: Array = state()  # Moving averages of the median score: a quick one and a slow one.
     record: float = state(-math.inf)  # This search's best validation score.
     record_age: int = state(0)
@@ -57,7 +60,8 @@ class ES(Algorithm):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.sigma = number(self.sigma, "sigma", 1e-9, 1e9)
-        self.weight_decay = number(self.weight_decay, "weight_decay", 0, 1)
+        if self.weight_decay is not None:
+            self.weight_decay = number(self.weight_decay, "weight_decay", 0, 1)
         if self.learning_rate is not None:
             self.learning_rate = number(self.learning_rate, "learning_rate", 0, 1e3)
         if self.restart_after is not None:
@@ -82,7 +86,8 @@ class ES(Algorithm):
         )
 
     def _learn(self, genes: Floats, scores: Array) -> None:
-        self.leader, median = genes[scores.argmax()].copy(), np.sort(scores)[len(scores) // 2]
+        self.leader, self.leader_score = genes[scores.argmax()].copy(), float(scores.max())
+        median = np.sort(scores)[len(scores) // 2]
         if not self.age:
             self.centre = self.average = self.leader
             self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
@@ -98,16 +103,16 @@ class ES(Algorithm):
 
     def _climb(self, scores: Array) -> None:
         network, pairs = self.network, len(scores) // 2
-        rate = self.learning_rate
-        if rate is None:
-            rate = min(1, math.sqrt(_GENES_PER_SAMPLE * len(scores) / network.gene_count))
+        trust = min(1, math.sqrt(_GENES_PER_SAMPLE * len(scores) / network.gene_count))
+        rate = trust if self.learning_rate is None else self.learning_rate
+        decay = _DECAY * (1 - trust) if self.weight_decay is None else self.weight_decay
         utility = (mid_ranks(scores) - (pairs - 0.5)) * 2 / pairs**2
         plus, minus = utility[::2], utility[1::2]
         slope, curvature = weighted_moments(
             self._noise(), network.gene_count, plus - minus, plus + minus
         )
         is_signed = network.bounds[0] < 0
-        pull = self.weight_decay * self.centre * is_signed
+        pull = decay * self.centre * is_signed
         step = rate * self.spread * (network.mutation_scale * slope - pull)
         self.centre = np.clip(self.centre + step, *network.bounds)
         share = 1 / (1 + _AVERAGED_SHARE * self.age)
@@ -124,7 +129,8 @@ class ES(Algorithm):
         return _drawn(*key, self.population_size // 2)
 
     def _champions(self) -> list[Floats]:
-        return [self.average, self.leader]
+        # A mere sample is validated only if it might be the best: else it could win only by luck.
+        return [self.average, self.leader] if self.leader_score > self.record else [self.average]
 
 
 @lru_cache(maxsize=4)

@@ -9,7 +9,7 @@ from evospike.network import Network
 from evospike.simulation import Brains
 
 _PERSISTENCE = 0.8  # Actions that last a while reach more states than a new one at every step.
-_MOST_DEVIATIONS = 4
+_MOST_DEVIATIONS = 3
 
 
 def standardisation(values: Array) -> tuple[Array, Array]:

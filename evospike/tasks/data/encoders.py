@@ -33,7 +33,7 @@ class Direct(Encoder):
     """Each feature is an input current. Spike trains pass through as they are."""
 
     name = "direct"
-    table_steps = 8
+    table_steps = 4
 
     def encode(self, frames: Floats, steps: int) -> Floats:
         return _held(frames, steps)
@@ -99,7 +99,7 @@ class PopulationCode(Encoder):
     """Each feature drives `neurons` currents, whose bell-shaped tuning curves tile its range."""
 
     name = "population"
-    table_steps = 8
+    table_steps = 4
     neurons: int = 8
 
     def __post_init__(self) -> None:
