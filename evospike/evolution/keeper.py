@@ -1,7 +1,6 @@
 """Keeps a run in its folder: checks that it may go there, resumes it, and decides when to save."""
 
 import copy
-import math
 import time
 import warnings
 from collections.abc import Iterator
@@ -22,6 +21,8 @@ from evospike.state import restore, state_of
 Resume = bool | Literal["changed_evaluator"]
 
 _WORK_PER_SAVE = 60  # The run goes on for this many times as long as the last save took.
+# A small run is first saved after one generation, and a large one by a guess at the disk's speed.
+_SMALL, _BYTES_PER_SECOND = 2**22, 5e8
 
 
 def stored_seed(folder: Folder, resume: Resume) -> int | None:
@@ -48,7 +49,9 @@ class Keeper:
     ) -> None:
         self.folder, self.run, self.evaluator, self.algorithms = folder, run, evaluator, algorithms
         self._save_every = None if save_every is None else whole(save_every, "save_every")
-        self._due = -math.inf
+        size = sum(4 * a.population_size * a.network.gene_count for a in algorithms)
+        wait = 0 if size < _SMALL else _WORK_PER_SAVE * size / _BYTES_PER_SECOND
+        self._due = time.perf_counter() + wait
         self._snapshot: Checkpoint | None = None
         self._saved: Checkpoint | None = None
         self._champions: object = None

@@ -1,5 +1,6 @@
 """Scores line-ups on workers: each gets a share, and calls the hooks through its own referee."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -69,6 +70,8 @@ class RemoteReferee(Referee):
 
     def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
         count, state = min(self._pool.size, len(lineups)), declared_state(self.evaluator)
+        order = _together(lineups)
+        lineups = [lineups[index] for index in order]
         edges = [len(lineups) * share // count for share in range(count + 1)]
         shares = [
             Share(hook, self.occasion, state, *_packed(lineups[first:last], self._networks))
@@ -76,7 +79,15 @@ class RemoteReferee(Referee):
         ]
         scores, rates = zip(*self._pool.map(_score_share, shares), strict=True)
         self.firing_rates += [part for share in rates for part in share]
-        return np.concatenate(scores)
+        return np.concatenate(scores)[np.argsort(order)]
+
+
+def _together(lineups: Sequence[Lineup]) -> list[int]:
+    """An order by rarest member, so that few workers have to receive and simulate each genome."""
+    uses = Counter(id(genome) for lineup in lineups for genome in lineup)
+    ranks = {key: rank for rank, key in enumerate(sorted(uses, key=uses.__getitem__))}
+    rarest = [min(ranks[id(genome)] for genome in lineup) for lineup in lineups]
+    return sorted(range(len(lineups)), key=rarest.__getitem__)
 
 
 def _packed(
