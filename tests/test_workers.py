@@ -95,6 +95,22 @@ def test_hooks_that_read_only_traces_give_the_serial_run():
     assert solo.firing_rate.tolist() == pytest.approx(solo["mean"].tolist())
 
 
+@pytest.mark.parametrize("schedule", [es.Competitive(), es.Teams(members="clones")], ids=repr)
+def test_a_game_gives_the_serial_run(schedule):
+    class Duel(es.tasks.Task):
+        inputs, outputs, players = 4, 2, 2
+
+        def cases(self, phase, rng):
+            return rng.normal(size=(3, 4))
+
+        def play(self, seats, cases):
+            first, second = (seat.forward(cases, 5).mean(axis=(1, 3)) for seat in seats)
+            return np.stack([first - second, first * second], axis=1)
+
+    options = {"evaluator": es.TaskEvaluator(Duel()), "schedule": schedule}
+    assert outcome(evolve(**options, workers=2)) == outcome(evolve(**options))
+
+
 @on_two_and_dask
 def test_shared_data_travels_once_for_each_worker(workers):
     pool, data = Pool(workers, np.ones(2 * 10**6)), 16 * 10**6
@@ -130,6 +146,12 @@ def test_state_that_callbacks_set_reaches_the_workers():
         return outcome(evolve(evaluator=evaluator, callbacks=evaluator.harden, workers=workers))
 
     assert run(Curriculum(), 2) == run(Curriculum(), None) != outcome(evolve())
+
+
+def test_an_undeclared_change_by_a_callback_gets_a_warning():
+    evaluator = Noisy()
+    with pytest.warns(RuntimeWarning, match=r"Noisy\.bonus has changed.*state_attributes"):
+        evolve(evaluator=evaluator, callbacks=lambda _: Curriculum.harden(evaluator, _), workers=2)
 
 
 def test_state_that_hooks_change_is_refused_on_workers():

@@ -135,6 +135,7 @@ class Evolution:
             f"{type(algorithm).__name__} evolves {algorithm.population_size} brains of {shape} for "
             f"{type(self.evaluator.task or self.evaluator).__name__}, under "
             f"{self.run.schedule!r}, with seed {self.run.seed}"
+            + (f", resumed after generation {self.run.generations}" if self.run.generations else "")
         )
 
     def finish(self, callbacks: Sequence[Callback]) -> None:

@@ -32,17 +32,17 @@ class Failure(NamedTuple):
     whole: bytes | None
     arguments: tuple[Any, ...]
     attributes: dict[str, Any]
-    trace: str
+    trace: traceback.TracebackException  # Its lines are looked up where a notebook's cells are.
 
     @classmethod
     def of(cls, error: BaseException) -> "Failure":
         is_intact = _travels(error) and str(copy.copy(error)) == str(error)
         return cls(
-            type(error) if _travels(type(error)) else RuntimeError,
+            type(error),
             dumps(error) if is_intact else None,
             error.args if _travels(error.args) else (str(error),),
             {name: value for name, value in vars(error).items() if _travels(value)},
-            "".join(traceback.format_exception(error)),
+            traceback.TracebackException.from_exception(error, lookup_lines=False),
         )
 
     def error(self) -> BaseException:
@@ -52,7 +52,7 @@ class Failure(NamedTuple):
             error = self.kind.__new__(self.kind)
             error.args = self.arguments
         vars(error).update(self.attributes)
-        error.__cause__ = WorkerTraceback(f"\n{self.trace}")
+        error.__cause__ = WorkerTraceback("".join(["\n", *self.trace.format()]).rstrip())
         return error
 
 

@@ -56,9 +56,14 @@ class Pool:
         """How many jobs can run at once."""
         return self._source.size()
 
-    def map(self, function: Callable[[Any, Job], Result], jobs: Sequence[Job]) -> list[Result]:
+    def map(
+        self,
+        function: Callable[[Any, Job], Result],
+        jobs: Sequence[Job],
+        at_once: int | None = None,
+    ) -> list[Result]:
         """Each job's result, in order."""
-        results = dict(self.completed(function, jobs, at_once=len(jobs)))
+        results = dict(self.completed(function, jobs, at_once))
         return [results[index] for index in range(len(jobs))]
 
     def completed(
@@ -69,8 +74,8 @@ class Pool:
     ) -> Iterator[tuple[int, Result]]:
         """Each job's index and result as it ends. A job's error is raised, and stops the others.
 
-        Only `size` jobs are out at once, so a job that a worker sends back for want of the shared
-        data returns to that worker, the only idle one.
+        By default `size` jobs are out `at_once`. So a job that a worker sends back for want of the
+        shared data returns to that worker, the only idle one.
         """
         waiting = deque((index, False) for index in range(len(jobs)))
         running: dict[Future[bytes | None], int] = {}

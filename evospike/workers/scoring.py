@@ -1,5 +1,6 @@
 """Scores line-ups on workers: each gets a share, and calls the hooks through its own referee."""
 
+import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -56,9 +57,29 @@ class Panel:
     ) -> None:
         self.post = Post(evaluator, networks, backend)
         self.pool = Pool(workers, self.post)
+        self._as_sent = _attributes(evaluator)
 
     def referee(self, occasion: Occasion) -> Referee:
+        now = _attributes(self.post.evaluator)
+        for name in [name for name in self._as_sent if now.get(name) is not self._as_sent[name]]:
+            del self._as_sent[name]
+            warnings.warn(
+                f"{name} has changed, but the workers keep its first value. They are sent only "
+                "the changes to what the evaluator lists in state_attributes.",
+                RuntimeWarning,
+                stacklevel=5,
+            )
         return RemoteReferee(self, occasion)
+
+
+def _attributes(evaluator: BaseEvaluator) -> dict[str, Any]:
+    """The public settings of the evaluator and its task, which a callback might replace."""
+    return {
+        f"{type(owner).__name__}.{name}": value
+        for owner in (evaluator, evaluator.task)
+        for name, value in getattr(owner, "__dict__", {}).items()
+        if not name.startswith("_") and name not in evaluator.state_attributes
+    }
 
 
 class RemoteReferee(Referee):
@@ -77,7 +98,7 @@ class RemoteReferee(Referee):
             Share(hook, self.occasion, state, *_packed(lineups[first:last], self._networks))
             for first, last in pairwise(edges)
         ]
-        scores, rates = zip(*self._pool.map(_score_share, shares), strict=True)
+        scores, rates = zip(*self._pool.map(_score_share, shares, at_once=count), strict=True)
         self.firing_rates += [part for share in rates for part in share]
         return np.concatenate(scores)[np.argsort(order)]
 

@@ -36,29 +36,26 @@ def local_cluster(threads):
 
 
 def speed():
+    """The median generation of three rounds, in each of which the three ways take turns."""
     cases = {
         "10 ms hook": (es.CustomEvaluator(busy), SMALL),
-        "Gym Pendulum-v1": (es.TaskEvaluator(es.tasks.Gym("Pendulum-v1")), None),
+        "Gym Pendulum-v1": (es.TaskEvaluator(es.tasks.Gym("Pendulum-v1", episodes=1)), None),
     }
-
-    def report(name, workers):
-        for case, (evaluator, network) in cases.items():
-            began = time.perf_counter()
-            seconds = evolve(evaluator, network, workers, 6).history.seconds
-            whole, each = time.perf_counter() - began, seconds.diff().median()
-            first_whole, first_each = serial.setdefault(case, (whole, each))
-            print(
-                f"{case}, {name}: {each * 1e3:.0f} ms a generation, {first_each / each:.2f}x; "
-                f"{whole:.1f} s for 6 with the start, {first_whole / whole:.2f}x"
-            )
-
-    serial = {}
-    for _, network in cases.values():  # Loads the kernels, or compiles them.
-        evolve(es.DefaultEvaluator(), network or SMALL, None, 2)
-    report("no workers", None)
-    report("workers=2", 2)
+    evolve(es.DefaultEvaluator(), SMALL, None, 2)  # Compiles the kernels, if need be.
+    began = time.perf_counter()
+    evolve(es.DefaultEvaluator(), SMALL, 2, 1)
+    print(f"starting 2 local workers: {time.perf_counter() - began:.1f} s")
     with local_cluster(1) as cluster, Client(cluster) as client:
-        report("Dask", client)
+        for name, case in cases.items():
+            rounds = [
+                [evolve(*case, way, 3).history.seconds.diff()[1:] for way in (None, 2, client)]
+                for _ in range(3)
+            ]
+            serial, local, dask = np.median(rounds, axis=(0, 2))
+            print(
+                f"{name}: {serial * 1e3:.0f} ms a generation; {serial / local:.2f}x with "
+                f"workers=2, {serial / dask:.2f}x with 2 Dask workers"
+            )
 
 
 class Counting(ThreadPoolExecutor):
@@ -98,13 +95,13 @@ def driver_seconds(network, workers):
     """The driver's processor time in a generation."""
     clock = []
     note = lambda _: clock.append(time.process_time())  # noqa: E731
-    evolve(es.DefaultEvaluator(), network, workers, 30, callbacks=note)
-    return np.median(np.diff(clock)[10:])
+    evolve(es.DefaultEvaluator(), network, workers, 24, callbacks=note)
+    return np.median(np.diff(clock)[8:])
 
 
 def driver():
     """The driver is the limit once its time equals a worker's: fixed + each * n = work / n."""
-    counts, work = (2, 6, 12), GENOMES * HOOK_SECONDS
+    counts, work = (2, 10), GENOMES * HOOK_SECONDS
     times = {"workers=N": [], "Dask": []}
     for count in counts:
         times["workers=N"].append([driver_seconds(network, count) for network in (SMALL, LARGE)])
