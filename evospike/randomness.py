@@ -47,6 +47,15 @@ def seed_globals(seed: int) -> None:
         torch.default_generator.manual_seed(seed)
 
 
+def torch_has_drawn() -> bool:
+    """Whether torch is loaded, and its generator has moved since it got its seed."""
+    torch = sys.modules.get("torch")
+    if torch is None:
+        return False
+    unmoved = torch.Generator().manual_seed(torch.initial_seed())
+    return not torch.get_rng_state().equal(unmoved.get_state())
+
+
 @contextmanager
 def borrowed_globals() -> Iterator[None]:
     """Puts the global generators back afterwards as they were."""

@@ -53,7 +53,8 @@ on_two_and_dask = pytest.mark.parametrize("workers", [2, "dask"], indirect=True)
 @pytest.mark.parametrize("workers", [1, 3, 2, "dask"], indirect=True)
 def test_every_algorithm_and_schedule_gives_the_serial_run(workers):
     for pairing in PAIRINGS:
-        serial, shared = (evolve(pairing, generations=4, workers=w) for w in (None, workers))
+        options = {"generations": 2, "eval_frequency": 1}
+        serial, shared = (evolve(pairing, **options, workers=w) for w in (None, workers))
         assert outcome(shared) == outcome(serial), pairing
 
 
@@ -85,6 +86,17 @@ def test_scores_are_the_same_one_by_one_batched_and_on_workers():
     alone = [Referee(Noisy(), occasion).teams([lineup])[0][0].tolist() for lineup in lineups]
     shared = Panel(2, Noisy(), [NETWORK], "kernel").referee(occasion).teams(lineups)[0].tolist()
     assert batched == alone == shared
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_hook_may_import_torch_and_draw_from_it():
+    def score(rollout):
+        import torch
+
+        return rollout.genome.brain()(torch.rand(5, 2, 4)).sum()
+
+    options = {"evaluator": es.CustomEvaluator(score), "generations": 2}
+    assert outcome(evolve(**options, workers=2)) == outcome(evolve(**options))
 
 
 def test_hooks_that_read_only_traces_give_the_serial_run():
@@ -277,12 +289,18 @@ def test_a_script_without_a_guard_may_define_classes_lambdas_and_environments(tm
     assert python(tmp_path / "script.py").split() == ["True", "True"]
 
 
-def test_two_workers_can_fill_an_empty_compile_cache_and_use_it(tmp_path):
-    script = """from small_runs import *
-print(evolve(evaluator=es.DefaultEvaluator(), generations=1, workers=2).history["mean"][0])"""
-    expected = evolve(evaluator=es.DefaultEvaluator(), generations=1).history["mean"][0]
-    for _ in range(2):
-        assert float(python("-c", script, env={"NUMBA_CACHE_DIR": str(tmp_path)})) == expected
+def steering(rollout):
+    """Needs just one small kernel, so that an empty cache fills quickly."""
+    outputs = rollout.genome.genes[None, :1].copy()
+    return es.tasks.Actions.continuous(-2, 2).decode(outputs, "membrane").item()
+
+
+def test_two_workers_can_fill_an_empty_compile_cache_and_use_it(tmp_path, monkeypatch):
+    options = {"evaluator": es.CustomEvaluator(steering), "generations": 2}
+    for attempt in "12":  # Each new environment starts new workers.
+        changes = {"NUMBA_CACHE_DIR": str(tmp_path), "ATTEMPT": attempt}
+        monkeypatch.setattr("evospike.workers.executors.environ", {**os.environ, **changes})
+        assert outcome(evolve(**options, workers=2)) == outcome(evolve(**options))
         assert list(tmp_path.rglob("*.nbc"))
 
 

@@ -1,8 +1,9 @@
 """The one route to a score: calls an evaluator's hooks on line-ups, and checks their answers."""
 
 import math
+import sys
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -12,7 +13,7 @@ from evospike.evaluators import builtin
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.rollout import Batch, Lineup
 from evospike.evaluators.session import Occasion, Session, seated
-from evospike.randomness import borrowed_globals, seed_globals
+from evospike.randomness import borrowed_globals, seed_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
 
@@ -79,10 +80,8 @@ class Referee:
             seed_globals(seed)
             for lineup in lineups:
                 session.lineup, session.rng = lineup, None
-                if reseeds:
-                    seed_globals(seed)
                 try:
-                    scores += call(lineup)
+                    scores += _seeded(call, session, seed) if reseeds else call(lineup)
                 except Exception as error:
                     self._blame(error, hook, lineup)
                     raise
@@ -142,6 +141,16 @@ def declared_state(evaluator: BaseEvaluator) -> dict[str, Any]:
     if isinstance(names, str):
         raise TypeError(f"state_attributes must be a tuple of names, such as ({names!r},)")
     return {name: getattr(evaluator, name) for name in names}
+
+
+def _seeded(call: Callable[[Lineup], list[Any]], session: Session, seed: int) -> list[Any]:
+    had_torch = "torch" in sys.modules
+    seed_globals(seed)
+    scores = call(session.lineup)
+    if had_torch or not torch_has_drawn():
+        return scores
+    session.rng = None  # The hook imported torch itself, and so drew from it without the seed.
+    return _seeded(call, session, seed)
 
 
 def _rates_by_seat(batch: Batch, lineups: Sequence[Lineup]) -> Array:

@@ -67,7 +67,13 @@ class Local:
         self._count = loky.cpu_count() if count == -1 else whole(count, "workers, unless -1,")
         self._inheritance = (os.getcwd(), sys.path[:], _last_edit())
         one_thread = {f"{library}_NUM_THREADS": "1" for library in _THREAD_SETTINGS}
-        self._environment = {**environ, **one_thread, "VECLIB_MAXIMUM_THREADS": "1"}
+        self._environment = {
+            # loky would take a data set, or torch, for a leak, and restart its workers endlessly.
+            "LOKY_MAX_MEMORY_LEAK_SIZE": "1e15",
+            **environ,
+            **one_thread,
+            "VECLIB_MAXIMUM_THREADS": "1",
+        }
 
     def submit(self, *call: Any) -> Future[Any]:
         """Starts new processes if the last ones have died."""
