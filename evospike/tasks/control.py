@@ -30,7 +30,7 @@ class Control(Task):
     """
 
     actions: Actions
-    episodes, validation_episodes, ticks = 8, 256, 1  # Defaults, which a subclass may change.
+    episodes, validation_episodes, ticks = 16, 256, 1  # Defaults, which a subclass may change.
     _scalings: Sequence[tuple[Array, Array] | None] = ()
 
     def __init__(
