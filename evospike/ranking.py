@@ -9,7 +9,7 @@ import numpy as np
 from evospike.checks import Array, as_array
 
 _HITS = re.compile(r"hit_at_([1-9][0-9]*)")
-_BLOCK = 2**16  # Ranks that stay in the cache from their checks to their sums.
+_BLOCK = 2**15  # Ranks that stay in the cache from their checks to their sums.
 
 
 def ranks_from_scores(positive: Any, negatives: Any, keep: Any = None) -> Array:
@@ -78,7 +78,8 @@ def score_ranks(metrics: Sequence[str], ranks: Any, sizes: Any, what: str) -> di
 
 def _total(name: str, ranks: Array) -> float:
     if name == "mrr":
-        return _sum(np.divide(1, ranks, dtype=np.float64))
+        copy = ranks.astype(np.float64)
+        return _sum(np.divide(1, copy, out=copy))
     if name == "amri":
         return _sum(ranks) - len(ranks)
     return int(np.count_nonzero(ranks <= int(name.removeprefix("hit_at_"))))

@@ -62,9 +62,9 @@ class LinkPrediction(Task):
         *,
         validation: Any = 0.1,
         test: Any = 0,
-        dimensions: int = 24,
-        steps: int = 8,
-        batch_size: int = 128,
+        dimensions: int = 32,
+        steps: int = 4,
+        batch_size: int = 64,
         seed: int = 0,
     ) -> None:
         rng = stream(whole(seed, "seed", minimum=0), "graph")
