@@ -9,6 +9,7 @@ from evospike.tasks.data import encoders
 from evospike.tasks.data.classification import Classification
 from evospike.tasks.data.dataset import Dataset
 from evospike.tasks.data.regression import Regression
+from evospike.tasks.games.board_game import BoardGame
 from evospike.tasks.games.petting_zoo import PettingZoo
 from evospike.tasks.games.slime_volley import SlimeVolley
 from evospike.tasks.games.spread import Spread
@@ -23,6 +24,7 @@ from evospike.tasks.trigonometry import sin_cos
 __all__ = [
     "Acrobot",
     "Actions",
+    "BoardGame",
     "Brains",
     "CartPole",
     "Classification",

@@ -113,7 +113,7 @@ class PettingZoo(EnvironmentPool):
             place: self._table(environment, seeds[place[1]])
             for place, environment in zip(places, environments, strict=True)
         }
-        dice = [stream(seed, "random moves") for seed in seeds] if self.random_moves else []
+        dice = self._dice(seeds)
         running = tables
         for _ in range(self.max_steps or ENDLESS):
             moves: dict[tuple[int, int], dict[Any, Any]] = {place: {} for place in running}
@@ -140,8 +140,7 @@ class PettingZoo(EnvironmentPool):
     ) -> Any:
         """The place, agent and action of each move that is due from one side."""
         role, network = self._roles[side[0]], brains.network
-        # Rolled even if nobody moves, so that a line-up's luck does not depend on the others.
-        rolls = [rng.random((len(side), 1 + role.outputs)) for rng in dice]
+        rolls = self._roll(dice, len(side), role.outputs)
         due = [
             (place, agent, place[0], place[1] * len(side) + rank, table.views[agent])
             for rank, agent in enumerate(side)
@@ -154,12 +153,24 @@ class PettingZoo(EnvironmentPool):
         at, shape = (np.array(lineups), np.array(columns)), (len(brains), cases * len(side))
         x, live = np.zeros((*shape, role.inputs), np.float32), np.zeros(shape, bool)
         x[at], live[at] = role.rows(views), True
-        outputs = brains.step(x, live, role.ticks_of(network))[at]
-        if rolls:
-            roll = np.concatenate(rolls)[at[1]]
-            random = roll[:, 1:] if network.readout == "spikes" else 2 * roll[:, 1:] - 1
-            outputs = np.where(roll[:, :1] < self.random_moves, random, outputs)
+        outputs = brains.step(x, live, role.ticks_of(network))
+        outputs = self._overruled(outputs, rolls, network.readout)[at]
         return zip(places, agents, role.choose(outputs, views, network.readout), strict=True)
+
+    def _dice(self, seeds: list[int]) -> list[np.random.Generator]:
+        return [stream(seed, "random moves") for seed in seeds] if self.random_moves else []
+
+    def _roll(self, dice: list[np.random.Generator], agents: int, outputs: int) -> Array:
+        """Call it at every step, even if nobody moves, so that luck is the same in any batch."""
+        rolls = [rng.random((agents, 1 + outputs), np.float32) for rng in dice]
+        return np.reshape(rolls, (-1, 1 + outputs))
+
+    def _overruled(self, outputs: Array, rolls: Array, readout: str) -> Array:
+        """`outputs` (line-ups, cases, outputs), made random in the cases where the dice say so."""
+        if not len(rolls):
+            return outputs
+        random = rolls[:, 1:] if readout == "spikes" else 2 * rolls[:, 1:] - 1
+        return np.where(rolls[:, :1] < self.random_moves, random, outputs)
 
     def _cast(self, environment: Any) -> dict[Any, Role]:
         """Each agent's role. Agents with equal spaces share one, and so one input scaling."""

@@ -63,7 +63,7 @@ class Role(Control):
             return self.spaces.flatten([tuple(seen[k] for k in self._keys) for seen, _ in views])
         return self.spaces.flatten([seen for seen, _ in views])
 
-    def _masked(self, outputs: Array, views: Sequence[tuple[Any, Any]]) -> Array:
+    def masked(self, outputs: Array, views: Sequence[tuple[Any, Any]]) -> Array:
         """`outputs` (views, outputs), with minus infinity for each illegal choice."""
         masks = [self._mask(*view) for view in views]
         given = [row for row, mask in enumerate(masks) if mask is not None]
@@ -80,7 +80,7 @@ class Role(Control):
 
     def choose(self, outputs: Array, views: Sequence[tuple[Any, Any]], readout: str) -> Any:
         """A legal action for each view, as the environment takes it."""
-        return self.spaces.unflatten(self.actions.decode(self._masked(outputs, views), readout))
+        return self.spaces.unflatten(self.actions.decode(self.masked(outputs, views), readout))
 
     def _mask(self, seen: Any, info: Mapping[str, Any] | None) -> Any:
         mask = seen[MASK] if self._keys else info.get(MASK) if info else None
