@@ -9,6 +9,7 @@ from evospike.checks import Array
 from evospike.randomness import stream
 from evospike.simulation import Brains
 from evospike.tasks.environments import ENDLESS
+from evospike.tasks.games.dice import Dice
 from evospike.tasks.games.petting_zoo import PettingZoo
 from evospike.tasks.games.tables import ParallelTable, TurnTable
 
@@ -52,17 +53,18 @@ class BoardGame(PettingZoo):
 
     def _play_from_table(self, seats: Sequence[Brains], seeds: list[int]) -> Array:
         positions = np.full((len(seats[0]), len(seeds)), _START)
-        returns, dice = np.zeros((*positions.shape, self.players)), self._dice(seeds)
+        returns = np.zeros((*positions.shape, self.players))
+        dice = Dice(seeds, self.players, self.random_moves)
         for brains in seats:
             brains.start(len(seeds))
         for _ in range(self.max_steps or ENDLESS):
             x, movers = self._inputs.take(positions, axis=0), self._movers[positions]
             barred, moves = self._barred.take(positions, axis=0), np.zeros_like(positions)
             for seat, brains in enumerate(seats):
-                live, rolls = movers == seat, self._roll(dice, 1, self.outputs)
-                if live.any():
+                dice.roll(seat, 1, self.outputs)
+                if (live := movers == seat).any():
                     outputs = brains.step(x, live, self.ticks_of(brains.network))
-                    outputs = self._overruled(outputs, rolls, brains.network.readout)
+                    outputs = dice.overrule(outputs, brains.network.readout)
                     moves += live * (outputs + barred).argmax(axis=2)
             moves += positions * self.outputs
             returns += self._rewards.take(moves, axis=0)

@@ -12,6 +12,7 @@ from evospike.genome import Genome, checked_genomes
 from evospike.randomness import stream
 from evospike.simulation import Brains
 from evospike.tasks.environments import ENDLESS, OPEN_ENVIRONMENTS, EnvironmentPool
+from evospike.tasks.games.dice import Dice
 from evospike.tasks.games.roles import MaskedPolicy, Role
 from evospike.tasks.games.tables import ParallelTable, TurnTable
 
@@ -32,8 +33,8 @@ class PettingZoo(EnvironmentPool):
             side above zero and the other below.
         sides: For each player, the agents that copies of its brain control. It earns their mean
             return. By default rivals are split by name, and otherwise each agent is a player.
-        random_moves: The share of moves that a random legal one replaces, the same way for every
-            line-up. In a game without chance, this shows the players many more positions.
+        random_moves: Each episode draws one player, who makes this share of its moves at random.
+            In a game without chance, this shows the players many more positions.
         max_steps: Ends an episode after this many steps or turns.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
     """
@@ -113,12 +114,12 @@ class PettingZoo(EnvironmentPool):
             place: self._table(environment, seeds[place[1]])
             for place, environment in zip(places, environments, strict=True)
         }
-        dice = self._dice(seeds)
+        dice = Dice(seeds, self.players, self.random_moves)
         running = tables
         for _ in range(self.max_steps or ENDLESS):
             moves: dict[tuple[int, int], dict[Any, Any]] = {place: {} for place in running}
-            for brains, side in zip(seats, self.sides, strict=True):
-                for place, agent, action in self._decide(brains, side, running, len(seeds), dice):
+            for seat, brains in enumerate(seats):
+                for place, agent, action in self._decide(brains, seat, running, dice):
                     moves[place][agent] = action
             for place, table in running.items():
                 table.step(moves[place])
@@ -130,17 +131,10 @@ class PettingZoo(EnvironmentPool):
         self._idle += environments
         return tables
 
-    def _decide(
-        self,
-        brains: Brains,
-        side: list[Any],
-        tables: Tables,
-        cases: int,
-        dice: list[np.random.Generator],
-    ) -> Any:
-        """The place, agent and action of each move that is due from one side."""
-        role, network = self._roles[side[0]], brains.network
-        rolls = self._roll(dice, len(side), role.outputs)
+    def _decide(self, brains: Brains, seat: int, tables: Tables, dice: Dice) -> Any:
+        """The place, agent and action of each move that is due from one player."""
+        side, role, network = self.sides[seat], self.roles[seat], brains.network
+        dice.roll(seat, len(side), role.outputs)
         due = [
             (place, agent, place[0], place[1] * len(side) + rank, table.views[agent])
             for rank, agent in enumerate(side)
@@ -150,27 +144,12 @@ class PettingZoo(EnvironmentPool):
         if not due:
             return ()
         places, agents, lineups, columns, views = zip(*due, strict=True)
-        at, shape = (np.array(lineups), np.array(columns)), (len(brains), cases * len(side))
+        at, shape = (np.array(lineups), np.array(columns)), (len(brains), dice.cases * len(side))
         x, live = np.zeros((*shape, role.inputs), np.float32), np.zeros(shape, bool)
         x[at], live[at] = role.rows(views), True
         outputs = brains.step(x, live, role.ticks_of(network))
-        outputs = self._overruled(outputs, rolls, network.readout)[at]
+        outputs = dice.overrule(outputs, network.readout)[at]
         return zip(places, agents, role.choose(outputs, views, network.readout), strict=True)
-
-    def _dice(self, seeds: list[int]) -> list[np.random.Generator]:
-        return [stream(seed, "random moves") for seed in seeds] if self.random_moves else []
-
-    def _roll(self, dice: list[np.random.Generator], agents: int, outputs: int) -> Array:
-        """Call it at every step, even if nobody moves, so that luck is the same in any batch."""
-        rolls = [rng.random((agents, 1 + outputs), np.float32) for rng in dice]
-        return np.reshape(rolls, (-1, 1 + outputs))
-
-    def _overruled(self, outputs: Array, rolls: Array, readout: str) -> Array:
-        """`outputs` (line-ups, cases, outputs), made random in the cases where the dice say so."""
-        if not len(rolls):
-            return outputs
-        random = rolls[:, 1:] if readout == "spikes" else 2 * rolls[:, 1:] - 1
-        return np.where(rolls[:, :1] < self.random_moves, random, outputs)
 
     def _cast(self, environment: Any) -> dict[Any, Role]:
         """Each agent's role. Agents with equal spaces share one, and so one input scaling."""

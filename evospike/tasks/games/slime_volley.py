@@ -8,7 +8,8 @@ from numba.extending import register_jitable
 from evospike.checks import Array, whole
 from evospike.compiled.jit import ARITHMETIC, environment
 from evospike.simulation import Actions
-from evospike.tasks.compiled import CompiledTask
+from evospike.tasks.compiled import CompiledTask, Starts
+from evospike.tasks.task import Phase
 
 TIME_STEP, GRAVITY = 1 / 30, -9.8 * 2 * 1.5
 WALL, GROUND, NET_HEIGHT, NET_RADIUS = 24.0, 1.5, 3.5, 0.5
@@ -20,7 +21,7 @@ PAUSE_STEPS, WINNING_POINTS = 30, 5
 
 # The state. Each body is x, y and their speeds. A slime's x is its distance from the net, and the
 # ball's is positive on the first player's side. Every serve is drawn in advance.
-SLIMES, BALL, PAUSE, POINTS, SERVES = 0, 8, 12, 13, 15
+SLIMES, BALL, PAUSE, STEPS_LEFT, POINTS, SERVES = 0, 8, 12, 13, 14, 16
 
 Body = tuple[float, float, float, float]
 _rule = register_jitable(**ARITHMETIC)
@@ -33,21 +34,38 @@ class SlimeVolley(CompiledTask):
     of the net. Its three switches are forward, backward and jump. The first seat is on the right.
 
     Args:
-        max_steps: When a game is cut off, at 30 steps a second.
+        training_steps: Where a training game is cut off; others last up to 3,000 steps. Many short
+            games teach more than a few long ones.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
     """
 
     players, rivals = 2, True
     actions = Actions.binary(3)
-    episodes, validation_episodes = 1, 32
+    max_steps = 3000
+    episodes, validation_episodes = 16, 32
 
-    def __init__(self, *, max_steps: int = 3000, **settings: int) -> None:
+    def __init__(self, *, training_steps: int = 400, **settings: int) -> None:
         super().__init__(**settings)
-        self.max_steps = whole(max_steps, "max_steps")
+        self.training_steps = whole(training_steps, "training_steps")
+
+    def scaling(self) -> tuple[Array, Array]:
+        """About two units for each deviation of what a player sees in a rally."""
+        slime_centre, slime_scale = (1.2, 0.3, 0, 0), (3, 16, 1.5, 2.5)
+        return (
+            np.hstack([slime_centre, (0, 1.1, 0, 0), slime_centre]),
+            np.hstack([slime_scale, (2, 5, 2, 1.5), slime_scale]),
+        )
+
+    def cases(self, phase: Phase, rng: np.random.Generator) -> Starts:
+        starts = super().cases(phase, rng)
+        if phase == "training":
+            starts.states[:, STEPS_LEFT] = self.training_steps
+        return starts
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state, observation = np.zeros(SERVES + 4 * WINNING_POINTS), np.zeros(24)
         state[SLIMES:BALL] = (WALL / 2, GROUND, 0, 0) * 2
+        state[STEPS_LEFT] = self.max_steps
         state[SERVES:] = rng.uniform((-20, 10), (20, 25), (2 * WINNING_POINTS, 2)).ravel()
         _serve(state)
         _observe(state, observation)
@@ -60,6 +78,7 @@ class SlimeVolley(CompiledTask):
         left = _move_slime(_body(state, SLIMES + 4), action[3] - action[4], action[5])
         _put(state, SLIMES, right)
         _put(state, SLIMES + 4, left)
+        state[STEPS_LEFT] -= 1
         ball, came_from = _body(state, BALL), state[BALL]
         if state[PAUSE]:
             state[PAUSE] -= 1
@@ -71,13 +90,13 @@ class SlimeVolley(CompiledTask):
         if ball[1] > GROUND + BALL_RADIUS:
             _put(state, BALL, _rebound(ball, came_from))
             _observe(state, observation)
-            return False
+            return state[STEPS_LEFT] == 0
         # As in slimevolleygym, the players do not see the new serve until the next step.
         winner = int(ball[0] > 0)
         reward[winner], reward[1 - winner] = 1.0, -1.0
         state[POINTS + winner] += 1
         _serve(state)
-        return state[POINTS + winner] == WINNING_POINTS
+        return state[POINTS + winner] == WINNING_POINTS or state[STEPS_LEFT] == 0
 
 
 @_rule

@@ -7,6 +7,7 @@ from numba.extending import register_jitable
 
 from evospike.checks import Array, whole
 from evospike.compiled.jit import ARITHMETIC, environment
+from evospike.network import Network
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask
 
@@ -32,11 +33,19 @@ class Spread(CompiledTask):
 
     actions = Actions.discrete(5)
     max_steps = 25
-    episodes, validation_episodes = 16, 1024
+    episodes, validation_episodes, ticks = 16, 1024, 3
 
     def __init__(self, players: int = 3, **settings: int) -> None:
         super().__init__(**settings)
         self.players = whole(players, "players")
+
+    def network(self) -> Network:
+        """Larger ones take longer to give up on huddling in the middle."""
+        return self.adapt(Network(self.inputs, 16, self.outputs))
+
+    def scaling(self) -> tuple[float, Array]:
+        """Strong inputs, so that a neuron can tell on which side of a near landmark it is."""
+        return 0.0, np.repeat([8.0, 5.0], [2, self.inputs - 2])
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """The state holds x and y for the players, landmarks, velocities and forces, in turn."""
