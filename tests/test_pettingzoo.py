@@ -2,6 +2,7 @@
 
 import pickle
 from functools import partial
+from itertools import product
 
 import numpy as np
 import pettingzoo
@@ -152,6 +153,87 @@ def test_tic_tac_toe_has_one_role_which_survives_pickling():
     assert task.roles[0] is task.roles[1]
     assert (task.inputs, task.outputs, task.rivals) == (18, 9, True)
     assert evolve(task, generations=1).schedule == es.Competitive()
+
+
+class Nim(pettingzoo.AECEnv):
+    """Players take 1 to 3 stones in turn, and whoever takes the last wins."""
+
+    def __init__(self, stones=(9,), shown=99):
+        self.metadata, self.possible_agents = {"name": "nim"}, ["player_0", "player_1"]
+        self.starts, self.shown = stones, shown
+
+    def observation_space(self, agent):
+        return spaces.Discrete(10)
+
+    def action_space(self, agent):
+        return spaces.Discrete(3, start=1)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.agent_selection = self.possible_agents[:], "player_0"
+        self.stones = self.starts[seed % len(self.starts)]
+        self.rewards, self._cumulative_rewards = (dict.fromkeys(self.agents, 0) for _ in "ab")
+        self.terminations, self.truncations = (dict.fromkeys(self.agents, False) for _ in "ab")
+        self.infos = {agent: {"action_mask": [1, 1, 1]} for agent in self.agents}
+
+    def observe(self, agent):
+        return min(self.stones, self.shown)
+
+    def step(self, action):
+        mover = self.agent_selection
+        if self.terminations[mover]:
+            self._was_dead_step(action)
+            return
+        assert 1 <= action <= self.stones
+        self.stones -= action
+        (self.agent_selection,) = set(self.agents) - {mover}
+        self.infos[self.agent_selection] = {"action_mask": np.arange(3) < self.stones}
+        if not self.stones:
+            self.rewards = {mover: 1, self.agent_selection: -1}
+            self.terminations = dict.fromkeys(self.agents, True)
+            self._accumulate_rewards()
+
+
+@pytest.mark.parametrize("readout", ["membrane", "spikes"])
+@pytest.mark.parametrize("max_steps", [None, 4])
+def test_a_board_games_table_gives_the_rewards_of_the_environment(readout, max_steps):
+    options = {"random_moves": 0.5, "ticks": 2, "validation_episodes": 40, "max_steps": max_steps}
+    tasks = es.tasks.BoardGame(Nim, **options), es.tasks.PettingZoo(Nim, **options)
+    population = tasks[0].adapt(es.Network(10, 8, 3, readout=readout)).population(8, seed=0)
+    outcomes = set()
+    for pair in zip(population[::2], population[1::2], strict=True):
+        tabled, stepped = (es.TaskEvaluator(task).rollouts(pair)[1] for task in tasks)
+        np.testing.assert_array_equal(tabled.rewards, stepped.rewards)
+        np.testing.assert_array_equal(tabled.spikes, stepped.spikes)
+        outcomes.update(tabled.rewards)
+    assert len(outcomes) > 1
+
+
+def test_self_play_finds_the_winning_strategy_of_nim():
+    task = es.tasks.BoardGame(Nim, random_moves=0.8, validation_episodes=128)
+    run = es.evolve(es.TaskEvaluator(task), None, es.ES(32), generations=80, seed=0, progress=False)
+    policy = task.policy(run.best)
+    for replies in product((1, 2, 3), repeat=2):
+        policy.reset()
+        stones = 9
+        for reply in (*replies, 0):
+            stones -= policy(stones, {"action_mask": np.arange(3) < stones})
+            assert stones % 4 == 0
+            stones -= reply
+
+
+@pytest.mark.parametrize(
+    ("factory", "message"),
+    [
+        (Relay, "needs a turn-based game"),
+        (partial(Nim, stones=(9, 8)), "chance or hidden state"),
+        (partial(Nim, shown=5), "chance or hidden state"),
+        (tic_tac_toe, "over 50 positions"),
+    ],
+)
+def test_a_game_that_a_table_cannot_hold_is_refused(factory, message, monkeypatch):
+    monkeypatch.setattr("evospike.tasks.games.board_game.MAX_POSITIONS", 50)
+    with pytest.raises(ValueError, match=message):
+        es.tasks.BoardGame(factory)
 
 
 class Misfit(Relay):

@@ -98,9 +98,14 @@ class BoardGame(PettingZoo):
                     openings.append((*openings[number], move))
                 following.append(numbers[reached])
             if len(keys) > MAX_POSITIONS:
-                raise ValueError(f"{self.name} has over {MAX_POSITIONS:,} positions; use PettingZoo")
+                raise ValueError(
+                    f"{self.name} has over {MAX_POSITIONS:,} positions; use PettingZoo"
+                )
         movers, inputs, _ = zip(*keys[1:], strict=True)
-        self._movers, self._inputs = np.array((-1, *movers)), np.float32((inputs[0], *inputs))
+        self._movers, self._inputs = (
+            np.array((-1, *movers)),
+            np.array((inputs[0], *inputs), np.float32),
+        )
         self._next, self._rewards = np.reshape(following, (len(keys), -1)), np.array(rewards)
         self._barred = np.where(self._next == _ILLEGAL, -np.inf, 0).astype(np.float32)
         return numbers

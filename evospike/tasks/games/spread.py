@@ -43,9 +43,9 @@ class Spread(CompiledTask):
         """Larger ones take longer to give up on huddling in the middle."""
         return self.adapt(Network(self.inputs, 16, self.outputs))
 
-    def scaling(self) -> tuple[float, Array]:
+    def scaling(self) -> tuple[Array, Array]:
         """Strong inputs, so that a neuron can tell on which side of a near landmark it is."""
-        return 0.0, np.repeat([8.0, 5.0], [2, self.inputs - 2])
+        return np.zeros(self.inputs), np.repeat([8.0, 5.0], [2, self.inputs - 2])
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """The state holds x and y for the players, landmarks, velocities and forces, in turn."""
