@@ -1,7 +1,7 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
 from evospike import metrics, tasks
-from evospike.algorithms import CMAES, ES, GA, RandomSearch
+from evospike.algorithms import CMAES, ES, GA, NSGA2, RandomSearch
 from evospike.evaluators import (
     BaseEvaluator,
     CooperativeEvaluator,
@@ -13,6 +13,7 @@ from evospike.evaluators import (
     check_evaluator,
 )
 from evospike.evolution import Run, evolve, toolbox
+from evospike.export import to_nir
 from evospike.genome import Genome
 from evospike.network import Network
 from evospike.population import Population, simulate
@@ -28,6 +29,7 @@ __all__ = [
     "CMAES",
     "ES",
     "GA",
+    "NSGA2",
     "BaseEvaluator",
     "Competitive",
     "CooperativeEvaluator",
@@ -56,5 +58,6 @@ __all__ = [
     "simulate",
     "study",
     "tasks",
+    "to_nir",
     "toolbox",
 ]

@@ -1,5 +1,6 @@
 """snntorch modules built from genes. They define what a genome does."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,8 @@ from torch import Tensor, nn
 from evospike.checks import Floats, as_floats
 from evospike.network import Layer, Network
 
+_MATRICES = ("weight", "recurrent", "direct")
+
 
 class LayerState(NamedTuple):
     spikes: Tensor
@@ -19,15 +22,26 @@ class LayerState(NamedTuple):
 
 
 class SpikingLayer(nn.Module):
-    """`synapses`, optional `recurrent` synapses and a snntorch `neuron`."""
+    """`synapses`, a snntorch `neuron`, and perhaps `recurrent` or `direct` synapses."""
+
+    synapses: Any
 
     def __init__(self, network: Network, layer: Layer, genes: Floats) -> None:
         super().__init__()
         values = {name: torch.tensor(part.of(genes)) for name, part in layer.segments.items()}
         if genes.ndim == 2:  # A population: leave an axis for the batch.
             values = {name: v.unsqueeze(1) if v.ndim == 2 else v for name, v in values.items()}
-        self.synapses = _linear(values.pop("weight"), values.pop("bias"))
-        self.recurrent = _linear(values.pop("recurrent")) if "recurrent" in values else None
+        self.synapses, self.recurrent, self.direct = (
+            _linear(
+                network,
+                values.pop(name),
+                values.pop("bias", None),
+                values.pop(f"{name}_scale", None),
+            )
+            if name in values
+            else None
+            for name in _MATRICES
+        )
         self.neuron = _neuron(values, network.reset if "threshold" in values else "none")
 
     def forward(self, current: Tensor, state: LayerState | None) -> LayerState:
@@ -54,10 +68,10 @@ class Brain(nn.Module):
 
     def __init__(self, network: Network, genes: Floats) -> None:
         super().__init__()
-        self.network = network
+        self.network, expressed = network, network.expressed(genes)
         self.register_buffer("scaling", torch.tensor(network.scaling))
         self.layers: Any = nn.ModuleList(
-            SpikingLayer(network, layer, genes) for layer in network.layers
+            SpikingLayer(network, layer, expressed) for layer in network.layers
         )
         self.state: list[LayerState] = []
 
@@ -72,11 +86,11 @@ class Brain(nn.Module):
         """
         x = self._checked(x)
         steps = self.network.count_steps(tuple(x.shape), steps)
-        currents = self.input_current(x)
+        currents = self.input_currents(x)
         state: list[LayerState] = []
         outputs = []
-        for current in currents if x.ndim == 3 else [currents] * steps:
-            state = self.advance(current, state)
+        for frame in zip(*currents, strict=True) if x.ndim == 3 else [currents] * steps:
+            state = self.advance(frame, state)
             outputs.append(self.output(state))
         return torch.stack(outputs)
 
@@ -88,23 +102,26 @@ class Brain(nn.Module):
             raise ValueError(f"x must have shape ({inputs},) or (batch, {inputs}), not {x.shape}")
         if self.state and self.state[0].membrane.shape[:-1] != x.shape[:-1]:
             raise ValueError("the batch size changed between steps; call reset() first")
-        self.state = self.advance(self.input_current(x), self.state)
+        self.state = self.advance(self.input_currents(x), self.state)
         return self.output(self.state)
 
     def reset(self) -> None:
         """Puts this brain, and no other, at rest."""
         self.state = []
 
-    def input_current(self, x: Tensor) -> Tensor:
+    def input_currents(self, x: Tensor) -> list[Tensor]:
+        """What the inputs send to the first layer, and then any direct current to the last."""
         offset, scale = self.scaling
-        return self.layers[0].synapses((x - offset) * scale)
+        scaled, receivers = (x - offset) * scale, (self.layers[0].synapses, self.layers[-1].direct)
+        return [synapses(scaled) for synapses in receivers if synapses is not None]
 
-    def advance(self, current: Tensor, state: list[LayerState]) -> list[LayerState]:
-        """The state one tick after `state`, given the first layer's input current."""
+    def advance(self, currents: Sequence[Tensor], state: list[LayerState]) -> list[LayerState]:
+        """The state one tick after `state`, given the `input_currents`."""
         advanced: list[LayerState] = []
         for index, layer in enumerate(self.layers):
-            if advanced:
-                current = layer.synapses(advanced[-1].spikes)
+            current = layer.synapses(advanced[-1].spikes) if advanced else currents[0]
+            if layer.direct is not None:
+                current = current + currents[1]
             advanced.append(layer(current, state[index] if state else None))
         return advanced
 
@@ -118,6 +135,10 @@ class Brain(nn.Module):
             for name, segment in layer.segments.items():
                 value = as_floats(_parameter(module, name), f"{layer.name}.{name}")
                 segment.of(genes)[:] = value.clip(0, 1) if name in ("alpha", "beta") else value
+        for link in self.network.links:
+            if link.scale:
+                levels = link.segment.of(genes) / link.scale.of(genes)
+                link.segment.of(genes)[:] = levels.clip(link.segment.low, link.segment.high)
         return genes
 
     def _checked(self, x: Any) -> Tensor:
@@ -149,14 +170,36 @@ class _PopulationLinear(nn.Module):
         return x @ self.weight if self.bias is None else torch.baddbmm(self.bias, x, self.weight)
 
 
-def _linear(weight: Tensor, bias: Tensor | None = None) -> nn.Module:
+class _ConstrainedLinear(nn.Linear):
+    """Stays sparse or low-bit under gradients, which pass straight through the rounding."""
+
+    present: Tensor | None
+    scale: Tensor | None
+    top_level: int
+
+    def forward(self, x: Tensor) -> Tensor:
+        weight = self.weight if self.present is None else self.weight * self.present
+        if self.scale is not None:
+            levels = (weight / self.scale).round().clamp(-self.top_level, self.top_level)
+            weight = (levels * self.scale).detach() + (weight - weight.detach())
+        return nn.functional.linear(x, weight, self.bias)
+
+
+def _linear(
+    network: Network, weight: Tensor, bias: Tensor | None, scale: Tensor | None
+) -> nn.Module:
     if weight.ndim == 3:
         return _PopulationLinear(weight, bias)
+    kind = _ConstrainedLinear if network.sparse or network.weight_bits else nn.Linear
     # On the meta device, initialisation draws nothing from torch's global generator.
-    linear = nn.Linear(weight.shape[0], weight.shape[1], bias=bias is not None, device="meta")
+    linear = kind(weight.shape[0], weight.shape[1], bias=bias is not None, device="meta")
     linear.weight = nn.Parameter(weight.T.contiguous())
     if bias is not None:
         linear.bias = nn.Parameter(bias)
+    if isinstance(linear, _ConstrainedLinear):
+        linear.register_buffer("present", linear.weight != 0 if network.sparse else None)
+        linear.register_buffer("scale", scale)
+        linear.top_level = network.top_level
     return linear
 
 
@@ -180,6 +223,8 @@ def _arctan_surrogate(excess: Tensor) -> Tensor:
 
 
 def _parameter(layer: Any, name: str) -> Tensor:
-    if name in ("weight", "recurrent"):
-        return (layer.synapses if name == "weight" else layer.recurrent).weight.T
+    matrix, _, scale = name.partition("_")
+    if matrix in _MATRICES:
+        linear = layer.synapses if matrix == "weight" else getattr(layer, matrix)
+        return linear.scale if scale else linear.weight.T
     return getattr(layer.synapses if name == "bias" else layer.neuron, name)

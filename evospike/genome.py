@@ -1,13 +1,15 @@
 """One individual: genes for a network, with a DEAP fitness."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from deap import base
 
-from evospike import archive
-from evospike.checks import Array, Floats, as_floats, read_only
+from evospike import archive, structure
+from evospike.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.network import Network
 from evospike.simulation import KernelBrains
 
@@ -64,7 +66,7 @@ class Genome:
 
         if not isinstance(brain, Brain):
             raise TypeError(f"from_brain needs a module made by genome.brain(), not {type(brain)}")
-        return cls(brain.network, brain.genes())
+        return cls(brain.present_network(), brain.genes())
 
     @classmethod
     def load(cls, path: archive.PathLike) -> "Genome":
@@ -109,6 +111,28 @@ class Genome:
         """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
         return KernelBrains(self.network, self._matrix, np.array([self._row])).forward(x, steps)[0]
 
+    @property
+    def live_synapses(self) -> int:
+        """The non-zero weights that can affect the output."""
+        return int(structure.live_parts(self.network, self.genes)[1].sum())
+
+    @property
+    def live_neurons(self) -> int:
+        """The hidden neurons that can affect the output."""
+        nodes, _ = structure.live_parts(self.network, self.genes)
+        return int(nodes[self.network.inputs : -self.network.outputs].sum())
+
+    def pruned(self) -> "Genome":
+        """A genome of the same behaviour, on a network with just the live neurons and synapses."""
+        return Genome(*structure.pruned(self.network, self.genes))
+
+    def converted(self, **options: Any) -> "Genome":
+        """This genome for other `sparse`, `direct` or `weight_bits`. Fewer bits round it."""
+        for name in options:
+            one_of(name, "an option to convert", ("sparse", "direct", "weight_bits"))
+        network = replace(self.network, **options)
+        return Genome(network, structure.converted(self.network, self.genes, network))
+
     def _twin(self) -> "Genome":
         """Another object over the same genes."""
         return self._in_row(self.network, self._matrix, self._row)
@@ -124,7 +148,9 @@ class Genome:
     __copy__ = copy
 
     def __deepcopy__(self, memo: Any) -> "Genome":
-        return self.copy()
+        copy = self.copy()
+        vars(copy).update(deepcopy(vars(self), memo))
+        return copy
 
     def __reduce__(self) -> tuple[Any, ...]:
         state = (vars(self) or None, {"_fitness": self._fitness})
@@ -148,7 +174,7 @@ class Genome:
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._matrix.flags.writeable:
-            raise ValueError("a genome cannot change while it is evolved; change a genome.copy()")
+            raise ValueError("the genomes of a run are read-only; change a genome.copy()")
         genes, (low, high) = self._matrix[self._row], self.network.bounds
         if isinstance(key, str):
             changed = genes.copy()

@@ -23,6 +23,9 @@ Readout = Literal["membrane", "spikes"]
 MAX_GENES = 2**30  # The kernel indexes a padded genome with 32 bits.
 WEIGHT_LIMIT = 32.0
 THRESHOLD_RANGE = (2.0**-6, 1e6)
+SCALE_MUTATIONS = 8  # A fresh low-bit scale, in large mutations of it.
+
+_Parameter = tuple[str, tuple[int, ...], float, float, float]
 
 
 class Segment(NamedTuple):
@@ -52,7 +55,16 @@ class Layer(NamedTuple):
     segments: dict[str, Segment]
 
 
-@dataclass(frozen=True, init=False)
+class Link(NamedTuple):
+    """A weight matrix between nodes, which count through the inputs and then each layer."""
+
+    segment: Segment
+    scale: Segment | None  # For low-bit weights.
+    source: int  # The first node that sends.
+    target: int  # The first node that receives.
+
+
+@dataclass(frozen=True, init=False, repr=False)
 class Network:
     """A frozen description of a spiking network, shared by all genomes of a population.
 
@@ -66,6 +78,10 @@ class Network:
             in the next step.
         readout: `"membrane"` outputs leaky integrators that never reset; `"spikes"` outputs
             spikes.
+        sparse: Whether evolution adds and removes synapses and neurons. The sizes are then room.
+        direct: Whether inputs also reach the outputs directly. By default, if `sparse`.
+        weight_bits: From 2 to 8. Each weight matrix then holds whole numbers of that many bits,
+            symmetric about zero, times one evolved scale.
         input_offset: Subtracted from raw inputs: one number, or one for each input.
         input_scale: Then multiplies them. If neither is given, a task fills in both.
         interface: JSON data in which a task notes how inputs are fed and outputs are read.
@@ -79,9 +95,12 @@ class Network:
     recurrent: bool
     reset: Reset
     readout: Readout
-    input_offset: tuple[float, ...] | None = field(repr=False)
-    input_scale: tuple[float, ...] | None = field(repr=False)
-    interface: dict[str, Any] = field(repr=False, hash=False)
+    sparse: bool
+    direct: bool
+    weight_bits: int | None
+    input_offset: tuple[float, ...] | None
+    input_scale: tuple[float, ...] | None
+    interface: dict[str, Any] = field(hash=False)
 
     def __init__(
         self,
@@ -93,6 +112,9 @@ class Network:
         recurrent: bool = False,
         reset: Reset = "zero",
         readout: Readout = "membrane",
+        sparse: bool = False,
+        direct: bool | None = None,
+        weight_bits: int | None = None,
         input_offset: Any = None,
         input_scale: Any = None,
         interface: Mapping[str, Any] | None = None,
@@ -101,8 +123,11 @@ class Network:
         one_of(recurrent, "recurrent", (False, True))
         one_of(reset, "reset", get_args(Reset))
         one_of(readout, "readout", get_args(Readout))
+        one_of(sparse, "sparse", (False, True))
+        one_of(direct, "direct", (None, False, True))
+        one_of(weight_bits, "weight_bits", (None, *range(2, 9)))
         inputs = whole(inputs, "inputs")
-        sizes = hidden if isinstance(hidden, Iterable) else [hidden]
+        sizes = list(hidden) if isinstance(hidden, Iterable) else [hidden]
         vars(self).update(
             inputs=inputs,
             hidden=tuple(whole(size, "a hidden layer's size") for size in sizes),
@@ -111,6 +136,9 @@ class Network:
             recurrent=bool(recurrent),
             reset=reset,
             readout=readout,
+            sparse=bool(sparse),
+            direct=bool(sizes and (sparse if direct is None else direct)),
+            weight_bits=weight_bits and int(weight_bits),
             input_offset=_per_input(input_offset, "input_offset", inputs),
             input_scale=_per_input(input_scale, "input_scale", inputs),
             interface=json.loads(json.dumps(dict(interface or {}))),
@@ -139,11 +167,20 @@ class Network:
         owners, first = np.empty(self.gene_count, np.uint32), 0
         for layer in self.layers:
             for segment in layer.segments.values():
-                segment.of(owners)[:] = np.arange(first, first + layer.size)
+                segment.of(owners)[:] = first + np.arange(segment.shape[-1])
             if layer.name == "output" and self.hidden:
                 layer.segments["weight"].of(owners).T[:] = np.arange(first - layer.sources, first)
             first += layer.size
         return read_only(owners)
+
+    def __repr__(self) -> str:
+        """The shape, and the options that are not at their defaults."""
+        defaults = Network.__init__.__kwdefaults__ or {}
+        defaults = defaults | {"direct": self.sparse and bool(self.hidden)}
+        hidden = self.hidden[0] if len(self.hidden) == 1 else self.hidden
+        options = ("neuron", "recurrent", "reset", "readout", "sparse", "direct", "weight_bits")
+        chosen = [f", {n}={getattr(self, n)!r}" for n in options if getattr(self, n) != defaults[n]]
+        return f"Network({self.inputs}, {hidden}, {self.outputs}{''.join(chosen)})"
 
     def __getstate__(self) -> dict[str, Any]:
         return self.settings()  # Leaves the cached arrays behind.
@@ -164,20 +201,30 @@ class Network:
             sources = size
         return tuple(layers)
 
-    def _parameters(
-        self, sources: int, size: int, is_hidden: bool
-    ) -> Iterator[tuple[str, tuple[int, ...], float, float, float]]:
+    def _parameters(self, sources: int, size: int, is_hidden: bool) -> Iterator[_Parameter]:
         spiking = is_hidden or self.readout == "spikes"
         gain = 1.0 if spiking else 0.5
-        yield "weight", (sources, size), -WEIGHT_LIMIT, WEIGHT_LIMIT, gain / math.sqrt(sources)
+        yield from self._matrix("weight", sources, size, gain)
         if is_hidden and self.recurrent:
-            yield "recurrent", (size, size), -WEIGHT_LIMIT, WEIGHT_LIMIT, 0.5 / math.sqrt(size)
+            yield from self._matrix("recurrent", size, size, 0.5)
+        if not is_hidden and self.direct:
+            yield from self._matrix("direct", self.inputs, size, 0.5 * gain)
         yield "bias", (size,), -WEIGHT_LIMIT, WEIGHT_LIMIT, 0.25 * gain
         if spiking and self.neuron == "synaptic":
             yield "alpha", (size,), 0.0, 1.0, 0.25
         yield "beta", (size,), 0.0, 1.0, 0.25
         if spiking:
             yield "threshold", (size,), *THRESHOLD_RANGE, 0.25
+
+    def _matrix(self, name: str, sources: int, size: int, gain: float) -> Iterator[_Parameter]:
+        usual = gain / math.sqrt(sources)
+        if not self.weight_bits:
+            yield name, (sources, size), -WEIGHT_LIMIT, WEIGHT_LIMIT, usual
+            return
+        # The genes count in levels but stay real, so that small changes can add up to a flip.
+        reach, usual_level = self.top_level + 1.0, (self.top_level + 1.5) / 3
+        yield name, (sources, size), -reach, reach, usual_level
+        yield f"{name}_scale", (1,), 2.0**-20, WEIGHT_LIMIT, usual / usual_level / SCALE_MUTATIONS
 
     @cached_property
     def segments(self) -> Mapping[str, Segment]:
@@ -188,6 +235,33 @@ class Network:
             for name, segment in layer.segments.items()
         }
         return MappingProxyType(named)
+
+    @cached_property
+    def links(self) -> tuple[Link, ...]:
+        links, target = [], self.inputs
+        for layer in self.layers:
+            sources = {"weight": target - layer.sources, "recurrent": target, "direct": 0}
+            for name in filter(layer.segments.__contains__, sources):
+                scale = layer.segments.get(f"{name}_scale")
+                links.append(Link(layer.segments[name], scale, sources[name], target))
+            target += layer.size
+        return tuple(links)
+
+    @property
+    def top_level(self) -> int:
+        """The largest whole number that a low-bit weight can hold."""
+        return 2 ** ((self.weight_bits or 1) - 1) - 1
+
+    def expressed(self, genes: Floats) -> Floats:
+        """The genes with each weight as brains use it: a low-bit one rounded, times its scale."""
+        if not self.weight_bits:
+            return genes
+        genes = genes.copy()
+        for link in self.links:
+            weights = link.segment.of(genes)
+            np.clip(np.rint(weights, out=weights), -self.top_level, self.top_level, out=weights)
+            weights *= link.scale.of(genes)[..., None] if link.scale else 1
+        return genes
 
     def segment(self, name: str) -> Segment:
         one_of(name, "a segment's name", self.segments)

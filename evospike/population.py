@@ -7,6 +7,7 @@ import numpy as np
 
 from evospike.checks import Array, Floats, read_only, require_memory, whole
 from evospike.genome import Fitness, Genome, checked_genomes
+from evospike.initialisation import fresh_genes
 from evospike.network import Network
 from evospike.randomness import resolve_seed, stream
 from evospike.simulation import backend_named
@@ -132,27 +133,3 @@ def require_room(network: Network, genomes: int) -> None:
     size = genomes * (4 * network.gene_count + 200)
     what = f"room for {genomes:,} genomes of {network.gene_count:,} genes"
     require_memory(size, what, "use a smaller population or network")
-
-
-def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats:
-    """Random genes whose neurons fire now and then on inputs of about unit size.
-
-    Weights shrink with the root of the fan-in, and some biases hold their neurons at the threshold,
-    so that no size or depth of network starts silent or saturated. In a large layer fewer do,
-    which keeps its code sparse.
-    """
-    genes = rng.standard_normal((size, network.gene_count), np.float32)
-    genes *= network.mutation_scale
-    for layer in network.layers:
-        values = {name: segment.of(genes) for name, segment in layer.segments.items()}
-        beta = values["beta"][:] = rng.uniform(0.2, 0.9, (size, layer.size))
-        values["bias"][:] = 0
-        if "threshold" in values:
-            values["threshold"][:] = 1
-            lowest = np.interp(np.log2(layer.size), (5, 8), (0.6, -2.4))
-            values["bias"][:] = (1 - beta) * rng.uniform(lowest, 1.2, beta.shape)
-        if "alpha" in values:
-            alpha = values["alpha"][:] = rng.uniform(0, 0.6, beta.shape)
-            values["weight"] *= (1 - alpha)[:, None].astype(np.float32)
-            values["bias"] *= 1 - alpha
-    return genes

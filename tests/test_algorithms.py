@@ -132,7 +132,7 @@ def test_es_restarts_only_when_stuck():
     def ages(score):
         algorithm, seen = es.ES(4, restart_after=20).start(NETWORK, 0), []
         for generation in range(50):
-            search(algorithm, 1, lambda _, level=score(generation): np.full(4, level))
+            search(algorithm, 1, partial(lambda level, _: np.full(4, level), score(generation)))
             algorithm.review(1.0)
             seen.append(algorithm.age)
         return seen

@@ -9,8 +9,9 @@ import numpy as np
 
 from evospike.checks import Array, Floats, as_array, read_only, whole
 from evospike.genome import Genome
+from evospike.initialisation import fresh_genes
 from evospike.network import Network
-from evospike.population import Population, difference, fresh_genes, gather, require_room
+from evospike.population import Population, difference, gather, require_room
 from evospike.randomness import resolve_seed, stream
 from evospike.state import restore, state, state_of
 
@@ -34,6 +35,8 @@ class Algorithm(ABC):
         self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
     ) -> Self:
         """Begins a new search, from fresh genes or from `genomes`."""
+        if not isinstance(network, Network):
+            raise TypeError(f"start needs a Network, not {network!r}")
         self.check_network(network)
         restore(self, state_of(replace(self)))
         self.network, self.seed = network, resolve_seed(seed)
@@ -67,7 +70,7 @@ class Algorithm(ABC):
             raise ValueError(f"the score of genome {np.argwhere(np.isnan(scores))[0, 0]} is NaN")
         scores = scores.reshape(len(scores), -1)
         self.check_objectives(scores.shape[1])
-        self._learn(self.asked, scores[:, 0])
+        self._learn_objectives(self.asked, scores)
         self.generation, self.founders, self.asked = self.generation + 1, None, None
 
     def champions(self) -> Population:
@@ -81,10 +84,17 @@ class Algorithm(ABC):
 
     def check_network(self, network: Network) -> None:
         require_room(network, 2 * self.population_size)
+        if network.sparse and not self.evolves_structure():
+            raise ValueError(
+                f"{type(self).__name__} cannot evolve the structure of a network; use GA or NSGA2"
+            )
+
+    def evolves_structure(self) -> bool:
+        return False
 
     def check_objectives(self, count: int) -> None:
         if count != 1:
-            raise ValueError(f"{type(self).__name__} follows one objective, not {count}")
+            raise ValueError(f"{type(self).__name__} follows one objective, not {count}; use NSGA2")
 
     def stream(self, purpose: str) -> np.random.Generator:
         return stream(self.seed, purpose, self.generation)
@@ -98,6 +108,9 @@ class Algorithm(ABC):
     @abstractmethod
     def _propose(self, rng: np.random.Generator) -> Floats:
         """A new gene matrix, within bounds."""
+
+    def _learn_objectives(self, genes: Floats, scores: Array) -> None:
+        self._learn(genes, scores[:, 0])
 
     @abstractmethod
     def _learn(self, genes: Floats, scores: Array) -> None: ...

@@ -7,20 +7,17 @@ from typing import Any
 import numpy as np
 from deap import tools
 
-from evospike.algorithms.algorithm import Algorithm, mid_ranks
-from evospike.algorithms.variation import Noise, offspring
-from evospike.checks import Array, Floats, number, whole
+from evospike.algorithms.algorithm import mid_ranks
+from evospike.algorithms.breeding import Breeding, vary
+from evospike.checks import Array, Floats, whole
 from evospike.genome import Genome
-from evospike.network import Network
 from evospike.population import Population, gather
 from evospike.randomness import borrowed_globals, seed_globals
 from evospike.state import state
 
-_STEP_RANGE = 30  # The largest mutation over the smallest.
-
 
 @dataclass
-class GA(Algorithm):
+class GA(Breeding):
     """Tournament selection, crossover of whole neurons, Gaussian mutation, and an elite.
 
     Args:
@@ -37,21 +34,16 @@ class GA(Algorithm):
     """
 
     _: KW_ONLY
-    sigma: float = 0.5
-    crossover_rate: float = 0.3
     tournament_size: int = 5
     elites: int = 1
     select: Callable[[list[Genome], int], Sequence[Genome]] | None = None
     mate: Callable[[Genome, Genome], Any] | None = None
     mutate: Callable[[Genome], Any] | None = None
 
-    parents: Floats = state()
     scores: Array = state()
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.sigma = number(self.sigma, "sigma", 0, 1e9)
-        self.crossover_rate = number(self.crossover_rate, "crossover_rate", 0, 1)
         self.tournament_size = whole(self.tournament_size, "tournament_size")
         self.elites = whole(self.elites, "elites", minimum=0)
         if self.elites >= self.population_size:
@@ -59,23 +51,20 @@ class GA(Algorithm):
                 f"{self.elites} elites leave no room for children among {self.population_size}"
             )
 
+    def evolves_structure(self) -> bool:
+        return not (self.mate or self.mutate)  # DEAP's operators know no structure.
+
     def _propose(self, rng: np.random.Generator) -> Floats:
-        size = self.population_size
-        if self.founders is not None:  # They go in unchanged, and their mutants fill up.
-            rows = np.resize(np.arange(len(self.founders)), size)
-            return vary(
-                self.network, self.founders, rows, rows, self.sigma, len(self.founders), rng
-            )
         if not self.generation:
             return self._first_generation(rng)
         with borrowed_globals():
             seed_globals(int(rng.integers(2**32)))
-            mothers = self._select(self.parents, size)
-            crossed = rng.random(size) < self.crossover_rate
+            mothers = self._select(self.parents, self.population_size)
             mothers[: self.elites] = np.argsort(-self.scores, kind="stable")[: self.elites]
-            crossed[: self.elites] = False
-            fathers = np.where(crossed, rng.permutation(mothers), mothers)
-            return self._breed(self.parents, mothers, fathers, rng)
+            mothers, fathers = self._couples(mothers, self.scores, self.elites, rng)
+            genes, grew = self._breed(self.parents, mothers, fathers, rng)
+        self._pass_grace_on(mothers, grew)
+        return genes
 
     def _select(self, parents: Floats, count: int) -> Array:
         ranked = list(
@@ -91,7 +80,7 @@ class GA(Algorithm):
 
     def _breed(
         self, parents: Floats, mothers: Array, fathers: Array, rng: np.random.Generator
-    ) -> Floats:
+    ) -> tuple[Floats, Array]:
         network = self.network
         if self.mate:
             genomes = Population.over(network, parents)
@@ -101,38 +90,17 @@ class GA(Algorithm):
             ]
             _, parents, mothers = gather(children)
             fathers = mothers
-        genes = vary(
+        genes, grew = vary(
             network, parents, mothers, fathers, 0 if self.mutate else self.sigma, self.elites, rng
         )
         if self.mutate:
             for child in Population.over(network, genes)[self.elites :]:
                 child[:] = self.mutate(child)[0]
-        return genes
+        return genes, grew
 
     def _learn(self, genes: Floats, scores: Array) -> None:
-        self.parents, self.scores = genes, scores
+        self.parents, self.scores, self.grace = genes, scores, self.asked_grace
 
     def _champions(self) -> list[Floats]:
         # Among equals, the first is the elite, which has proved itself more than once.
         return [self.parents[row] for row in np.argsort(-self.scores, kind="stable")[:2]]
-
-
-def vary(
-    network: Network,
-    parents: Floats,
-    mothers: Array,
-    fathers: Array,
-    sigma: float,
-    unmutated: int,
-    rng: np.random.Generator,
-) -> Floats:
-    """A child of each couple, with half of its neurons from each; all but the first few mutate."""
-    count = len(mothers)
-    steps = sigma * _STEP_RANGE ** -rng.random(count)
-    steps[:unmutated] = 0
-    from_father = rng.random((count, sum(network.hidden) + network.outputs)) < 0.5
-    noise = Noise.draw(count, network.gene_count, rng)
-    scale = network.mutation_scale
-    return offspring(
-        network, parents, mothers, noise, np.arange(count), steps, scale, fathers, from_father
-    )

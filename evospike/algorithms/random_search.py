@@ -18,6 +18,9 @@ class RandomSearch(Algorithm):
 
     leader: Floats = state()
 
+    def evolves_structure(self) -> bool:
+        return True
+
     def _propose(self, rng: np.random.Generator) -> Floats:
         genes = self._first_generation(rng)
         if self.generation:

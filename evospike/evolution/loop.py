@@ -62,7 +62,7 @@ def evolve(
     Args:
         evaluator: Scores the genomes.
         network: By default the task's suggestion. With several populations, it may be a list.
-        algorithm: By default `ES()`.
+        algorithm: By default `ES()`; `GA()` for a sparse network; `NSGA2()` for several objectives.
         schedule: By default it follows the task's players; otherwise it is `Teams()` for a
             `CooperativeEvaluator` and `Solo()` for the rest.
         generations: The most to run.
@@ -178,7 +178,7 @@ class Evolution:
         if is_check and isinstance(run.schedule, Solo):  # Among others, a restart would hurt them.
             self.algorithms[0].review(validation)
         scores, seconds = fitness[0][:, 0] * run.signs[0], time.perf_counter() - self._began
-        record = (scores.max(), scores.mean(), scores.min(), validation * run.signs[0])
+        record = (scores.max(), scores.mean(), scores.min(), validation * run.validation_sign)
         run.add(
             list(zip(populations, fitness, strict=True)),
             (*record, self._watched(referee.firing_rate()), seconds),
@@ -202,13 +202,13 @@ class Evolution:
         """A second Ctrl-C skips this, and still keeps the run."""
         try:
             if math.isnan(self.run.last("validation")):
-                self.run.close_with(self._validate() * self.run.signs[0])
+                self.run.close_with(self._validate() * self.run.validation_sign)
         except KeyboardInterrupt:
             self.run.stop_reason = "interrupted"
 
     def _replay_stop_rules(self) -> StopReason | None:
         """Shows the rules a resumed run's history. So they need no saving, and may have changed."""
-        *earlier, last = (self.run.column("validation") * self.run.signs[0]).tolist()
+        *earlier, last = (self.run.column("validation") * self.run.validation_sign).tolist()
         for validation in filterfalse(math.isnan, earlier):
             self._reason_to_stop(validation, 0)
         return self._reason_to_stop(last, self.run.last("seconds"))
@@ -219,7 +219,8 @@ class Evolution:
             if isinstance(rule, TimeLimit):
                 reasons.append(("time", seconds >= rule.seconds))
             elif isinstance(rule, Target):
-                reasons.insert(0, ("target", validation >= rule.score * self.run.signs[0]))
+                best = self.run.schedule.best_scores or (math.nan,)
+                reasons.insert(0, ("target", best[0] >= rule.score * self.run.signs[0]))
             elif isinstance(rule, EarlyStop) and not math.isnan(validation):
                 reasons.append(("early_stop", rule.update(validation)))
         reasons.append(("generations", self.run.generations >= (self.generations or math.inf)))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from evospike.algorithms import ES, Algorithm
+from evospike.algorithms import ES, GA, NSGA2, Algorithm
 from evospike.evaluators import BaseEvaluator, CooperativeEvaluator, TaskEvaluator
 from evospike.evaluators.base import PROBE
 from evospike.genome import Genome, checked_genomes
@@ -59,9 +59,13 @@ def started_algorithms(
 ) -> list[Algorithm]:
     """A started copy of the algorithm for each population of the schedule."""
     task = evaluator.task or PROBE
-    algorithm = ES() if algorithm is None else _copy(algorithm, Algorithm, "algorithm", "GA()")
-    algorithm.check_objectives(len(evaluator.directions or [0]))
-    count = schedule.prepare(task.players, algorithm.population_size)
+    objectives = len(evaluator.directions or [0])
+    if algorithm is not None:
+        algorithm = _copy(algorithm, Algorithm, "algorithm", "GA()")
+        algorithm.check_objectives(objectives)
+    if objectives > 1 and not isinstance(schedule, Solo):
+        raise ValueError(f"several objectives need the Solo schedule, not {schedule!r}")
+    count = schedule.prepare(task.players, (algorithm or ES()).population_size)
     roles = [task] * count if task.players == 1 else task.roles
     if count < len(roles) and any(role is not roles[0] for role in roles):
         raise ValueError(
@@ -78,7 +82,8 @@ def started_algorithms(
             founders = _adopted(founders, given, roles[seat])
             fitted = founders.network
         own_seed = derive_seed(seed, "population", seat)
-        algorithms.append(replace(algorithm).start(fitted, own_seed, founders))
+        default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES()
+        algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
     return algorithms
 
 
@@ -117,7 +122,9 @@ def _founders(start: Any, count: int) -> Sequence[Iterable[Genome] | None]:
 def _adopted(founders: Iterable[Genome], given: Network | None, role: Task) -> Population:
     """The founders under the task's interface. They keep their scaling, and so their behaviour."""
     genomes = checked_genomes(founders)
-    own, genes, rows = gather(genomes)
+    options = {name: getattr(given, name) for name in ("sparse", "direct", "weight_bits") if given}
+    is_alike = all(getattr(genomes[0].network, name) == value for name, value in options.items())
+    own, genes, rows = gather(genomes if is_alike else [g.converted(**options) for g in genomes])
     role.check(own)
     if given is not None and own not in (given, role.adapt(given)):
         raise ValueError(f"start has another network; leave network out: {difference(own, given)}")

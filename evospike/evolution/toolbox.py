@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from deap import base, tools
 
-from evospike.algorithms.ga import GA, vary
+from evospike.algorithms import GA
+from evospike.algorithms.breeding import vary
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.base import PROBE
 from evospike.evaluators.referee import Referee, signs_of
@@ -76,7 +77,7 @@ def _mate(first: Genome, second: Genome) -> tuple[Genome, Genome]:
 
 def _mutate(genome: Genome, sigma: float = GA.sigma) -> tuple[Genome]:
     network, genes, row = gather([genome])
-    genome[:] = vary(network, genes, row, row, sigma, 0, _rng())[0]
+    genome[:] = vary(network, genes, row, row, sigma, 0, _rng())[0][0]
     return (genome,)
 
 

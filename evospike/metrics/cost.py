@@ -66,7 +66,11 @@ class _OfTheTeam(DataclassMetric[list[Genome]]):
 
     def synapses(self, team: list[Genome]) -> tuple[int, int]:
         """The non-zero weights, and all weights."""
-        matrices = [matrix for genome in team for matrix in weights(genome.network, genome.genes)]
+        matrices = [
+            matrix
+            for genome in team
+            for matrix in weights(genome.network, genome.network.expressed(genome.genes))
+        ]
         return int(sum(map(np.count_nonzero, matrices))), sum(map(np.size, matrices))
 
 

@@ -35,13 +35,9 @@ class Meter(Brains):
         self._weights = sum(matrix.size for matrix in weights(network, genes))
         # The non-zero weights from each input and neuron, to the next layer and to its own.
         fan_outs = np.zeros((2, network.inputs + network.spiking_neurons), np.int64)
-        first = 0
-        for layer in network.layers:
-            for row, name in enumerate(("weight", "recurrent")):
-                if name in layer.segments:
-                    counts = np.count_nonzero(layer.segments[name].of(genes), axis=1)
-                    fan_outs[row, first + row * layer.sources :][: len(counts)] = counts
-            first += layer.sources
+        for link in network.links:
+            counts = np.count_nonzero(link.segment.of(genes), axis=1)
+            fan_outs[int(link.source == link.target), link.source :][: len(counts)] += counts
         self._from_inputs = fan_outs[0, : network.inputs]
         self._onward, self._back = fan_outs[:, network.inputs :]
 

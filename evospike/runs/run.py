@@ -12,7 +12,7 @@ from deap import tools
 from evospike.checks import Array
 from evospike.genome import Fitness, Genome
 from evospike.population import Population
-from evospike.schedules import Schedule
+from evospike.schedules import Schedule, Solo
 from evospike.state import state
 
 if TYPE_CHECKING:
@@ -64,6 +64,26 @@ class Run:
     def best_score(self) -> float | None:
         """The validation score of `best_team`."""
         return self.schedule.best_scores[0] * self.signs[0] if self.schedule.best_team else None
+
+    @property
+    def front(self) -> list[Genome]:
+        """The validated Pareto front, best first by the first objective; with one, just `best`.
+
+        Each genome's `fitness` holds its validation values.
+        """
+        if len(self.signs) == 1 or not isinstance(self.schedule, Solo):
+            return self.best_team[:1]
+        front = [genome.copy() for genome in self.schedule.front]
+        for row, genome in enumerate(front):
+            genome.fitness = Fitness(
+                (self.schedule.front_scores[row] * self.signs).tolist(), self.signs
+            )
+        return front
+
+    @property
+    def validation_sign(self) -> float:
+        """-1 if the history's `validation` is a score to minimise. A hypervolume never is."""
+        return self.signs[0] if len(self.signs) == 1 else 1.0
 
     @cached_property
     def populations(self) -> list[Population]:

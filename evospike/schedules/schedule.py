@@ -17,6 +17,8 @@ Lineup = Sequence[Genome]
 class Judge(Protocol):
     """Calls the evaluator's hooks. Scores end in an axis of objectives, all to be maximised."""
 
+    signs: Array  # One for each objective.
+
     def teams(self, lineups: Sequence[Lineup]) -> tuple[Array, Array]:
         """Team scores (teams, objectives), and individual ones (teams, members, objectives)."""
 

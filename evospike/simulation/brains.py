@@ -18,7 +18,7 @@ class Brains(ABC):
 
     Attributes:
         network: The network that all share.
-        genes: A checked gene matrix.
+        genes: A checked gene matrix, with weights as `network.expressed` gives them.
         members: The row of `genes` for each brain.
     """
 
@@ -91,14 +91,11 @@ class Brains(ABC):
 
     def synops(self) -> Array:
         """Per live tick, the non-zero weights that a spike or a non-zero input crossed."""
-        rates, operations, first = self._rates(), np.zeros(len(self)), 0
-        for layer in self.network.layers:
-            for name, sources in (("weight", first), ("recurrent", first + layer.sources)):
-                if name in layer.segments:
-                    fan_out = np.count_nonzero(layer.segments[name].of(self.genes), axis=2)
-                    senders = rates[:, sources : sources + fan_out.shape[1]]
-                    operations += (senders * fan_out[self.members]).sum(axis=1)
-            first += layer.sources
+        rates, operations = self._rates(), np.zeros(len(self))
+        for link in self.network.links:
+            fan_out = np.count_nonzero(link.segment.of(self.genes), axis=2)
+            senders = rates[:, link.source : link.source + fan_out.shape[1]]
+            operations += (senders * fan_out[self.members]).sum(axis=1)
         return operations
 
     def _rates(self) -> Array:

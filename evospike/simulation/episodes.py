@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array
+from evospike.checks import Array, read_only
 from evospike.compiled.threads import apart, share
 from evospike.simulation import closed_loop
 from evospike.simulation.actions import Actions, head_table
@@ -28,14 +28,7 @@ class Episodes(NamedTuple):
 
 def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
     """Each player's return, (line-ups, players, cases)."""
-    first = seats[0]
-    alike = [
-        seat
-        for seat in seats
-        if isinstance(seat, KernelBrains)
-        and seat.genes is first.genes
-        and seat.network is first.network
-    ]
+    alike = [s for s in seats if isinstance(s, KernelBrains) and s.network is seats[0].network]
     if len(alike) == len(seats):
         return _play_fused(alike, episodes)
     return _play_stepwise(seats, episodes)
@@ -44,7 +37,10 @@ def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
 def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
     first, players, (cases, state_size) = seats[0], len(seats), episodes.states.shape
     network, layout = first.network, first.layout
-    lineups = np.stack([seat.members for seat in seats], axis=1)
+    genes, lineups = first.genes, np.stack([seat.members for seat in seats], axis=1)
+    if any(seat.genes is not genes for seat in seats):
+        genes = read_only(np.concatenate([seat.genes for seat in seats]))
+        lineups += np.cumsum([0, *(len(seat.genes) for seat in seats[:-1])])
     stepper, heads = stepper_of(episodes.step), head_table(episodes.actions, network.readout)
     threads, part_size, jobs = first.divide(cases, sum(episodes.ticks) * episodes.max_steps)
     returns = np.empty((len(lineups), players, cases))
@@ -58,7 +54,7 @@ def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
             layout.layers,
             layout.copies,
             layout.scratch(players),
-            first.genes,
+            genes,
             lineups,
             part_size,
             network.scaling,

@@ -16,6 +16,9 @@ _TICK_OVERHEAD = 500  # What a tick costs beside its synapses, in multiply-adds.
 
 class KernelBrains(Brains):
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
+        if network.weight_bits:
+            rows, members = np.unique(members, return_inverse=True)
+            genes = network.expressed(genes[rows] if len(rows) < len(genes) else genes)
         super().__init__(network, genes, members)
         self.layout = layout_of(network)
         self._counters = self.layout.counters(len(members))

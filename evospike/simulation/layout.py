@@ -17,8 +17,8 @@ ABSENT = -1
 # patterns. That takes no branches, which here cost more than the additions they would save.
 _TABLE_WIDTH, _TABLE_SOURCES = 2 * LANES, 256
 
-_SIZES = ["sources", "size", "width", "pitch", "tabled", "subtracts"]
-_IN_WEIGHTS = ["weight", "recurrent", "bias", "alpha", "beta", "threshold"]
+_SIZES = ["sources", "extra_sources", "size", "width", "pitch", "tabled", "subtracts"]
+_IN_WEIGHTS = ["weight", "extra", "bias", "alpha", "beta", "threshold"]
 _IN_STATE = ["drive", "current", "synapse", "membrane", "spikes", "total"]
 LAYER = np.dtype([(name, np.int64) for name in (*_SIZES, *_IN_WEIGHTS, *_IN_STATE, "activity")])
 
@@ -107,6 +107,13 @@ class Layout:
     def _place_parameters(self, layer: Layer, record: Any) -> None:
         width = int(record["width"])
         for name, segment in layer.segments.items():
+            if name.endswith("_scale"):
+                continue
+            if name in (
+                "recurrent",
+                "direct",
+            ):  # Hidden layers may have one, and outputs the other.
+                name, record["extra_sources"] = "extra", segment.shape[0]
             record[name] = self.weight_size = round_up(self.weight_size, CACHE_LINE)
             if name == "weight" and record["tabled"]:
                 self._place_table(segment, width)
@@ -139,7 +146,7 @@ class Layout:
         width = int(record["width"])
         needed = {
             "drive": width,  # The current from the layer below.
-            "current": width * ("recurrent" in layer.segments),
+            "current": width * (record["extra"] != ABSENT),
             "synapse": width * ("alpha" in layer.segments),
             "membrane": width,
             "spikes": round_up(width, 32 * LANES) // 32 * ("threshold" in layer.segments),
@@ -149,7 +156,7 @@ class Layout:
             if size:
                 record[name] = self.state_size
                 self.state_size += size
-        if "recurrent" not in layer.segments:
+        if record["extra"] == ABSENT:
             record["current"] = record["drive"]
 
 

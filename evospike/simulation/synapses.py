@@ -17,13 +17,13 @@ def sum_currents(
 ) -> None:
     """`held` says that the inputs are those of the last tick, so their current stands."""
     layer, weights, state = layers[depth], cell.weights, cell.state
-    # Feed-forward, then recurrent input: as a loop, so that the code is there once.
-    for recurrent in range(1 + (layer["recurrent"] != ABSENT)):
-        from_inputs = depth == 0 and not recurrent
-        if from_inputs and held:
+    # From the layer below, then recurrent or direct: as a loop, so that the code is there once.
+    for extra in range(1 + (layer["extra"] != ABSENT)):
+        from_inputs = depth == len(layers) - 1 if extra else depth == 0
+        if from_inputs and held and not extra:
             continue
-        source = layers[depth + recurrent - 1]
-        if layer["tabled"] and not recurrent:
+        source = layers[depth + extra - 1]
+        if layer["tabled"] and not extra:
             if layer["width"] == LANES:
                 _look_up_narrow(layer, source, cell, samples)
             else:
@@ -32,17 +32,17 @@ def sum_currents(
         if not from_inputs:
             _list_spikes(source, state, samples, cell.spikes)
         events = inputs if from_inputs else cell.spikes
-        column = _add_rows_8(layer, recurrent, weights, state, samples, events, 0)
-        column = _add_rows_4(layer, recurrent, weights, state, samples, events, column)
-        column = _add_rows_2(layer, recurrent, weights, state, samples, events, column)
-        _add_rows_1(layer, recurrent, weights, state, samples, events, column)
+        column = _add_rows_8(layer, extra, weights, state, samples, events, 0)
+        column = _add_rows_4(layer, extra, weights, state, samples, events, column)
+        column = _add_rows_2(layer, extra, weights, state, samples, events, column)
+        _add_rows_1(layer, extra, weights, state, samples, events, column)
 
 
 def _row_adder(lanes: int) -> Any:
     @inlined
     def add_rows(
         layer: Array,
-        recurrent: int,
+        extra: int,
         weights: Floats,
         state: Floats,
         samples: int,
@@ -50,15 +50,15 @@ def _row_adder(lanes: int) -> Any:
         column: int,
     ) -> int:
         """Adds one weight row for each event, in every panel of `lanes` from `column` on."""
-        matrix = layer["recurrent"] if recurrent else layer["weight"]
-        sources = layer["size"] if recurrent else layer["sources"]
+        matrix = layer["extra"] if extra else layer["weight"]
+        sources = layer["extra_sources"] if extra else layer["sources"]
         bias, drive, pitch = layer["bias"], layer["drive"], layer["pitch"]
-        target = layer["current"] if recurrent else drive
+        target = layer["current"] if extra else drive
         while column + lanes <= layer["width"]:
             panel = matrix + column * sources
             for sample in range(samples):
                 row = sample * pitch + column
-                if recurrent:
+                if extra:
                     total = v.load(state, row + drive, lanes)
                 else:
                     total = v.load(weights, bias + column, lanes)

@@ -23,9 +23,10 @@ class TorchBrains(Brains):
     def __init__(
         self, network: Network, genes: Floats, members: Array, device: torch.device
     ) -> None:
-        super().__init__(network, genes, members)
+        genes = genes[members]
+        super().__init__(network, network.expressed(genes), np.arange(len(members)))
         self._device = device
-        self._brain = Brain(network, genes[members]).requires_grad_(False).to(device)
+        self._brain = Brain(network, genes).requires_grad_(False).to(device)
         self._sizes = [network.inputs, *network.hidden, network.outputs]
         self._activity = torch.zeros(
             len(members), sum(self._sizes), dtype=torch.int64, device=device
@@ -45,8 +46,8 @@ class TorchBrains(Brains):
         output = inputs.new_zeros(len(self), frames, len(lengths), self.network.outputs)
         for step in range(lengths.max()):
             if step < len(x):
-                frame, current = inputs[step], self._brain.input_current(inputs[step])
-            state = self._brain.advance(current, state)
+                frame, currents = inputs[step], self._brain.input_currents(inputs[step])
+            state = self._brain.advance(currents, state)
             live = (remaining > step).float()
             self._count(frame, state, live)
             output[:, min(step, frames - 1)] += self._brain.output(state) * live
@@ -59,10 +60,10 @@ class TorchBrains(Brains):
     def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
         frame = torch.tensor(x, device=self._device)
         mask = torch.tensor(live, device=self._device)[:, :, None]
-        current, state = self._brain.input_current(frame), self._state
+        currents, state = self._brain.input_currents(frame), self._state
         total = torch.zeros_like(state[-1].membrane)
         for _ in range(ticks):
-            state = self._brain.advance(current, state)
+            state = self._brain.advance(currents, state)
             self._count(frame, state, mask.float())
             total += self._brain.output(state)
         self._state = [

@@ -17,15 +17,13 @@ for name in ("wide", "recurrent"):
         peak, matrix = tracemalloc.get_traced_memory()[1], 4 * 1024 * work.network.gene_count
         tracemalloc.stop()
         print(
-            f"{name}, {type(algorithm).__name__}: peak {peak / 1e6:.0f} MB, {peak / matrix:.2f} gene matrices"
+            f"{name}, {type(algorithm).__name__}: {peak / 1e6:.0f} MB, {peak / matrix:.2f} matrices"
         )
 
 
 def report(run):
     if run.generations in (100, 1000, 10_000):
-        print(
-            f"generation {run.generations}: {psutil.Process().memory_info().rss / 1e6:.1f} MB resident"
-        )
+        print(f"generation {run.generations}: {psutil.Process().memory_info().rss / 1e6:.1f} MB")
 
 
 es.evolve(

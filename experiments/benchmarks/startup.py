@@ -25,9 +25,7 @@ with tempfile.TemporaryDirectory() as cache:
         seconds.append(float(ended) - began)
 cold, *warm = seconds
 print(f"CartPole, empty cache: {cold:.1f} s")
-print(
-    f"CartPole, warm cache, seeds 0 to 9: median {statistics.median(warm):.2f} s, most {max(warm):.2f} s"
-)
+print(f"CartPole, warm cache: median {statistics.median(warm):.2f} s, most {max(warm):.2f} s")
 
 for seed in range(10):
     run = es.evolve(es.DefaultEvaluator(), es.Network(8, 32, 4), seed=seed, progress=False)

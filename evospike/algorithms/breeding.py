@@ -1,0 +1,99 @@
+"""What GA and NSGA2 share: children from couples, and a grace period for new structure."""
+
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+
+from evospike.algorithms.algorithm import Algorithm
+from evospike.algorithms.rewiring import rewire
+from evospike.algorithms.variation import Noise, offspring
+from evospike.checks import Array, Floats, number
+from evospike.network import Network
+from evospike.state import state
+from evospike.structure import edges_of
+
+_STEP_RANGE = 30  # The largest mutation over the smallest.
+_GRACE = 8  # The generations in which a lineage with new structure meets only its like.
+_SHELTERED_SHARE = 0.2  # Of the children, whose mothers come from such lineages.
+
+
+@dataclass
+class Breeding(Algorithm):
+    _: KW_ONLY
+    sigma: float = 0.5
+    crossover_rate: float = 0.3
+
+    parents: Floats = state()
+    grace: Array = state()  # For each parent, the sheltered generations that it has left.
+    asked_grace: Array = state()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.sigma = number(self.sigma, "sigma", 0, 1e9)
+        self.crossover_rate = number(self.crossover_rate, "crossover_rate", 0, 1)
+
+    def evolves_structure(self) -> bool:
+        return True
+
+    def _first_generation(self, rng: np.random.Generator) -> Floats:
+        """Founders go in unchanged, and their mutants fill up."""
+        self.asked_grace = np.zeros(self.population_size, int)
+        if self.founders is None:
+            return super()._first_generation(rng)
+        rows = np.resize(np.arange(len(self.founders)), self.population_size)
+        return vary(self.network, self.founders, rows, rows, self.sigma, len(self.founders), rng)[0]
+
+    def _couples(
+        self, mothers: Array, merit: Array, kept: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Gives the last children sheltered mothers, and some but the first `kept` a father."""
+        if len(young := np.flatnonzero(self.grace)):
+            count = int(_SHELTERED_SHARE * (len(mothers) - kept))
+            rivals = young[rng.integers(len(young), size=(count, 3))]
+            winners = rivals[np.arange(count), merit[rivals].argmax(axis=1)]
+            mothers = np.concatenate([mothers[: len(mothers) - count], winners])
+        crossed = rng.random(len(mothers)) < self.crossover_rate
+        crossed[:kept] = False
+        return mothers, np.where(crossed, rng.permutation(mothers), mothers)
+
+    def _pass_grace_on(self, mothers: Array, grew: Array) -> None:
+        left = np.maximum(self.grace[mothers] - 1, 0)
+        self.asked_grace = np.where(grew & (left == 0), _GRACE, left)
+
+
+def vary(
+    network: Network,
+    parents: Floats,
+    mothers: Array,
+    fathers: Array,
+    sigma: float,
+    kept: int,
+    rng: np.random.Generator,
+) -> tuple[Floats, Array]:
+    """A child of each couple, with half of its neurons from each; and which gained structure.
+
+    All but the first `kept` mutate.
+    """
+    count, scale = len(mothers), network.mutation_scale
+    steps = sigma * _STEP_RANGE ** -rng.random(count)
+    steps[:kept] = 0
+    from_father = rng.random((count, sum(network.hidden) + network.outputs)) < 0.5
+    noise, windows = Noise.draw(count, network.gene_count, rng), np.arange(count)
+    grew = np.zeros(count, bool)
+    if not network.sparse:
+        return offspring(
+            network, parents, mothers, noise, windows, steps, scale, fathers, from_father
+        ), grew
+    children = offspring(
+        network, parents, mothers, noise, windows, 0 * steps, scale, fathers, from_father
+    )
+    rewired, grew[kept:] = rewire(network, children[kept:], rng)
+    steps[kept:][rewired] = 0  # One change at a time, so that selection can judge it.
+    is_weight = np.zeros(network.gene_count, bool)
+    is_weight[edges_of(network).genes] = True
+    for row in np.flatnonzero(steps):
+        child, vector = children[row], noise.pool[row * noise.stride :][: network.gene_count]
+        # Few synapses must each be strong, so a weight changes in proportion to its size.
+        reach = np.where(is_weight, np.maximum(np.abs(child), scale) * (child != 0), scale)
+        child += np.float32(steps[row]) * reach * vector
+    return np.clip(children, *network.bounds, out=children), grew

@@ -1,0 +1,69 @@
+"""Genomes as graphs in the Neuromorphic Intermediate Representation."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array, number, optional_module
+from evospike.genome import Genome, checked_genomes
+from evospike.network import Layer
+
+_LEAST_LEAK = 1e-9  # Keeps the time constant of a decay of 1 finite; float32 cannot tell.
+
+
+def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
+    """A `nir.NIRGraph` that gives the brain's spikes under forward Euler steps of `dt` seconds.
+
+    A recurrent edge delivers its spikes one step later, and every other edge in the same step.
+    The graph's metadata hold `dt` and, as JSON, the genome's `interface`.
+
+    Raises:
+        ValueError: For `reset="subtract"`, which NIR cannot express.
+    """
+    nir = optional_module("nir", extra="nir")
+    network, dt = checked_genomes([genome])[0].network, number(dt, "dt", 1e-12, 1e3)
+    if network.reset == "subtract" and network.spiking_neurons:
+        raise ValueError(
+            'NIR has no subtracting reset; evolve a Network with reset="zero", its default'
+        )
+    genes = network.expressed(genome.genes)
+    nodes, edges = {"input": nir.Input(np.array([network.inputs]))}, []
+
+    def add(name: str, node: Any, source: str) -> str:
+        nodes[name] = node
+        edges.append((source, name))
+        return name
+
+    inputs, (offset, scale) = "input", network.scaling
+    if offset.any():  # A node of its own leaves low-bit weights as they are.
+        inputs = add("input_scaling", nir.Affine(np.diag(scale), -offset * scale), inputs)
+    elif (scale != 1).any():
+        inputs = add("input_scaling", nir.Scale(scale.copy()), inputs)
+    source = inputs
+    for layer in network.layers:
+        value = {name: part.of(genes).T.copy() for name, part in layer.segments.items()}
+        synapses = add(f"{layer.name}_synapses", nir.Affine(value["weight"], value["bias"]), source)
+        source = add(f"{layer.name}_neurons", _neurons(nir, layer, value, dt), synapses)
+        for name, sender in (("recurrent", source), ("direct", inputs)):
+            if name in value:
+                edges.append((add(f"{layer.name}_{name}", nir.Linear(value[name]), sender), source))
+    add("output", nir.Output(np.array([network.outputs])), source)
+    return nir.NIRGraph(
+        nodes, edges, metadata={"dt": dt, "interface": json.dumps(network.interface)}
+    )
+
+
+def _neurons(nir: Any, layer: Layer, value: dict[str, Array], dt: float) -> Any:
+    def time_constant(decay: str) -> Array:
+        return dt / np.maximum(1 - value[decay].astype(np.float64), _LEAST_LEAK)
+
+    tau, zeros = time_constant("beta"), np.zeros(layer.size)
+    leak = {"r": tau / dt, "v_leak": zeros}
+    if "threshold" not in value:
+        return nir.LI(tau=tau, **leak)
+    firing = {"v_threshold": value["threshold"].astype(np.float64), "v_reset": zeros.copy()}
+    if "alpha" not in value:
+        return nir.LIF(tau=tau, **leak, **firing)
+    tau_syn = time_constant("alpha")
+    return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau, w_in=tau_syn / dt, **leak, **firing)

@@ -1,0 +1,100 @@
+from itertools import product
+
+import nir
+import numpy as np
+import pytest
+
+import evospike as es
+
+X = np.random.default_rng(0).standard_normal((30, 4, 3)) * 3
+
+
+def traces_of(graph, x):
+    """Every node's output, by Euler steps of NIR's equations. Knows nothing of evospike's names."""
+    dt, state, last, traces = graph.metadata["dt"], {}, {}, []
+
+    def respond(name, node, current):
+        match node:
+            case nir.Affine():
+                return current @ node.weight.T + node.bias
+            case nir.Linear():
+                return current @ node.weight.T
+            case nir.Scale():
+                return current * node.scale
+            case nir.Input() | nir.Output():
+                return current
+        synapse, voltage = state.get(name, (0, 0))
+        if isinstance(node, nir.CubaLIF):
+            current = synapse = synapse + dt / node.tau_syn * (node.w_in * current - synapse)
+        tau = node.tau_mem if isinstance(node, nir.CubaLIF) else node.tau
+        output = voltage = voltage + dt / tau * (node.v_leak - voltage + node.r * current)
+        if not isinstance(node, nir.LI):
+            output = 1.0 * (voltage > node.v_threshold)
+            voltage = np.where(output, node.v_reset, voltage)
+        state[name] = synapse, voltage
+        return output
+
+    def value(name, now, waiting=()):
+        """An edge that closes a cycle carries the last step's value."""
+        if name in waiting:
+            return last.get(name, np.zeros((x.shape[1], *graph.nodes[name].output_type["output"])))
+        if name not in now:
+            current = sum(value(a, now, (*waiting, name)) for a, b in graph.edges if b == name)
+            now[name] = respond(name, graph.nodes[name], current)
+        return now[name]
+
+    for frame in x:
+        value("output", now := {"input": frame})
+        traces.append(last := now)
+    return {name: np.array([step[name] for step in traces]) for name in graph.nodes}
+
+
+def through_a_file(genome, folder, **settings):
+    nir.write(folder / "brain.nir", es.to_nir(genome, **settings))
+    return nir.read(folder / "brain.nir")
+
+
+@pytest.mark.parametrize(
+    ("neuron", "recurrent", "readout", "options"),
+    list(
+        product(
+            ["leaky", "synaptic"],
+            [False, True],
+            ["membrane", "spikes"],
+            [
+                {"input_scale": 0.5},
+                {"input_offset": [1, 2, 3], "direct": True},
+                {"weight_bits": 2},
+                {"sparse": True},
+            ],
+        )
+    ),
+)
+def test_a_file_gives_the_brains_spikes(neuron, recurrent, readout, options, tmp_path):
+    network = es.Network(
+        3, (7, 5), 2, neuron=neuron, recurrent=recurrent, readout=readout, **options
+    )
+    genome = network.population(1, seed=1)[0]
+    genome["hidden1.threshold"] = np.linspace(0.5, 1.5, 7)
+    genome["hidden1.beta"] = [0, 0.3, 0.5, 0.7, 0.9, 0.99, 1]
+    traces, brain = traces_of(through_a_file(genome, tmp_path, dt=0.002), X), genome.brain()
+    assert traces["hidden1_neurons"].any()
+    for step, frame in enumerate(X):
+        np.testing.assert_allclose(traces["output"][step], brain.step(frame).detach(), atol=1e-4)
+        for name, layer in zip(["hidden1", "hidden2"], brain.state, strict=False):
+            np.testing.assert_array_equal(traces[f"{name}_neurons"][step], layer.spikes.detach())
+
+
+def test_parameters_are_per_neuron_finite_and_in_seconds(tmp_path):
+    genome = es.Network(3, 2, 1).population(1, 0)[0]
+    genome["hidden1.beta"] = [0.9, 1]
+    graph = through_a_file(genome, tmp_path)
+    neurons = graph.nodes["hidden1_neurons"]
+    assert graph.metadata["dt"] == 1e-4
+    assert (neurons.tau[0], neurons.r[0]) == pytest.approx((1e-3, 10))
+    assert np.isfinite([neurons.tau, neurons.r, neurons.v_threshold]).all()
+
+
+def test_a_subtracting_reset_is_refused_with_the_remedy():
+    with pytest.raises(ValueError, match='reset="zero"'):
+        es.to_nir(es.Network(3, 4, 2, reset="subtract").population(1, 0)[0])
