@@ -1,6 +1,7 @@
 """snntorch modules built from genes. They define what a genome does."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -128,6 +129,26 @@ class Brain(nn.Module):
     def output(self, state: list[LayerState]) -> Tensor:
         return state[-1].spikes if self.network.readout == "spikes" else state[-1].membrane
 
+    def present_network(self) -> Network:
+        """The network with the scaling that the brain has now. Refuses swapped neurons."""
+        network = self.network
+        for layer, module in zip(network.layers, self.layers, strict=True):
+            neuron, reset = (
+                module.neuron,
+                network.reset if "threshold" in layer.segments else "none",
+            )
+            model = snntorch.Synaptic if "alpha" in layer.segments else snntorch.Leaky
+            if (type(neuron), neuron.reset_mechanism, neuron.reset_delay) != (
+                model,
+                reset,
+                reset != "zero",
+            ):
+                raise ValueError(f"the neurons of {layer.name} are no longer those of {network}")
+        offset, scale = scaling = as_floats(self.scaling, "the scaling")
+        if np.array_equal(scaling, network.scaling):
+            return network
+        return replace(network, input_offset=offset, input_scale=scale)
+
     def genes(self) -> Floats:
         """The present parameters as genes, with decays clamped as snntorch clamps them in use."""
         genes = np.empty(self.network.gene_count, np.float32)
@@ -219,7 +240,7 @@ def _neuron(parameters: dict[str, Tensor], reset: str) -> nn.Module:
 
 def _arctan_surrogate(excess: Tensor) -> Tensor:
     """snntorch's default surrogate, as a function that can be pickled."""
-    return ATan.apply(excess, 2.0)
+    return ATan.apply(excess, 2.0).to(excess.dtype)
 
 
 def _parameter(layer: Any, name: str) -> Tensor:

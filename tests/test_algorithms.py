@@ -181,3 +181,14 @@ def test_deaps_own_algorithms_run_on_the_toolbox(stock, as_population):
         return hall[0]
 
     assert champion() == champion()
+
+
+def test_a_selection_may_return_copies():
+    def copying(genomes, k):
+        return [genome.copy() for genome in tools.selBest(genomes, k)]
+
+    plain, copied = (
+        search(es.GA(8, select=select).start(NETWORK, 0), 3).ask()
+        for select in (tools.selBest, copying)
+    )
+    assert list(plain) == list(copied)

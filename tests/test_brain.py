@@ -3,6 +3,7 @@ import gc
 import pickle
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -110,3 +111,16 @@ def test_gradient_training_comes_back_as_a_genome(neuron, reset):
 def test_a_brain_refuses_nan(genome):
     with pytest.raises(ValueError, match=r"NaN at \(1,\)"):
         genome.brain().step(torch.tensor([0, torch.nan, 0]))
+
+
+def test_from_brain_follows_a_loaded_scaling_and_refuses_swapped_neurons(genome):
+    brain = es.Genome(replace(NETWORK, input_scale=3), genome.genes).brain()
+    brain.load_state_dict(genome.brain().state_dict())
+    np.testing.assert_array_equal(es.Genome.from_brain(brain).forward(X), genome.forward(X))
+    brain.layers[0].neuron = snntorch.Synaptic(0.5, 0.5)
+    with pytest.raises(ValueError, match="neurons of hidden1"):
+        es.Genome.from_brain(brain)
+
+
+def test_a_brain_runs_in_double_precision(genome):
+    np.testing.assert_allclose(genome.brain().double()(X).detach(), genome.forward(X), atol=1e-5)

@@ -155,12 +155,15 @@ def test_a_nan_observation_is_reported():
     [
         ({"step": staticmethod(Homing.step.py_func)}, "numba.njit"),
         ({"reset": lambda self, rng: ([], [0])}, "outside an array"),
+        ({"inputs": 1, "reset": lambda self, rng: ([], [0])}, "outside an array"),
+        ({"outputs": 2}, r"\(inputs, outputs\) = \(1, 1\)"),
+        ({"max_steps": 0}, "max_steps"),
         ({"reset": lambda self, rng: [0.5]}, r"\(state, observation\)"),
     ],
 )
 def test_faults_in_a_compiled_task_are_found_before_it_runs(members, message):
     with pytest.raises((TypeError, ValueError), match=message):
-        type("Faulty", (Homing,), members)().network()
+        es.evolve(es.TaskEvaluator(type("Faulty", (Homing,), members)()), generations=1)
 
 
 def test_a_network_that_does_not_fit_is_refused():

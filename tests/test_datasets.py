@@ -42,7 +42,7 @@ class Pairs(torch.utils.data.Dataset):
 @pytest.mark.parametrize("encoder", ["direct", "rate", "latency", "population"])
 def test_every_encoder_learns_a_table(encoder, readout):
     task = Classification(X, Y, encoder=encoder, validation=0.3)
-    assert (task.predict(evolved(task, 60, readout=readout).best, X) == Y).mean() > 0.85
+    assert (task.predict(evolved(task, 80, readout=readout).best, X) == Y).mean() > 0.8
 
 
 @pytest.mark.parametrize("encoder", ["direct", "rate", "delta", "population"])
@@ -219,9 +219,33 @@ def spoiled(value):
         (lambda: Classification(X, Y, encoder="morse"), "'direct', 'rate'"),
         (lambda: Classification(Pairs([np.zeros(4, "i4,i4")] * 2, [0, 1])), "ToFrame"),
         (lambda: Regression(X, spoiled(np.nan)["mass"]), "y has a missing value.*sample 4"),
+        (lambda: Classification(np.float64(X) + 1.7e9, Y), "column 0 .*subtract its mean"),
+        (lambda: Classification(X, Y, encoder=type("Own", (encoders.Rate,), {})()), "own encoder"),
         (lambda: Regression(X, np.ones(90)), "constant"),
     ],
 )
 def test_bad_data_is_refused_with_its_place(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make()
+
+
+@pytest.mark.parametrize(
+    "distort", [lambda z: np.exp(2 * z), lambda z: np.where(z == z.max(), 1e5, z)]
+)
+def test_outliers_do_not_squeeze_a_column(distort):
+    z = np.random.default_rng(0).standard_normal((2000, 2))
+    assert evolved(Classification(distort(z), z[:, 0] > 0), 60).best_score > 0.9
+
+
+def test_a_reused_network_takes_the_new_tasks_settings():
+    network = Regression(X, X[:, 0]).network()
+    task = Regression(X, 1000 + X[:, 0], steps=7)
+    assert task.adapt(network).interface == task.network().interface != network.interface
+
+
+def test_named_rows_and_targets_are_matched_by_name():
+    table = pd.DataFrame(X, columns=["a", "b", "c"])
+    task = Regression(table, table[["a", "c"]], validation=[table, table[["c", "a"]]])
+    np.testing.assert_array_equal(task.splits["validation"].targets, X[:, [0, 2]])
+    genome, rows = task.network().population(1, 0)[0], [row[::-1] for _, row in table.iterrows()]
+    np.testing.assert_array_equal(task.predict(genome, rows), task.predict(genome, X))

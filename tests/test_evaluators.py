@@ -247,3 +247,14 @@ def test_a_task_must_reward_every_case_of_every_genome():
         ValueError, match=r"Averaging\.play must return rewards of shape \(128, cases\)"
     ):
         es.evolve(es.TaskEvaluator(Averaging()), progress=False)
+
+
+def test_traces_asked_for_out_of_order_are_each_genomes_own(monkeypatch):
+    monkeypatch.setattr("evospike.evaluators.rollout._TRACE_BYTES", 20_000)
+
+    def score(rollout):
+        np.testing.assert_array_equal(rollout.output, rollout.genome.forward(X))
+        return float(rollout.spikes.sum())
+
+    evaluator = es.CustomEvaluator(score, es.tasks.Probe(X))
+    assert evolved(evaluator, schedule=es.Teams(2), generations=2).best_score > 0

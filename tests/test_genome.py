@@ -90,6 +90,11 @@ def test_segments_cover_every_gene_once(hidden, neuron):
     np.testing.assert_array_equal(covered, genes)
 
 
+def test_a_clone_has_its_own_strategy(genome):
+    genome.strategy = [0.1]
+    assert copy.deepcopy(genome).strategy is not genome.strategy
+
+
 def test_a_file_keeps_everything(genome, tmp_path):
     genome.fitness.values = (-np.inf,)
     genome.save(path := tmp_path / "my champion")

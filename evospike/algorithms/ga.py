@@ -76,7 +76,8 @@ class GA(Breeding):
             chosen = self.select(ranked, count)
         if len(chosen) != count:
             raise ValueError(f"select was asked for {count} genomes, but gave {len(chosen)}")
-        return np.array([genome._row for genome in chosen])
+        # A selection may give copies, which no longer know their rows.
+        return np.array([g._row if g._matrix is parents else ranked.index(g) for g in chosen])
 
     def _breed(
         self, parents: Floats, mothers: Array, fathers: Array, rng: np.random.Generator

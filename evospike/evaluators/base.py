@@ -12,6 +12,7 @@ from evospike.genome import Genome
 from evospike.tasks import Phase, Probe, Task
 
 PROBE = Probe()
+_OUTSIDE_RUNS = Session()  # Only for its stream, which no hook call starts anew.
 
 
 class BaseEvaluator(ABC):
@@ -56,7 +57,7 @@ class BaseEvaluator(ABC):
     @property
     def rng(self) -> np.random.Generator:
         """Random numbers that are the same for every line-up of a generation."""
-        session = current.get() or Session()
+        session = current.get() or _OUTSIDE_RUNS
         if session.rng is None:
             session.rng = session.occasion.stream("hooks")
         return session.rng

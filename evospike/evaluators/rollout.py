@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,16 +18,22 @@ Lineup = Sequence[Genome]
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.
 
 
+class _Tape(NamedTuple):
+    """The traces and lengths of some line-ups, for each seat."""
+
+    lineups: range
+    traces: list[dict[str, Floats]]
+    lengths: list[Array]
+
+
 class Batch:
     """Line-ups that play the same cases of a task."""
 
     def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Sequence[Lineup]) -> None:
         self.task, self.cases, self.backend, self.lineups = task, cases, backend, lineups
         self.firing_rates = np.full((len(lineups), task.players), np.nan)  # Until they have run.
-        self._traces: list[dict[str, Floats]] = []
-        self._trace_lengths: list[Array] = []
-        self._traced = range(0)
-        self._trace_count, self._with_neurons = 1, False
+        self._window = self._single = _Tape(range(0), [], [])
+        self._window_size, self._with_neurons = 1, False
 
     @cached_property
     def outcome(self) -> tuple[list[Brains], Array]:
@@ -53,22 +59,27 @@ class Batch:
 
     def trace(self, name: str, lineup: int, seat: int) -> Floats:
         """Replays the task with a recorder, for this line-up and as many later ones as fit."""
-        if lineup not in self._traced or name not in self._traces[seat]:
-            self._with_neurons |= name != "output"
-            self._record(range(lineup, min(lineup + self._trace_count, len(self.lineups))))
-        row = lineup - self._traced.start
-        return read_only(self._traces[seat][name][row, : self._trace_lengths[seat][row].max()])
+        if name != "output" and not self._with_neurons:
+            self._window = self._single = _Tape(range(0), [], [])
+            self._window_size, self._with_neurons = 1, True
+        if lineup >= self._window.lineups.stop:
+            wanted = range(lineup, min(lineup + self._window_size, len(self.lineups)))
+            self._window = _Tape(range(0), [], [])  # Frees its memory first.
+            self._window = self._record(wanted)
+            size = sum(trace.nbytes for traces in self._window.traces for trace in traces.values())
+            # Growing by steps keeps one short episode from promising room for many long ones.
+            self._window_size = max(1, min(16 * len(wanted), _TRACE_BYTES * len(wanted) // size))
+        elif lineup not in self._window.lineups and lineup not in self._single.lineups:
+            self._single = self._record(range(lineup, lineup + 1))
+        tape = self._window if lineup in self._window.lineups else self._single
+        row = lineup - tape.lineups.start
+        return read_only(tape.traces[seat][name][row, : tape.lengths[seat][row].max()])
 
-    def _record(self, wanted: range) -> None:
-        self._traces, self._traced = [], range(0)
+    def _record(self, wanted: range) -> _Tape:
         brains = self._seats(self.lineups[wanted.start : wanted.stop])
         seats = [Recorder(seat, self._with_neurons) for seat in brains]
         self._play(seats, wanted.start)
-        self._traces = [seat.traces() for seat in seats]
-        self._trace_lengths, self._traced = [seat.lengths for seat in seats], wanted
-        size = sum(trace.nbytes for traces in self._traces for trace in traces.values())
-        # Growing by steps keeps one short episode from promising room for many long ones.
-        self._trace_count = max(1, min(16 * len(wanted), _TRACE_BYTES * len(wanted) // size))
+        return _Tape(wanted, [seat.traces() for seat in seats], [seat.lengths for seat in seats])
 
     def _seats(self, lineups: Sequence[Lineup]) -> list[Brains]:
         columns, roles = list(zip(*lineups, strict=True)), self.task.roles

@@ -23,6 +23,8 @@ class Brains(ABC):
     """
 
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
+        if genes.shape[1] != network.gene_count:
+            raise ValueError(f"{network} has {network.gene_count} genes, not {genes.shape[1]}")
         self.network, self.members = network, members
         self.genes = read_only(genes) if genes.flags.writeable else genes
         self._lengths: list[Array] = []

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import is_jitted
 
-from evospike.checks import Array, whole
+from evospike.checks import Array, read_only, whole
 from evospike.simulation import Brains
 from evospike.simulation.episodes import Episodes, play
 from evospike.tasks.control import Control
@@ -43,17 +43,18 @@ class CompiledTask(Control):
 
     @cached_property
     def inputs(self) -> int:  # type: ignore[override]
-        """Found by a trial step in plain Python, which, unlike compiled code, checks indices."""
+        return self._observed
+
+    @cached_property
+    def _observed(self) -> int:
+        """The inputs, once a trial step in plain Python, which checks indices, has passed."""
         name = type(self).__name__
         if not is_jitted(self.step):
             raise TypeError(f"{name}.step must be a @staticmethod compiled by @numba.njit")
-        whole(self.max_steps, f"{name}.max_steps")
         (state,), (observation,) = self._starts(1, np.random.default_rng(0))
         if not len(observation) or len(observation) % self.players:
-            raise ValueError(
-                f"{name}.reset must give one observation for each of {self.players} players"
-            )
-        self._try_step(state, observation)
+            raise ValueError(f"{name}.reset must give an observation for each of the players")
+        self._try_step(state.copy(), observation.copy())
         return len(observation) // self.players
 
     @property
@@ -64,10 +65,14 @@ class CompiledTask(Control):
         return self._starts(self.episode_count(phase), rng)
 
     def play(self, seats: Sequence[Brains], cases: Starts) -> Array:
-        if cases.observations.shape[1] != self.players * self.inputs:
-            raise ValueError(f"{type(self).__name__}.reset changed the size of its observation")
+        name, sizes = type(self).__name__, (self._observed, self.actions.outputs)
+        if cases.observations.shape[1] != self.players * self._observed:
+            raise ValueError(f"{name}.reset changed the size of its observation")
+        if any((seat.network.inputs, seat.network.outputs) != sizes for seat in seats):
+            raise ValueError(f"by its reset and actions, {name} has (inputs, outputs) = {sizes}")
         ticks = tuple(self.ticks_of(seat.network) for seat in seats)
-        return play(seats, Episodes(self.step, self.actions, ticks, self.max_steps, *cases))
+        max_steps = whole(self.max_steps, f"{name}.max_steps")
+        return play(seats, Episodes(self.step, self.actions, ticks, max_steps, *cases))
 
     def _starts(self, count: int, rng: np.random.Generator) -> Starts:
         starts = [self.reset(rng) for _ in range(count)]
@@ -75,7 +80,7 @@ class CompiledTask(Control):
             parts = (
                 np.array(part, np.float64).reshape(count, -1) for part in zip(*starts, strict=True)
             )
-            return Starts(*parts)
+            return Starts(*map(read_only, parts))
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"{type(self).__name__}.reset must return (state, observation), each a row of "

@@ -23,7 +23,7 @@ class Gym(EnvironmentPool):
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
     """
 
-    episodes, validation_episodes = 2, 48
+    episodes, validation_episodes = 1, 48
 
     def __init__(
         self,
@@ -53,7 +53,8 @@ class Gym(EnvironmentPool):
         self.spaces = Spaces(first.observation_space, first.action_space)
         self.inputs, self.actions = self.spaces.inputs, self.spaces.actions
         self.outputs = self.actions.outputs
-        self.max_steps = getattr(first.spec, "max_episode_steps", None)
+        is_limited = first.has_wrapper_attr("_max_episode_steps")
+        self.max_steps = first.get_wrapper_attr("_max_episode_steps") if is_limited else None
         if max_steps is not None:
             self.max_steps = whole(max_steps, "max_steps")
 

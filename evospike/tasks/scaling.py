@@ -10,20 +10,30 @@ from evospike.simulation import Brains
 
 _PERSISTENCE = 0.8  # Actions that last a while reach more states than a new one at every step.
 _MOST_DEVIATIONS = 3
+_MOST_TYPICALS = 5  # The spread is at most this many typical distances from the median.
+_QUANTILE_ROWS = 5000
 
 
 def standardisation(values: Array) -> tuple[Array, Array]:
     """The offset and scale for each column of (rows, inputs).
 
     A column that is nearly always the same has a tiny deviation, which would blow its rare other
-    values up. So no value is scaled to more than a few deviations.
+    values up; and one outlier gives a huge deviation, which would squeeze all the rest together.
+    So no value is scaled far out, unless the column's typical values would then be lost.
     """
     mean = values.mean(axis=0, dtype=np.float64)
     reach = np.maximum(values.max(axis=0) - mean, mean - values.min(axis=0))
     spread = np.maximum(values.std(axis=0, dtype=np.float64), reach / _MOST_DEVIATIONS)
-    return mean, 1 / np.where(
-        reach > 1e-7 * np.abs(mean) + 1e-30, spread, np.maximum(np.abs(mean), 1)
-    )
+    varies = reach > 1e-7 * np.abs(mean) + 1e-30
+    spread[~varies] = np.maximum(np.abs(mean[~varies]), 1)
+    some = values[:: -(-len(values) // _QUANTILE_ROWS)]
+    for column in np.flatnonzero(varies):
+        median = np.median(some[:, column])
+        distances = np.abs(some[:, column] - median)
+        limit = _MOST_TYPICALS * np.median(distances[distances > 0]) if distances.any() else np.inf
+        if limit < spread[column]:
+            mean[column], spread[column] = median, limit
+    return mean, 1 / spread
 
 
 class Explorer(Brains):

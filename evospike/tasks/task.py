@@ -66,12 +66,14 @@ class Task(ABC):
         return {}
 
     def adapt(self, network: Network) -> Network:
-        """`network`, with this task's scaling and interface where it has none of its own."""
+        """`network`, with this task's interface, and its scaling too if the network has none."""
+        if not isinstance(network, Network):
+            raise TypeError(f"network must be a Network, not {network!r}")
         self.check(network)
         if network.input_offset is None and network.input_scale is None:
             offset, scale = self.scaling() or (None, None)
             network = replace(network, input_offset=offset, input_scale=scale)
-        return replace(network, interface=network.interface or self.interface())
+        return replace(network, interface=self.interface())
 
     def check(self, network: Network) -> None:
         """Raises `ValueError` if the network does not fit."""

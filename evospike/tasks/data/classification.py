@@ -33,8 +33,11 @@ class Classification(Dataset):
         self.outputs = len(self.classes)
         if self.outputs < 2:
             raise ValueError(f"y needs at least two classes, but has only {self.classes.tolist()}")
-        if given.dtype.kind == "f" and (given % 1).any() and self.outputs > max(10, len(given) / 2):
-            raise ValueError(f"y has {self.outputs} different fractional values; use Regression")
+        is_measure = given.dtype.kind == "f" and (given % 1).any()
+        if self.outputs > max(10, len(given) * (0.5 if is_measure else 0.99)):
+            raise ValueError(
+                f"y has {self.outputs} different values in {len(given)}; use Regression"
+            )
         return self._read_targets(given)
 
     def _read_targets(self, y: Any) -> Array:

@@ -13,7 +13,7 @@ from evospike.network import Network
 from evospike.population import gather
 from evospike.randomness import stream
 from evospike.simulation import Brains, backend_named
-from evospike.tasks.data.encoders import Delta, Direct, Encoder, Latency, encoder_named
+from evospike.tasks.data.encoders import ENCODERS, Delta, Direct, Encoder, Latency, encoder_named
 from evospike.tasks.data.samples import Samples, read_samples, split_pairs
 from evospike.tasks.scaling import standardisation
 from evospike.tasks.task import Phase, Task
@@ -44,7 +44,8 @@ class Dataset(Task):
         x: A table (samples, features); sequences or spike trains (samples, steps, features); a
             list of (steps, features) of any lengths; or a torch data set of (x, y) pairs.
         y: A target for each sample, unless `x` is a data set.
-        encoder: `"direct"`, `"rate"`, `"latency"`, `"delta"`, `"population"`, or an `Encoder`.
+        encoder: `"direct"`, `"rate"`, `"latency"`, `"delta"`, `"population"`, or an
+            instance of one of their classes.
         steps: The brain's steps for each row of a table, or each frame of a sequence.
         batch_size: The samples drawn afresh for each generation.
         validation: The share of samples kept apart for validation, or `(x, y)`, or a data set.
@@ -69,17 +70,28 @@ class Dataset(Task):
         seed: int = 0,
     ) -> None:
         samples, y = _read(x, y)
+        if samples.blurred is not None:
+            raise ValueError(
+                f"column {samples.blurred} of x varies too little for float32 at its size; "
+                "subtract its mean"
+            )
         self.encoder = encoder if isinstance(encoder, Encoder) else encoder_named(encoder)
+        if type(self.encoder) not in ENCODERS.values():
+            raise TypeError(
+                "a genome file cannot hold your own encoder; encode x before passing it"
+            )
         if isinstance(self.encoder, Delta) and samples.is_table:
             raise ValueError("the delta encoder needs sequences, but x is a table")
         if steps is None:
-            is_timed = samples.is_table or isinstance(self.encoder, Latency)
+            is_timed = samples.lengths.max() == 1 or isinstance(self.encoder, Latency)
             steps = self.encoder.table_steps if is_timed else 1
         self.steps, self.batch_size = whole(steps, "steps"), whole(batch_size, "batch_size")
         self.inputs = samples.frames.shape[1] * self.encoder.fan_out
         self._form = (samples.frames.shape[1], samples.is_table, samples.columns)
         whole_set = Split(samples, _one_each(self._learn_targets(y), samples))
         self.splits = self._divide(whole_set, {"test": test, "validation": validation}, seed)
+        for split in self.splits.values():  # Hooks see them as `rollout.cases`.
+            split.targets.flags.writeable = split.samples.frames.flags.writeable = False
         self.has_test_cases = "test" in self.splits
         self._interface = self._describe(self.splits["training"])
 
@@ -109,8 +121,8 @@ class Dataset(Task):
         return self._decode(np.concatenate([outputs[0] for _, outputs in answers]), genome.network)
 
     def network(self) -> Network:
-        is_table = self._form[1]
-        return self.adapt(Network(self.inputs, 64, self.outputs, recurrent=not is_table))
+        has_time = self.splits["training"].samples.lengths.max() > 1
+        return self.adapt(Network(self.inputs, 64, self.outputs, recurrent=bool(has_time)))
 
     def scaling(self) -> tuple[Any, Any] | None:
         samples = self.splits["training"].samples
@@ -171,7 +183,7 @@ class Dataset(Task):
         rest = np.arange(len(samples))
         for phase, given in wanted.items():
             if given is not None and not isinstance(given, Real):
-                own, y = _read(*given) if isinstance(given, tuple) else _read(given, None)
+                own, y = _read(*given) if _is_x_and_y(given) else _read(given, None)
                 splits[phase] = Split(
                     own.matching(*self._form), _one_each(self._read_targets(y), own)
                 )
@@ -222,6 +234,10 @@ def _read(x: Any, y: Any) -> tuple[Samples, Any]:
     if y is None:
         x, y = split_pairs(x)
     return read_samples(x), y
+
+
+def _is_x_and_y(given: Any) -> bool:
+    return isinstance(given, tuple | list) and len(given) == 2 and not isinstance(given[0], tuple)
 
 
 def _one_each(targets: Array, samples: Samples) -> Array:

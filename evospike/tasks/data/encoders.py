@@ -117,14 +117,14 @@ class PopulationCode(Encoder):
         return _held(currents.reshape(*frames.shape[:2], -1), steps)
 
 
-_ENCODERS: dict[str, Any] = {
+ENCODERS: dict[str, Any] = {
     kind.name: kind for kind in (Direct, Rate, Latency, Delta, PopulationCode)
 }
 
 
 def encoder_named(name: str, **settings: Any) -> Encoder:
-    one_of(name, "encoder", list(_ENCODERS))
-    return _ENCODERS[name](**settings)
+    one_of(name, "encoder", list(ENCODERS))
+    return ENCODERS[name](**settings)
 
 
 def _held(frames: Floats, steps: int) -> Floats:

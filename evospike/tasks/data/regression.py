@@ -21,11 +21,13 @@ class Regression(Dataset):
     """
 
     def _learn_targets(self, y: Any) -> Array:
-        values = _values(y)
+        values, self._columns = _values(y), list(getattr(y, "columns", []))
         self._shape, self.outputs = values.shape[1:], values[0].size
         return self._read_targets(values)
 
     def _read_targets(self, y: Any) -> Array:
+        if self._columns and hasattr(y, "columns"):
+            y = y[self._columns]
         values = _values(y)
         if values[0].size != self.outputs:
             raise ValueError(f"y has {values[0].size} columns here, but {self.outputs} in training")

@@ -10,6 +10,8 @@ import numpy as np
 
 from evospike.checks import Array, Floats, as_array, require_memory
 
+_FINEST_SPAN = 1e-5  # Relative to its size; float32 then tells about 100 values apart.
+
 
 @dataclass(frozen=True)
 class Samples:
@@ -20,12 +22,14 @@ class Samples:
         lengths: The frames of each sample.
         is_table: Whether the samples came without a time axis.
         columns: The features' names, if they came with any.
+        blurred: A column whose variation float32 has lost, if there is one.
     """
 
     frames: Floats
     lengths: Array
     is_table: bool
     columns: list[str] | None = None
+    blurred: str | None = None
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -62,7 +66,7 @@ class Samples:
             raise ValueError(
                 f"x must have shape {wanted}, but is {kind} of {frames.shape[1]} features"
             )
-        return Samples(frames, self.lengths, is_table, columns)
+        return self if frames is self.frames else Samples(frames, self.lengths, is_table, columns)
 
 
 def split_pairs(data: Any) -> tuple[list[Any], list[Any]]:
@@ -123,7 +127,9 @@ def _read_each(items: list[Any], name: str) -> Samples:
 
 
 def _columns(x: Any) -> list[str] | None:
-    return [str(column) for column in x.columns] if hasattr(x, "columns") else None
+    """A DataFrame's columns, or the index of a Series that is one of its rows."""
+    names = getattr(x, "columns", x.index) if hasattr(x, "iloc") else None
+    return None if names is None else [str(name) for name in names]
 
 
 def _numbers(x: Any, name: str) -> Array:
@@ -171,4 +177,8 @@ def _checked(
         raise ValueError(
             f"{name} has {kind} in column {column} of sample {sample}; fill or drop it"
         )
-    return Samples(frames, lengths, is_table, columns)
+    low = np.min([part.min(axis=0) for part in parts], axis=0).astype(np.float64)
+    span = np.max([part.max(axis=0) for part in parts], axis=0) - low
+    lost = np.flatnonzero((span > 1e-12 * np.abs(low)) & (span < _FINEST_SPAN * np.abs(low)))
+    blurred = None if not len(lost) else repr(columns[lost[0]] if columns else int(lost[0]))
+    return Samples(frames, lengths, is_table, columns, blurred)
