@@ -156,7 +156,7 @@ def test_a_nan_observation_is_reported():
         ({"step": staticmethod(Homing.step.py_func)}, "numba.njit"),
         ({"reset": lambda self, rng: ([], [0])}, "outside an array"),
         ({"inputs": 1, "reset": lambda self, rng: ([], [0])}, "outside an array"),
-        ({"outputs": 2}, r"\(inputs, outputs\) = \(1, 1\)"),
+        ({"outputs": 2, "scaling": lambda self: None}, r"\(inputs, outputs\) = \(1, 1\)"),
         ({"max_steps": 0}, "max_steps"),
         ({"reset": lambda self, rng: [0.5]}, r"\(state, observation\)"),
     ],

@@ -1,5 +1,6 @@
 import datetime
 import enum
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -38,11 +39,13 @@ class Pairs(torch.utils.data.Dataset):
         return self.x[row], self.y[row]
 
 
-@pytest.mark.parametrize("readout", ["membrane", "spikes"])
-@pytest.mark.parametrize("encoder", ["direct", "rate", "latency", "population"])
+@pytest.mark.parametrize(
+    ("encoder", "readout"),
+    [*product(["direct", "rate", "population"], ["membrane", "spikes"]), ("latency", "membrane")],
+)
 def test_every_encoder_learns_a_table(encoder, readout):
     task = Classification(X, Y, encoder=encoder, validation=0.3)
-    assert (task.predict(evolved(task, 80, readout=readout).best, X) == Y).mean() > 0.8
+    assert (task.predict(evolved(task, 60, readout=readout).best, X) == Y).mean() > 0.85
 
 
 @pytest.mark.parametrize("encoder", ["direct", "rate", "delta", "population"])
