@@ -41,7 +41,7 @@ def main(seed):
         eval_frequency=250,
         eval_metric_list=["mrr", "hit_at_10", "amri"],
         use_early_stop=True,
-        early_stop_rounds=6,
+        early_stop_rounds=12,
         early_stop_strategy="patience",
     )
 

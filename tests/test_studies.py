@@ -154,6 +154,15 @@ def test_a_failed_metric_loses_only_its_own_columns_and_is_closed_once():
     assert (metric.closed, len(found.runs)) == (1, 8)
 
 
+def test_a_study_whose_cells_all_fail_says_why(tmp_path):
+    with pytest.warns(RuntimeWarning, match="needs a network with 3 inputs"):
+        found = small(network=es.Network(1, 1, 1))
+    found.to_csv(tmp_path)
+    assert pd.read_csv(tmp_path / "results.csv")["error"].notna().all()
+    with pytest.raises(ValueError, match=r"no cell has results.*3 inputs"):
+        found.table("reward")
+
+
 def test_the_summary_is_a_bootstrap_over_seeds():
     found = small(es.GA(4), TASKS["sum"], seeds=12, generations=1, metrics=metrics.Reward)
     summary, rewards = found.summary(0.8).set_index("metric"), found.results["reward"].to_numpy()

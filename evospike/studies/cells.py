@@ -65,6 +65,7 @@ def _evolve_cell(arms: Mapping[Pair, Arm], cell: Cell) -> Run | Failure:
             wants_more = run.generations < (settings.get("generations") or math.inf)
             if run.stop_reason not in (None, "interrupted", "generations" if wants_more else None):
                 return run
+        exam.warm_up()
         evaluator = exam.fresh_evaluator()
         return evolve(
             evaluator, **settings, seed=seed, folder=folder, resume=bool(folder), progress=False

@@ -91,6 +91,8 @@ class Study:
         import pandas as pd
 
         summary = self.summary(confidence)
+        if summary.empty:
+            raise ValueError(f"no cell has results; the first has {self.results[ERROR_LABEL][0]}")
         one_of(metric, "metric", summary["metric"].unique().tolist())
         names = (pd.Index(self.results[label].unique(), name=label) for label in KEY_LABELS[:2])
         table = pd.DataFrame("", *names)

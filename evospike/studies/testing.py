@@ -1,6 +1,7 @@
 """The test that a champion takes: its cases, its opponent, and what metrics are shown of it."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from copy import copy, deepcopy
 from functools import cache
 from typing import Any
@@ -33,6 +34,7 @@ class Exam:
         self.task: Task | None = self.evaluator.task
         self.opponent = None if opponent is None else _listed(opponent)
         self.backend, self._brains = backend, backend_named(backend)
+        self._is_warm = False
         task = self.task
         if isinstance(task, Probe) or (task is None and isinstance(given, _MemberScoring)):
             raise ValueError(
@@ -56,6 +58,15 @@ class Exam:
         for name, value in declared_state(self.evaluator).items():
             setattr(evaluator, name, deepcopy(value))
         return evaluator
+
+    def warm_up(self) -> None:
+        """Plays the task once, so that no cell's time includes compiling or loading its kernel."""
+        if self.task is not None and not self._is_warm:
+            self._is_warm = True
+            with suppress(Exception):  # The run itself reports a real fault, and in its context.
+                lineup = [role.network().population(1, seed=0)[0] for role in self.task.roles]
+                cases = self.task.cases("training", _OCCASION.stream("warm-up"))
+                _ = Batch(self.task, cases, self._brains, [lineup]).outcome
 
     def sit(self, given: Team, **about: Any) -> tuple[Trial, list[Case]]:
         """Plays the test cases. `about` goes to the `Trial`."""
