@@ -20,7 +20,7 @@ def train(seed, seconds):
     return es.evolve(
         es.TaskEvaluator(task()),
         [es.Network(role.inputs, 16, role.outputs) for role in task().roles],
-        es.ES(32, restart_after=None),
+        es.ES(32),
         schedule=es.Competitive(opponents=1, hall_of_fame=0, populations=2),
         stop=es.TimeLimit(seconds),
         eval_frequency=25,

@@ -32,7 +32,7 @@ class AgainstBuiltIn(gymnasium.Env):
 def train(seed, seconds):
     return es.evolve(
         es.TaskEvaluator(es.tasks.SlimeVolley(validation_episodes=64)),
-        algorithm=es.ES(64, sigma=0.4, weight_decay=0.002, restart_after=None),
+        algorithm=es.ES(64, sigma=0.4, weight_decay=0.002),
         schedule=es.Competitive(opponents=1, hall_of_fame=1),
         stop=es.TimeLimit(seconds),
         eval_frequency=100,

@@ -11,7 +11,7 @@ EPISODES = 500
 def train(seed, seconds):
     return es.evolve(
         es.TaskEvaluator(es.tasks.Spread()),
-        algorithm=es.ES(128, weight_decay=0.002, restart_after=None),
+        algorithm=es.ES(128, weight_decay=0.002),
         schedule=es.Teams(members="roles", rounds=1),
         stop=es.TimeLimit(seconds),
         eval_frequency=50,

@@ -29,7 +29,7 @@ def train(seed, seconds):
     founder["hidden1.bias"] = founder["hidden1.threshold"]
     return es.evolve(
         es.CustomEvaluator(cautious, task()),
-        algorithm=es.ES(128, learning_rate=1, weight_decay=0.002, restart_after=None),
+        algorithm=es.ES(128, learning_rate=1, weight_decay=0.002),
         schedule=es.Competitive(opponents=1, hall_of_fame=0),
         start=founder,
         stop=es.TimeLimit(seconds),

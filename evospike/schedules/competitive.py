@@ -53,7 +53,10 @@ class Competitive(Schedule):
 
     def prepare(self, players: int, population_size: int) -> int:
         if players > 2:
-            raise ValueError(f"Competitive plays games of 2, not of {players}; use Teams")
+            raise ValueError(
+                f"Competitive plays games of 2, not of {players}; use Teams, or split a PettingZoo "
+                "game into two sides with rivals=True"
+            )
         needed = (1 if self.opponents == "all" else self.opponents) + (self.populations == 1)
         if population_size < needed:
             raise ValueError(

@@ -68,7 +68,10 @@ class PettingZoo(EnvironmentPool):
         self.sides = camps if self.rivals or sides else [[agent] for agent in agents]
         for side in self.sides:
             if any(self._roles[agent] is not self._roles[side[0]] for agent in side):
-                raise ValueError(f"one brain cannot control {side}, whose spaces differ")
+                raise ValueError(
+                    f"one brain cannot control {side}, whose spaces differ; pass other sides=, or "
+                    "rivals=False to make each agent a player"
+                )
         self.players, role = len(self.sides), self.roles[0]
         self.inputs, self.outputs, self.actions = role.inputs, role.outputs, role.actions
 
