@@ -19,7 +19,7 @@ _ADAPTATION = 0.05  # How fast a gene's spread follows the evidence.
 _SPREAD_RANGE = (0.03, 8.0)  # As multiples of sigma.
 _GROWTH_WHEN_FLAT = 1.1
 _AVERAGED_SHARE = 0.15  # The champion is the centre's average over this last part of the search.
-_PROGRESS = 1e-3  # The share by which a validation must beat the best to put a restart off.
+_PROGRESS = 0.01  # The share by which a score must rise to put a restart off.
 
 
 @dataclass
@@ -38,7 +38,8 @@ class ES(Algorithm):
         weight_decay: How strongly weights and biases shrink, relative to the step. By default
             just where the step is noisy, to keep that noise from piling up.
         restart_after: The generations without a better validation score after which a search
-            that has also stopped improving in training begins again. `None` never restarts.
+            that has also stopped improving in training begins again; more, where the step is
+            noisy. `None` never restarts.
     """
 
     _: KW_ONLY
@@ -70,7 +71,9 @@ class ES(Algorithm):
     def review(self, score: float) -> None:
         if improves(score, self.record, _PROGRESS):
             self.record, self.record_age = score, self.age
-        is_stale = self.age - self.record_age >= (self.restart_after or math.inf)
+        # A search of short steps needs longer to show what it can do.
+        patience = (self.restart_after or math.inf) / self._trust() ** 2
+        is_stale = self.age - self.record_age >= patience
         if is_stale and not improves(self.trend[0], self.trend[1], _PROGRESS):
             self.age = 0
 
@@ -103,7 +106,7 @@ class ES(Algorithm):
 
     def _climb(self, scores: Array) -> None:
         network, pairs = self.network, len(scores) // 2
-        trust = min(1, math.sqrt(_GENES_PER_SAMPLE * len(scores) / network.gene_count))
+        trust = self._trust()
         rate = trust if self.learning_rate is None else self.learning_rate
         decay = _DECAY * (1 - trust) if self.weight_decay is None else self.weight_decay
         utility = (mid_ranks(scores) - (pairs - 0.5)) * 2 / pairs**2
@@ -115,9 +118,13 @@ class ES(Algorithm):
         pull = decay * self.centre * is_signed
         step = rate * self.spread * (network.mutation_scale * slope - pull)
         self.centre = np.clip(self.centre + step, *network.bounds)
-        share = 1 / (1 + _AVERAGED_SHARE * self.age)
+        share = 1 / (1 + _AVERAGED_SHARE / math.sqrt(trust) * self.age)
         self.average = np.clip(self.average + share * (self.centre - self.average), *network.bounds)
         self._rescale(np.exp(_ADAPTATION * min(rate, 1) ** 2 * curvature))
+
+    def _trust(self) -> float:
+        """Up to 1: how much of a step is signal, judging by the samples for each gene."""
+        return min(1, math.sqrt(_GENES_PER_SAMPLE * self.population_size / self.network.gene_count))
 
     def _rescale(self, factor: float | Floats) -> None:
         least, most = _SPREAD_RANGE
