@@ -46,6 +46,7 @@ def main():
     currents, y = rng.normal(size=(32, 20, 6)).astype(np.float32), np.arange(32) % 3
     networks = [
         es.Network(6, 16, 3),
+        es.Network(6, 16, 3, direct=True),
         es.Network(6, (16, 8), 3, recurrent=True, readout="spikes"),
         es.Network(6, 16, 3, neuron="synaptic", reset="subtract", recurrent=True),
     ]

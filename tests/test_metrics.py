@@ -202,3 +202,27 @@ def test_a_team_earns_its_mean_and_pays_its_sum():
     results, _ = es.measure(Louder(rivals=False), [constant(1), constant(4)])
     assert (results["reward"], results["dense_ops"]) == (3, 2)
     assert es.measure(Louder(rivals=False), constant(1)).results["reward"] == 1.5
+
+
+def test_a_side_pays_for_all_of_its_agents():
+    simple_tag = pytest.importorskip("mpe2.simple_tag_v4")
+    task = es.tasks.PettingZoo(
+        lambda: simple_tag.parallel_env(max_cycles=3), rivals=True, validation_episodes=2
+    )
+    team = [genome_for(role) for role in task.roles]
+    cases = es.measure(task, team, opponent=team).cases
+    hunters, prey = (r.spikes for r in es.TaskEvaluator(task).rollouts(team))
+    wanted = [hunters[:, :3].sum(), hunters[:, 3:].sum(), prey[:, 0].sum(), prey[:, 1].sum()]
+    assert cases["spikes"].tolist() == wanted
+
+
+def test_low_bit_and_direct_weights_are_counted_as_they_are_used():
+    network = CLASSES.adapt(es.Network(3, 16, 2, direct=True, weight_bits=2))
+    genome = network.population(1, seed=0)[0]
+    results, rollout = (
+        es.measure(CLASSES, genome).results,
+        es.TaskEvaluator(CLASSES).rollout(genome),
+    )
+    operations = results["effective_acs"] + results["effective_macs"]
+    assert operations / results["steps"] == pytest.approx(rollout.synops)
+    assert results["connection_sparsity"] > 0

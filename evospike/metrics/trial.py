@@ -51,7 +51,8 @@ class Case:
         seat: Where the champion sat. Each match is played once from either seat.
         reward: The champion's, or the mean of a team's.
         rival_reward: The opponent's, in a match.
-        rollout: The result of the brain in `seat`, on all cases.
+        rollout: The result of the brain in `seat`, on all cases. Where that brain plays several
+            agents, the steps and the traces below are those of the first.
     """
 
     index: int
@@ -60,6 +61,7 @@ class Case:
     rival_reward: float | None
     rollout: "Rollout" = field(repr=False)
     _count: Callable[[], Array] = field(repr=False)
+    _agents: int = field(repr=False)
 
     @property
     def steps(self) -> int:
@@ -69,29 +71,29 @@ class Case:
     @property
     def output(self) -> Floats:
         """(steps, outputs)."""
-        return self.rollout.output[: self.steps, self.index]
+        return self.rollout.output[: self.steps, self._column]
 
     @property
     def spikes(self) -> Floats:
         """(steps, spiking neurons)."""
-        return self.rollout.spikes[: self.steps, self.index]
+        return self.rollout.spikes[: self.steps, self._column]
 
     @property
     def membrane(self) -> Floats:
         """(steps, neurons)."""
-        return self.rollout.membrane[: self.steps, self.index]
+        return self.rollout.membrane[: self.steps, self._column]
 
     @property
     def activity(self) -> Activity:
-        """Counts over the whole case, and over all members of a team."""
-        return Activity(*self._count()[self._column].tolist())
+        """Counts over the whole case, and over all agents of a team or a side."""
+        return Activity(*self._count()[self._column // self._agents].tolist())
 
     @property
     def _column(self) -> int:
         runs, cases = len(self.rollout.lengths), len(self.rollout.rewards)
-        if runs != cases:
+        if runs != cases * self._agents:
             raise ValueError(
                 f"the task ran the brain {runs} times for {cases} cases, so steps and spikes "
-                "cannot be told by case"
+                "cannot be told by case; choose other metrics, such as Reward"
             )
-        return self.index
+        return self.index * self._agents

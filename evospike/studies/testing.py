@@ -18,7 +18,7 @@ from evospike.genome import Genome, checked_genomes
 from evospike.metrics import Case, Trial
 from evospike.metrics.meter import Meter
 from evospike.simulation import backend_named
-from evospike.tasks import Probe, Task
+from evospike.tasks import PettingZoo, Probe, Task
 
 Team = Genome | Iterable[Genome]
 
@@ -106,15 +106,20 @@ class Exam:
         task, rollout, rewards = batch.task, Rollout(batch, 0, seat), batch.outcome[1][0]
         ours = [seat] if task.rivals else list(range(task.players))
 
+        # A side's brain runs once for each of its agents, and a case's runs lie side by side.
+        copies = list(map(len, task.sides)) if isinstance(task, PettingZoo) else [1] * task.players
+        total = rewards.shape[1]
+
         @cache
         def count() -> Array:
             again = Batch(task, batch.cases, lambda *a: Meter(self._brains(*a)), batch.lineups)
             meters: Any = again.outcome[0]
-            return np.sum([meters[member].counts() for member in ours], axis=0)
+            counts = [meters[member].counts().reshape(total, copies[member], -1) for member in ours]
+            return np.concatenate(counts, axis=1).sum(axis=1)
 
         for index, reward in enumerate(rewards[ours].mean(axis=0).tolist()):
             rival_reward = float(rewards[1 - seat, index]) if task.rivals else None
-            yield Case(index, seat, reward, rival_reward, rollout, count)
+            yield Case(index, seat, reward, rival_reward, rollout, count, copies[seat])
 
 
 def _listed(team: Team) -> list[Genome]:
