@@ -1,6 +1,6 @@
 """Evolves a spiking brain that completes the UMLS graph, validated for each relation.
 
-Usage: python experiments/umls.py [SEED]
+Usage: python experiments/umls.py [SEED [PATIENCE]]
 
 The data is the semantic network of the US National Library of Medicine's Unified Medical Language
 System, in the split that ships with PyKEEN. Only its files are read, so `pip install --no-deps
@@ -35,13 +35,13 @@ def frequency_mrr(task):
     )
 
 
-def main(seed):
+def main(seed=0, patience=12):
     task = umls()
     judge = es.metrics.PerEtypeLPEvaluator(
         eval_frequency=250,
         eval_metric_list=["mrr", "hit_at_10", "amri"],
         use_early_stop=True,
-        early_stop_rounds=12,
+        early_stop_rounds=patience,
         early_stop_strategy="patience",
     )
 
@@ -72,4 +72,4 @@ def main(seed):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 0)
+    main(*map(int, sys.argv[1:]))
