@@ -70,7 +70,7 @@ def as_floats(value: Any, name: str) -> Floats:
                     raise TypeError(f"{name} must hold real numbers, but {position} is {item!r}")
         with np.errstate(over="ignore"):
             floats = np.asarray(array, np.float32, order="C")
-    if not np.isfinite(floats).all():
+    if np.count_nonzero(np.isfinite(floats)) < floats.size:  # Quicker than all() when small.
         position = tuple(np.argwhere(~np.isfinite(floats))[0].tolist())
         kind = "NaN" if np.isnan(floats[position]) else "a value that is infinite in float32"
         raise ValueError(f"{name} holds {kind} at {position}")

@@ -33,6 +33,6 @@ for seed in arguments.seeds:
     genome = (good or [run.best])[-1].pruned()
     score = mean_return(task.policy(genome), "CartPole-v1", 200)
     print(
-        f"seed {seed}: {score:.1f} with {genome.live_synapses} synapses and {genome.live_neurons} neurons",
+        f"seed {seed}: {score:.1f}, {genome.live_synapses} synapses, {genome.live_neurons} neurons",
         flush=True,
     )

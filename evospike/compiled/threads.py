@@ -21,14 +21,14 @@ from numba.extending import intrinsic
 from evospike.checks import Array
 from evospike.compiled.jit import inlined
 
-_WORK_PER_THREAD = 1_000_000  # In multiply-adds: about what waking a thread costs.
+WORK_PER_THREAD = 1_000_000  # In multiply-adds: about what waking a thread costs.
 _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
 
 def thread_count(work: float) -> int:
     """How many threads that many multiply-adds deserve. `NUMBA_NUM_THREADS` is the most."""
     most = 1 if _is_single.get() else numba.config.NUMBA_NUM_THREADS
-    return max(1, min(most, int(work / _WORK_PER_THREAD)))
+    return max(1, min(most, int(work / WORK_PER_THREAD)))
 
 
 @contextmanager

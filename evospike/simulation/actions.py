@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -53,11 +53,11 @@ class Actions:
     def __add__(self, other: "Actions") -> "Actions":
         return Actions(self.heads + other.heads)
 
-    @property
+    @cached_property
     def outputs(self) -> int:
         return sum(head[1] for head in self.heads)
 
-    @property
+    @cached_property
     def are_whole(self) -> bool:
         return all(head[0] != _DIAL for head in self.heads)
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from evospike.checks import Array, Floats, read_only, require_memory
-from evospike.compiled.threads import share, thread_count
+from evospike.compiled.threads import WORK_PER_THREAD, share, thread_count
 from evospike.compiled.vectors import round_up
 from evospike.network import Network
 from evospike.simulation import open_loop
@@ -77,24 +77,25 @@ class KernelBrains(Brains):
         size = 4 * len(self) * (layout.weight_size + self._cases * layout.state_size)
         require_memory(size, "stepping these brains", "step fewer genomes or cases at a time")
         self._scratch = layout.scratch(len(self), self._cases)
+        self._step_work = len(self) * self._cases * (self.genes.shape[1] + _TICK_OVERHEAD)
         open_loop.pack_all(
             layout.layers, layout.copies, self.genes, self.members, self._scratch.weights
         )
 
     def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
         output = np.zeros((*live.shape, self.network.outputs), np.float32)
-        work_per_case = ticks * (self.genes.shape[1] + _TICK_OVERHEAD)
-        threads = min(len(self), thread_count(np.count_nonzero(live) * work_per_case))
-        inputs = (self.network.scaling, read_only(x), live, ticks)
+        inputs = (self.network.scaling, x if x.flags.writeable else x.copy(), live, ticks)
+        arguments = (*inputs, output, self._counters, self._elapsed)
+        if self._step_work * ticks < 2 * WORK_PER_THREAD:  # Most steps are too small to share.
+            open_loop.run_step(np.zeros(1, np.int64), self.layout.layers, self._scratch, *arguments)
+            return output
+        shared = {
+            name: getattr(self._scratch, name) for name in ("weights", "state", "state_bytes")
+        }
 
         def work(counter: Array) -> None:
-            scratch = self._scratch
-            if threads > 1:  # Threads share the brains, but each lists its own events.
-                scratch = self.layout.scratch(0)._replace(
-                    weights=scratch.weights, state=scratch.state, state_bytes=scratch.state_bytes
-                )
-            results = (output, self._counters, self._elapsed)
-            open_loop.run_step(counter, self.layout.layers, scratch, *inputs, *results)
+            scratch = self.layout.scratch(0)._replace(**shared)  # Each lists its own events.
+            open_loop.run_step(counter, self.layout.layers, scratch, *arguments)
 
-        share(work, threads)
+        share(work, min(len(self), thread_count(self._step_work * ticks * live.mean())))
         return output

@@ -76,18 +76,24 @@ class Gym(EnvironmentPool):
         ]
         x[:] = self.spaces.flatten(seen)
         brains.start(len(seeds))
+        by_genome, gained, readout = x.reshape(*shape, -1), returns.copy(), network.readout
         for _ in range(self.max_steps or ENDLESS):
-            output = brains.step(x.reshape(*shape, -1), live, ticks).reshape(len(x), -1)
-            actions = self.spaces.unflatten(self.actions.decode(output[running], network.readout))
+            output = brains.step(by_genome, live, ticks).reshape(len(x), -1).take(running, 0)
+            actions = self.spaces.unflatten(self.actions.decode(output, readout))
             seen, rewards, ended, cut, _ = zip(*map(call, steppers, actions), strict=True)
-            returns[running] += np.array(rewards, float).ravel()
+            gained += np.array(rewards, float).ravel()
             x[running] = self.spaces.flatten(seen)
             if any(ended) or any(cut):
-                going = ~np.logical_or(ended, cut)
-                live.ravel()[running] = going
-                running, steppers = running[going], list(compress(steppers, going.tolist()))
+                flags = [not (a or b) for a, b in zip(ended, cut, strict=True)]
+                returns[running], live.ravel()[running] = gained, (going := np.array(flags))
+                running, gained, steppers = (
+                    running[going],
+                    gained[going],
+                    [*compress(steppers, flags)],
+                )
                 if not steppers:
                     break
+        returns[running] = gained
         if steppers:
             self._refuse_endless()
         self._idle += environments

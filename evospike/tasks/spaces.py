@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, as_floats
+from evospike.checks import Array
 from evospike.simulation import Actions
 
 MAX_INPUTS = 4096
@@ -32,7 +32,7 @@ class Spaces:
         self._is_box = isinstance(observation_space, spaces.Box)
 
     def flatten(self, observations: Sequence[Any]) -> Array:
-        """(observations, inputs), checked to be finite."""
+        """(observations, inputs)."""
         if not self._is_box:
             from gymnasium.spaces import flatten
 
@@ -41,8 +41,6 @@ class Spaces:
             rows = np.array(observations, np.float32).reshape(len(observations), self.inputs)
         except (TypeError, ValueError) as error:
             raise ValueError(f"an observation does not fit {self.observation_space}") from error
-        if not np.isfinite(rows).all():
-            as_floats(rows[~np.isfinite(rows).all(axis=1)][0], "the environment's observation")
         return rows
 
     def unflatten(self, actions: Array) -> Any:

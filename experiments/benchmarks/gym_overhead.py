@@ -39,7 +39,7 @@ def seconds(function, *arguments):
 
 
 def evolve(task, network):
-    es.evolve(es.TaskEvaluator(task), network, generations=5, seed=0, progress=False)
+    es.evolve(es.TaskEvaluator(task), network, generations=10, seed=0, progress=False)
 
 
 for name in sys.argv[1:] or ["CartPole-v1", "Pendulum-v1", "LunarLander-v3"]:
