@@ -22,11 +22,13 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("tasks", nargs="+", choices=TASKS)
 parser.add_argument("--seeds", nargs="+", type=int, default=range(10))
 parser.add_argument("--seconds", type=float, help="instead of the task's own time limit")
+parser.add_argument("--target", type=float, help="also stop at this validation score")
 arguments = parser.parse_args()
 
 for name in arguments.tasks:
     make, environment_id, seconds = TASKS[name]
     task, stop = make(), [es.EarlyStop(), es.TimeLimit(arguments.seconds or seconds)]
+    stop += [] if arguments.target is None else [es.Target(arguments.target)]
     for seed in arguments.seeds:
         run = es.evolve(es.TaskEvaluator(task), stop=stop, seed=seed, progress=False)
         score = mean_return(task.policy(run.best), environment_id, 1000)

@@ -191,3 +191,13 @@ TWO = es.CustomEvaluator(lambda r: (r.reward, r.synops), directions=("max", "min
 def test_bad_input_is_refused(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_es_can_tune_a_fixed_structure():
+    start = thinned(es.Network(3, 8, 2), 0, share=0.3)
+    run = evolved(
+        es.DefaultEvaluator(X), None, es.ES(16, keep_structure=True), start=start, generations=20
+    )
+    assert run.best_score > 2 * es.DefaultEvaluator(X).rollout(start).reward
+    for name in ("hidden1.weight", "output.weight", "output.direct"):
+        np.testing.assert_array_equal(run.best[name] != 0, start[name] != 0)

@@ -84,12 +84,12 @@ class Algorithm(ABC):
 
     def check_network(self, network: Network) -> None:
         require_room(network, 2 * self.population_size)
-        if network.sparse and not self.evolves_structure():
+        if network.sparse and not self.takes_sparse_networks():
             raise ValueError(
                 f"{type(self).__name__} cannot evolve the structure of a network; use GA or NSGA2"
             )
 
-    def evolves_structure(self) -> bool:
+    def takes_sparse_networks(self) -> bool:
         return False
 
     def check_objectives(self, count: int) -> None:

@@ -32,7 +32,7 @@ class Breeding(Algorithm):
         self.sigma = number(self.sigma, "sigma", 0, 1e9)
         self.crossover_rate = number(self.crossover_rate, "crossover_rate", 0, 1)
 
-    def evolves_structure(self) -> bool:
+    def takes_sparse_networks(self) -> bool:
         return True
 
     def _first_generation(self, rng: np.random.Generator) -> Floats:

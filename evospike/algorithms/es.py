@@ -12,6 +12,7 @@ from evospike.checks import Array, Floats, number, whole
 from evospike.randomness import stream
 from evospike.state import state
 from evospike.stopping import improves
+from evospike.structure import edges_of
 
 _GENES_PER_SAMPLE = 2.5  # With more genes than this for each sample, the default step shrinks.
 _DECAY = 0.012  # The default weight decay of a step that is all noise.
@@ -40,6 +41,7 @@ class ES(Algorithm):
         restart_after: The generations without a better validation score after which a search
             that has also stopped improving in training begins again; more, where the step is
             noisy. `None` never restarts.
+        keep_structure: For a sparse network, tunes just the synapses that the first centre has.
     """
 
     _: KW_ONLY
@@ -47,6 +49,7 @@ class ES(Algorithm):
     learning_rate: float | None = None
     weight_decay: float | None = None
     restart_after: int | None = 300
+    keep_structure: bool = False
 
     age: int = state(0)  # The generations of this search.
     centre: Floats = state()
@@ -68,13 +71,20 @@ class ES(Algorithm):
         if self.restart_after is not None:
             self.restart_after = whole(self.restart_after, "restart_after")
 
+    def takes_sparse_networks(self) -> bool:
+        return self.keep_structure
+
     def review(self, score: float) -> None:
         if improves(score, self.record, _PROGRESS):
             self.record, self.record_age = score, self.age
         # A search of short steps needs longer to show what it can do.
         patience = (self.restart_after or math.inf) / self._trust() ** 2
         is_stale = self.age - self.record_age >= patience
-        if is_stale and not improves(self.trend[0], self.trend[1], _PROGRESS):
+        if (
+            is_stale
+            and not self.keep_structure
+            and not improves(self.trend[0], self.trend[1], _PROGRESS)
+        ):
             self.age = 0
 
     def _propose(self, rng: np.random.Generator) -> Floats:
@@ -95,6 +105,9 @@ class ES(Algorithm):
             self.centre = self.average = self.leader
             self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
             self.record, self.record_age = -math.inf, 0
+            if self.network.sparse:
+                weights = edges_of(self.network).genes
+                self.spread[weights] *= self.leader[weights] != 0
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
         else:
@@ -124,11 +137,17 @@ class ES(Algorithm):
 
     def _trust(self) -> float:
         """Up to 1: how much of a step is signal, judging by the samples for each gene."""
-        return min(1, math.sqrt(_GENES_PER_SAMPLE * self.population_size / self.network.gene_count))
+        return min(
+            1,
+            math.sqrt(
+                _GENES_PER_SAMPLE * self.population_size / int(np.count_nonzero(self.spread))
+            ),
+        )
 
     def _rescale(self, factor: float | Floats) -> None:
         least, most = _SPREAD_RANGE
-        self.spread = np.clip(self.spread * factor, least * self.sigma, most * self.sigma)
+        spread = np.clip(self.spread * factor, least * self.sigma, most * self.sigma)
+        self.spread = spread * (self.spread > 0)
 
     def _noise(self) -> Noise:
         """This generation's noise: drawn once, and the same if it must be drawn again."""

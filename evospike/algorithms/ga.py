@@ -51,7 +51,7 @@ class GA(Breeding):
                 f"{self.elites} elites leave no room for children among {self.population_size}"
             )
 
-    def evolves_structure(self) -> bool:
+    def takes_sparse_networks(self) -> bool:
         return not (self.mate or self.mutate)  # DEAP's operators know no structure.
 
     def _propose(self, rng: np.random.Generator) -> Floats:

@@ -18,7 +18,7 @@ class RandomSearch(Algorithm):
 
     leader: Floats = state()
 
-    def evolves_structure(self) -> bool:
+    def takes_sparse_networks(self) -> bool:
         return True
 
     def _propose(self, rng: np.random.Generator) -> Floats:
