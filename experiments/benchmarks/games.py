@@ -1,6 +1,6 @@
 """Steps a second of the compiled games, brains included, against the outside packages.
 
-The outside packages get ready-made random actions, so their figures include no brain at all.
+Each outside package is timed with the same brains as policies, and bare, on ready-made actions.
 Run it with NUMBA_NUM_THREADS=1 to compare one core with one core.
 """
 
@@ -40,36 +40,44 @@ def compiled_speed(task, generations):
     return evaluator.steps / run.history.seconds.iloc[-1]
 
 
-def volleyball_speed(steps=20_000):
-    environment = SlimeVolleyEnv()
-    actions = np.random.default_rng(0).integers(2, size=(steps, 2, 3)).tolist()
-    environment.reset()
+def volleyball_speed(policies, steps=5000):
+    environment, (right, left) = SlimeVolleyEnv(), policies
+    seen = other = environment.reset()
     began = time.perf_counter()
-    for right, left in actions:
-        if environment.step(right, left)[2]:
+    for _ in range(steps):
+        seen, _, done, info = environment.step(right(seen), left(other))
+        other = info["otherObs"]
+        if done:
             environment.reset()
     return steps / (time.perf_counter() - began)
 
 
-def spread_speed(steps=1000):
+def spread_speed(policies, steps=500):
     environment = simple_spread_v4.parallel_env()
-    rows = np.random.default_rng(0).integers(5, size=(steps, 3)).tolist()
-    actions = [dict(zip(environment.possible_agents, row, strict=True)) for row in rows]
-    environment.reset(seed=0)
+    players = dict(zip(environment.possible_agents, policies, strict=True))
+    seen, _ = environment.reset(seed=0)
     began = time.perf_counter()
-    for action in actions:
-        environment.step(action)
+    for _ in range(steps):
+        seen, *_ = environment.step({agent: act(seen[agent]) for agent, act in players.items()})
         if not environment.agents:
-            environment.reset()
+            seen, _ = environment.reset()
     return steps / (time.perf_counter() - began)
+
+
+def compare(task, generations, outside_speed, action):
+    brains = [task.policy(genome) for genome in task.network().population(task.players, seed=0)]
+    bare = [lambda _: action] * task.players
+    speeds = [
+        (compiled_speed(task, generations), outside_speed(brains), outside_speed(bare))
+        for _ in range(1 + REPEATS)
+    ]
+    ours, with_brains, without = np.median(speeds[1:], axis=0)  # The first round compiles.
+    print(
+        f"{task}: {ours:,.0f} steps a second; the package makes {with_brains:,.0f} with brains "
+        f"({ours / with_brains:,.0f}x) and {without:,.0f} bare ({ours / without:,.0f}x)"
+    )
 
 
 if __name__ == "__main__":
-    for task, generations, outside_speed in (
-        (es.tasks.SlimeVolley(), 5, volleyball_speed),
-        (es.tasks.Spread(), 9, spread_speed),
-    ):
-        compiled_speed(task, 2)  # Compiles.
-        pairs = [(compiled_speed(task, generations), outside_speed()) for _ in range(REPEATS)]
-        ours, theirs = np.median(pairs, axis=0)
-        print(f"{task}: {ours:,.0f} steps a second against {theirs:,.0f}: {ours / theirs:,.0f}x")
+    compare(es.tasks.SlimeVolley(), 2, volleyball_speed, action=[1, 0, 1])
+    compare(es.tasks.Spread(), 9, spread_speed, action=1)
