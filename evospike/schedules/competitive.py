@@ -113,21 +113,20 @@ class Competitive(Schedule):
             for rival in (*self.holders, candidate)
             for pair in ((candidate[0], rival[-1]), (rival[0], candidate[-1]))
         ]
-        # Axes: candidate, rival, the candidate's seat, the seat that scored, objective.
-        scores = judge.matches(pairs).reshape(len(candidates), count + 1, 2, 2, -1)
+        # Axes: candidate, rival, the candidate's seat, the seat that scored.
+        scores = judge.matches(pairs).reshape(len(candidates), count + 1, 2, 2)
         gained = (scores[:, :, 0, 0] + scores[:, :, 1, 1]) / 2
         conceded = (scores[:, :, 0, 1] + scores[:, :, 1, 0]) / 2
-        ratings = gained[:, -1, 0]
+        ratings = gained[:, -1]
         if count and np.isfinite(self.ratings[-1]):
-            leads = gained[:, :-1, 0] - self.cross_play.diagonal()
+            leads = gained[:, :-1] - self.cross_play.diagonal()
             ratings = self.ratings[-1] + leads.min(axis=1)
         winner = int(ratings.argmax())
         rating = float(ratings[winner])
         if not count or rating >= self.ratings[-1]:
             self.best_team = [genome.copy() for genome in candidates[winner]]
-            # Only the first objective is rated. The others are the champion's against itself.
-            self.best_scores = (rating, *gained[winner, -1, 1:].tolist())
-            self._enrol(gained[winner, :, 0], conceded[winner, :, 0])
+            self.best_scores = (rating,)
+            self._enrol(gained[winner], conceded[winner])
         return rating
 
     def _enrol(self, gained: Array, conceded: Array) -> None:
