@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from evospike.checks import Array, whole
+from evospike.checks import Array, read_only, whole
 from evospike.compiled.jit import ARITHMETIC, environment
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask, Starts
@@ -58,9 +58,11 @@ class SlimeVolley(CompiledTask):
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> Starts:
         starts = super().cases(phase, rng)
-        if phase == "training":
-            starts.states[:, STEPS_LEFT] = self.training_steps
-        return starts
+        if phase != "training":
+            return starts
+        states = starts.states.copy()
+        states[:, STEPS_LEFT] = self.training_steps
+        return starts._replace(states=read_only(states))
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state, observation = np.zeros(SERVES + 4 * WINNING_POINTS), np.zeros(24)
