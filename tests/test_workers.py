@@ -209,7 +209,7 @@ def test_an_error_arrives_with_its_traceback_and_genome_after_the_save(tmp_path,
     with pytest.raises(Picky, match=r"no good \(7\)") as caught:
         evolve(evaluator=evaluator, folder=tmp_path, save_every=100, workers=workers)
     shown = "".join(traceback.format_exception(caught.value))
-    assert f"line {complain.__code__.co_firstlineno + 1}, in complain" in shown
+    assert 'in complain\n    raise Picky("no good", 7)' in shown
     assert "on genome 9 in generation 5" in shown
     assert (caught.value.lineup, caught.value.code) == ([evaluator._victim], 7)
     assert es.load(tmp_path).generations == 4

@@ -6,11 +6,14 @@ of a notebook. These pickles never touch the disk.
 
 import copy
 import io
+import marshal
 import pickle
 import sys
 import threading
 import traceback
 from contextlib import suppress
+from functools import cache
+from types import CodeType
 from typing import Any, NamedTuple
 
 from evospike.compiled.threads import single_threaded
@@ -57,34 +60,17 @@ class Failure(NamedTuple):
 
 
 def dumps(value: Any) -> bytes:
-    import cloudpickle
-
-    return cloudpickle.dumps(value)
+    _pickler()(file := io.BytesIO()).dump(value)
+    return file.getvalue()
 
 
 def pack_shared(shared: Any) -> bytes:
     """`shared`, with the Gymnasium environments that the driver has registered."""
-    import cloudpickle
-
-    gymnasium = sys.modules.get("gymnasium")
-
-    class Pickler(cloudpickle.Pickler):
-        def reducer_override(self, value: Any) -> Any:
-            is_spec = gymnasium and isinstance(value, gymnasium.envs.registration.EnvSpec)
-            if is_spec and str(value.entry_point).startswith("__main__:"):  # Not a worker's main.
-                maker = getattr(sys.modules["__main__"], value.entry_point.partition(":")[2])
-                return object.__new__, (type(value),), {**vars(value), "entry_point": maker}
-            return super().reducer_override(value)
-
-    def packed(value: Any) -> bytes:
-        Pickler(file := io.BytesIO()).dump(value)
-        return file.getvalue()
-
     specs = []
-    for spec in gymnasium.registry.values() if gymnasium else ():
+    for spec in sys.modules["gymnasium"].registry.values() if "gymnasium" in sys.modules else ():
         with suppress(Exception):  # An environment that cannot travel may well be of no use here.
-            specs.append(packed(spec))
-    return packed((specs, packed(shared)))
+            specs.append(dumps(spec))
+    return dumps((specs, dumps(shared)))
 
 
 def serve(key: str, shared: bytes | None, job: bytes, _ticket: int) -> bytes | None:
@@ -119,3 +105,20 @@ def _travels(value: Any) -> bool:
         pickle.loads(dumps(value))
         return True
     return False
+
+
+@cache
+def _pickler() -> Any:
+    import cloudpickle
+
+    class Pickler(cloudpickle.Pickler):
+        def reducer_override(self, value: Any) -> Any:
+            if isinstance(value, CodeType):  # cloudpickle drops the file that tracebacks name.
+                return marshal.loads, (marshal.dumps(value),)
+            if type(value).__name__ == "EnvSpec" and str(value.entry_point).startswith("__main__:"):
+                # A worker has another main module, so the class must travel in place of its name.
+                maker = getattr(sys.modules["__main__"], value.entry_point.partition(":")[2])
+                return object.__new__, (type(value),), {**vars(value), "entry_point": maker}
+            return super().reducer_override(value)
+
+    return Pickler
