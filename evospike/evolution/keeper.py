@@ -20,7 +20,7 @@ from evospike.state import restore, state_of
 
 Resume = bool | Literal["changed_evaluator"]
 
-_WORK_PER_SAVE = 60  # The run goes on for this many times as long as the last save took.
+_WORK_PER_SAVE = 100  # The run goes on for this many times as long as the last save took.
 # A small run is first saved after one generation, and a large one by a guess at the disk's speed.
 _SMALL, _BYTES_PER_SECOND = 2**22, 5e8
 

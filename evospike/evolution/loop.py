@@ -74,7 +74,7 @@ def evolve(
         resume: Continues the folder's run, or starts it if there is none. Changed settings are
             refused, unless this is `"changed_evaluator"` and only the evaluator differs.
         save_every: The generations between checkpoints. By default they come as often as about
-            2% of the time allows.
+            1% of the time allows.
         workers: A number of local processes (-1 for one a core), a Dask `Client` or an
             `Executor`. By default the hooks run in this process. The result is the same.
         backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
