@@ -15,8 +15,8 @@ WORKLOADS = {
     "8-32-4": (es.DefaultEvaluator(), es.Network(8, 32, 4)),
     "256-256-10": (es.DefaultEvaluator(), es.Network(256, 256, 10)),
 }
-SECONDS, PAIRS = 2.5, 3
-LONG_RUN, ENDS = 3000, 300
+SECONDS, PAIRS = 2, 3
+LONG_RUN, ENDS = 5000, 500
 
 
 def timed(*arguments, keep, **options):

@@ -101,7 +101,7 @@ def driver_seconds(network, workers):
 
 def driver():
     """The driver is the limit once its time equals a worker's: fixed + each * n = work / n."""
-    counts, work = (2, 10), GENOMES * HOOK_SECONDS
+    counts, work = (2, 6, 12), GENOMES * HOOK_SECONDS
     times = {"workers=N": [], "Dask": []}
     for count in counts:
         times["workers=N"].append([driver_seconds(network, count) for network in (SMALL, LARGE)])
