@@ -130,9 +130,9 @@ def test_es_narrows_on_a_peak_and_widens_on_a_plain():
 
 def test_es_restarts_only_when_stuck():
     def ages(score):
-        algorithm, seen = es.ES(4, restart_after=20).start(NETWORK, 0), []
+        algorithm, seen = es.ES(8, restart_after=20).start(NETWORK, 0), []
         for generation in range(50):
-            search(algorithm, 1, partial(lambda level, _: np.full(4, level), score(generation)))
+            search(algorithm, 1, partial(lambda level, _: np.full(8, level), score(generation)))
             algorithm.review(1.0)
             seen.append(algorithm.age)
         return seen

@@ -77,16 +77,23 @@ def test_exact_arithmetic_gives_equal_results(options, shape, batch, held, seed)
         np.testing.assert_array_equal(ours, theirs)
 
 
-@pytest.mark.parametrize(
-    "options", OPTIONS, ids=lambda options: "-".join(map(str, options.values()))
-)
-@settings(max_examples=3)
-@given(shape=shapes, seed=seeds)
-def test_ordinary_weights_agree_on_nearly_every_spike(options, shape, seed):
-    genome = es.Network(*shape, **options).population(1, seed)[0]
-    x = np.random.default_rng(seed).standard_normal((25, 9, shape[0]))
-    ours, theirs = (rollout_on(backend, genome, x)[0] for backend in BACKENDS[:2])
-    assert np.count_nonzero(ours != theirs) <= 0.001 * theirs.sum()
+def test_ordinary_weights_agree_on_nearly_every_spike():
+    """Over all examples together, since one rounding can flip several spikes of a small network."""
+    totals = np.zeros(2)
+
+    @settings(max_examples=3)
+    @given(shape=shapes, seed=seeds)
+    def compare(options, shape, seed):
+        genome = es.Network(*shape, **options).population(1, seed)[0]
+        x = np.random.default_rng(seed).standard_normal((25, 9, shape[0]))
+        ours, theirs = (rollout_on(backend, genome, x)[0] for backend in BACKENDS[:2])
+        totals[:] += np.count_nonzero(ours != theirs), theirs.sum()
+
+    for options in OPTIONS:
+        compare(options)
+    differing, spikes = totals
+    assert spikes > 50_000
+    assert differing <= 0.001 * spikes
 
 
 @given(seed=seeds, ticks=st.integers(1, 3))

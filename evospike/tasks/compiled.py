@@ -88,7 +88,9 @@ class CompiledTask(Control):
             ) from error
 
     def _try_step(self, state: Array, observation: Array) -> None:
-        action = self.actions.decode(np.zeros((self.players, self.outputs), np.float32), "membrane")
+        action = self.actions.decode(
+            np.zeros((self.players, self.actions.outputs), np.float32), "membrane"
+        )
         try:
             done = self.step.py_func(state, action.ravel(), observation, np.zeros(self.players))
         except IndexError as error:
