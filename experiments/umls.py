@@ -35,7 +35,7 @@ def frequency_mrr(task):
     )
 
 
-def main(seed=0, patience=12):
+def main(seed=0, patience=6):
     task = umls()
     judge = es.metrics.PerEtypeLPEvaluator(
         eval_frequency=250,
