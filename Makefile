@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check
+.PHONY: demo test check notebooks
 
 demo: .venv/demo-ready
 	$(BIN)/python experiments/cartpole.py
@@ -14,6 +14,9 @@ check: .venv/test-ready
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+notebooks: .venv/test-ready
+	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --timeout 300 notebooks/*.ipynb
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

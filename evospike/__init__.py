@@ -1,6 +1,6 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
-from evospike import metrics, tasks
+from evospike import metrics, plots, tasks
 from evospike.algorithms import CMAES, ES, GA, NSGA2, RandomSearch
 from evospike.evaluators import (
     BaseEvaluator,
@@ -55,6 +55,7 @@ __all__ = [
     "load",
     "measure",
     "metrics",
+    "plots",
     "simulate",
     "study",
     "tasks",

@@ -10,6 +10,7 @@ from deap import base
 
 from evospike import archive, structure
 from evospike.checks import Array, Floats, as_floats, one_of, read_only
+from evospike.display import as_html
 from evospike.network import Network
 from evospike.simulation import KernelBrains
 
@@ -191,6 +192,15 @@ class Genome:
         if not isinstance(other, Genome):
             return NotImplemented
         return self.network == other.network and np.array_equal(self.genes, other.genes)
+
+    def summary(self) -> dict[str, object]:
+        """What a notebook and `evospike show` show."""
+        fitness = ", ".join(f"{value:.6g}" for value in self.fitness.values) or "not scored"
+        live = f"{self.live_synapses:,} synapses, {self.live_neurons:,} hidden neurons"
+        return self.network.summary() | {"live": live, "fitness": fitness}
+
+    def _repr_html_(self) -> str:
+        return as_html("Genome", self.summary())
 
     def __repr__(self) -> str:
         fitness = f", fitness={self.fitness.values}" if self.fitness.valid else ""

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
 import numpy as np
 
 from evospike.checks import Array, Floats, as_floats, one_of, read_only, whole
+from evospike.display import as_html
 
 if TYPE_CHECKING:
     from evospike.population import Population
@@ -172,6 +173,18 @@ class Network:
                 layer.segments["weight"].of(owners).T[:] = np.arange(first - layer.sources, first)
             first += layer.size
         return read_only(owners)
+
+    def summary(self) -> dict[str, object]:
+        """What a notebook shows."""
+        rows = {"network": self, "genes": f"{self.gene_count:,}"}
+        return rows | {
+            k: self.interface[k]
+            for k in ("ticks", "steps", "labels")
+            if k in self.interface and len(str(self.interface[k])) < 200
+        }
+
+    def _repr_html_(self) -> str:
+        return as_html("Network", self.summary())
 
     def __repr__(self) -> str:
         """The shape, and the options that are not at their defaults."""

@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+import evospike as es
+
 ROOT = Path(__file__).parents[1]
 EXAMPLE = re.compile(r"(?<!<!-- not run -->\n)```python\n(.*?)```", re.DOTALL)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -18,3 +20,14 @@ def test_examples_run(page, tmp_path, monkeypatch):
     namespace = {"__name__": "__main__"}
     for example in EXAMPLE.findall(page.read_text()):
         exec(compile(example, str(page), "exec"), namespace)
+
+
+def test_the_reference_lists_every_public_name():
+    listed = set(re.findall(r"`(?:es\.)?(\w+)`", (ROOT / "docs" / "reference.md").read_text()))
+    assert {name for m in (es, es.tasks, es.metrics, es.plots) for name in m.__all__} == listed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [link for link in links if not (page.parent / link).exists()] == []

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from evospike.evolution.live_curve import LiveCurve
 from evospike.runs import Run
 
 
@@ -17,7 +18,9 @@ def progress_bar(
         return
     from tqdm import tqdm
 
-    watched = sys.stderr.isatty() or "ipykernel" in sys.modules
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    curve = LiveCurve() if hasattr(shell, "kernel") else None
+    watched = sys.stderr.isatty() or curve is not None
     counter = "generation {n} [{elapsed}, {rate_fmt}{postfix}]" if total is None else None
     print(title, file=sys.stderr)
     with tqdm(
@@ -34,6 +37,8 @@ def progress_bar(
             best = "" if run.best_score is None else f", best validation {run.best_score:.4g}"
             bar.set_postfix_str(f"mean {mean:.4g}{best}", refresh=False)
             bar.update(run.generations - bar.n)
+            if curve:
+                curve.update(run)
 
         yield show
         show(run)

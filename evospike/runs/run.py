@@ -10,6 +10,7 @@ import numpy as np
 from deap import tools
 
 from evospike.checks import Array
+from evospike.display import as_html
 from evospike.genome import Fitness, Genome
 from evospike.population import Population
 from evospike.schedules import Schedule, Solo
@@ -140,6 +141,23 @@ class Run:
 
     def _rows(self) -> Array:
         return np.array(self.records).reshape(-1, len(COLUMNS))
+
+    def summary(self) -> dict[str, object]:
+        """What a notebook and `evospike show` show."""
+        seconds = self.last("seconds") if self.generations else 0
+        rows: dict[str, object] = {
+            "best score": "none yet" if self.best_score is None else f"{self.best_score:.6g}",
+            "generations": f"{self.generations:,} in {seconds:,.1f} s",
+            "stop reason": self.stop_reason or "not stopped",
+            "schedule": self.schedule,
+            "seed": self.seed,
+        }
+        if self.schedule.best_team:
+            rows["network"] = self.schedule.best_team[0].network
+        return rows | ({"front": f"{len(self.front)} genomes"} if len(self.signs) > 1 else {})
+
+    def _repr_html_(self) -> str:
+        return as_html("Run", self.summary())
 
     def __repr__(self) -> str:
         best = "None" if self.best_score is None else f"{self.best_score:.6g}"

@@ -4,6 +4,7 @@ import csv
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -117,6 +118,12 @@ class Study:
                 lambda column: column.map(_as_text) if column.dtype.kind == "O" else column
             )
             guarded.to_csv(folder / f"{name}.csv", index=False, quoting=csv.QUOTE_NONNUMERIC)
+
+    def _repr_html_(self) -> str:
+        """The first metric's table, if any cell has a result."""
+        metrics = self.summary()["metric"]
+        table = self.table(metrics.iloc[0]).to_html() if len(metrics) else ""
+        return f"<p><b>{escape(' '.join([repr(self), *metrics[:1]]))}</b></p>{table}"
 
     def __repr__(self) -> str:
         conditions, tasks, seeds = self.results[list(KEY_LABELS)].nunique()

@@ -22,6 +22,7 @@ class Acrobot(CompiledTask):
 
     actions = Actions.discrete(3)
     max_steps = 500
+    environment_id = "Acrobot-v1"
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state, observation = rng.uniform(-0.1, 0.1, 4), np.empty(6)

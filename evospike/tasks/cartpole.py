@@ -26,6 +26,7 @@ class CartPole(CompiledTask):
 
     actions = Actions.discrete(2)
     max_steps = 500
+    environment_id = "CartPole-v1"
 
     def __init__(self, velocities: bool = True, **settings: int) -> None:
         one_of(velocities, "velocities", (True, False))

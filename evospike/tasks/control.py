@@ -27,9 +27,11 @@ class Control(Task):
 
     Attributes:
         actions: How outputs become actions.
+        environment_id: The Gymnasium environment that can draw this task, if there is one.
     """
 
     actions: Actions
+    environment_id: str | None = None
     episodes, validation_episodes, ticks = 16, 256, 1  # Defaults, which a subclass may change.
     _scalings: Sequence[tuple[Array, Array] | None] = ()
 

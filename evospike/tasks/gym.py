@@ -38,6 +38,7 @@ class Gym(EnvironmentPool):
             # The spec, unlike the id, also works in a process where it was never registered.
             spec = gymnasium.make(id_or_factory).unwrapped.spec
             spec = gymnasium.registry.get(spec.id, spec)
+            self.environment_id = spec.id
             self._make = partial(gymnasium.make, spec, disable_env_checker=True)
         elif callable(id_or_factory):
             self._make = id_or_factory

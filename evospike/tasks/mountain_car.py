@@ -23,6 +23,7 @@ class MountainCar(_Valley):
 
     actions = Actions.discrete(3)
     max_steps = 200
+    environment_id = "MountainCar-v0"
 
     @staticmethod
     @environment
@@ -36,6 +37,7 @@ class MountainCarContinuous(_Valley):
 
     actions = Actions.continuous(-1, 1)
     max_steps = 999
+    environment_id = "MountainCarContinuous-v0"
 
     @staticmethod
     @environment

@@ -18,6 +18,7 @@ class Pendulum(CompiledTask):
 
     actions = Actions.continuous(-2, 2)
     max_steps = 200
+    environment_id = "Pendulum-v1"
 
     def reset(self, rng: np.random.Generator) -> tuple[list[float], list[float]]:
         angle, speed = rng.uniform(-math.pi, math.pi), rng.uniform(-1, 1)

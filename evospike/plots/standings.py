@@ -1,0 +1,85 @@
+"""How genomes compare at the end of a run."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import number
+from evospike.plots.canvas import BLUE, GREY, Axes, canvas, literal
+from evospike.runs import Run
+from evospike.schedules import Competitive
+
+_HOLDER = "title holder, oldest first"
+
+
+def front(run: Run, labels: Sequence[str] | None = None, *, ax: "Axes | None" = None) -> Axes:
+    """The Pareto front: the first objective against the second, and any third as a colour.
+
+    Args:
+        labels: The objectives' names.
+    """
+    count = len(run.signs)
+    if count not in (2, 3):
+        raise ValueError(f"a front is drawn for 2 or 3 objectives, but the run has {count}")
+    labels = [f"objective {n + 1}" for n in range(count)] if labels is None else labels
+    if len(labels) != count:
+        raise ValueError(f"labels must name {count} objectives, not {len(labels)}")
+    names = [
+        f"{name} ({'higher' if sign > 0 else 'lower'} is better)"
+        for name, sign in zip(labels, run.signs, strict=True)
+    ]
+    values = np.array([genome.fitness.values for genome in run.front]).reshape(-1, count).T
+    ax = canvas(ax, names[1], names[0])
+    if count == 2:
+        ax.step(values[1], values[0], "o-", where="pre", color=BLUE)
+    else:
+        points = ax.scatter(values[1], values[0], c=values[2], cmap="cividis")
+        ax.figure.colorbar(points, ax=ax, label=literal(names[2]))
+    return ax
+
+
+def cross_play(run: Run, *, ax: "Axes | None" = None) -> Axes:
+    """Each title holder's mean score against each other one."""
+    scores = _contest(run).cross_play
+    ax = canvas(ax, "opponent, oldest first", _HOLDER, height=4.6)
+    middle = scores.diagonal().mean()
+    reach = np.abs(scores - middle).max() or 1
+    image = ax.imshow(scores, cmap="RdBu", vmin=middle - reach, vmax=middle + reach)
+    ax.figure.colorbar(image, ax=ax, label="the holder's mean score")
+    ax.locator_params(integer=True)
+    return ax
+
+
+def ratings(run: Run, *, ax: "Axes | None" = None) -> Axes:
+    """Each title holder's rating."""
+    values, ax = _contest(run).ratings, canvas(ax, _HOLDER, "rating")
+    ax.plot(values, "o-", color=BLUE)
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def relations(scores: Mapping[Any, Any], metric: str = "mrr", *, ax: "Axes | None" = None) -> Axes:
+    """A bar for each relation, from `PerEtypeLPEvaluator`'s `{metric: {relation: score}}`."""
+    if not isinstance(scores.get(metric), Mapping):
+        raise ValueError(f"there are no scores by relation for {metric!r}, only {list(scores)}")
+    ranked = sorted(
+        ((number(v, metric), key) for key, v in scores[metric].items()), key=lambda pair: pair[0]
+    )
+    names = [
+        literal(" ".join(map(str, key)) if isinstance(key, tuple) else key) for _, key in ranked
+    ]
+    values = [value for value, _ in ranked]
+    ax = canvas(ax, metric, "relation", height=max(2.4, 0.8 + 0.17 * len(names)))
+    ax.barh(range(len(names)), values, color=BLUE)
+    ax.set_yticks(range(len(names)), names, fontsize=8)
+    ax.axvline(float(np.mean(values)), color=GREY, linestyle="--", label="mean over relations")
+    ax.margins(y=0.01)
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    return ax
+
+
+def _contest(run: Run) -> Competitive:
+    if not isinstance(run.schedule, Competitive) or not run.schedule.holders:
+        raise ValueError(f"this needs a validated run under Competitive, not {run.schedule!r}")
+    return run.schedule
