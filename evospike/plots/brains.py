@@ -102,11 +102,12 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
     )
     areas = np.repeat(np.clip(150 / np.array(sizes), 1, 13) ** 2, sizes)
     ax.scatter(
-        *places.T,
+        columns,
+        heights,
         s=areas,
         c=np.where(nodes, "black", "white"),
         edgecolors=GREY,
-        linewidths=0.5 * (areas > 4),
+        linewidths=(0.5 * (areas > 4)).tolist(),
         zorder=2,
     )
     names = ["input", *(layer.name for layer in network.layers)]

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from matplotlib.axes import Axes
+    from matplotlib.axes import Axes as Axes
 else:
     Axes = Any
 
@@ -24,7 +24,7 @@ def canvas(ax: "Axes | None", xlabel: str, ylabel: str, height: float = 3.6) -> 
     return ax
 
 
-def style(index: int) -> dict[str, str]:
+def style(index: int) -> dict[str, Any]:
     """A colour and a dash pattern for the series with this index."""
     lap, place = divmod(index, len(COLOURS))
     return {"color": COLOURS[place], "linestyle": ("-", "--", ":", "-.")[lap % 4]}
