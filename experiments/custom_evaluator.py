@@ -15,9 +15,10 @@ for price in (0, 20):
     )
 
 
-# A class: turn a steady input into a wave, alone, in a contest, or as a choir.
+# A class: answer a tone with the octave above: alone, in a contest, or as a choir.
 class Singing(es.BaseEvaluator):
-    wave = np.sin(np.linspace(0, 2 * np.pi, 24))
+    phase = np.linspace(0, 2 * np.pi, 40)
+    tone, wave = np.sin(phase), np.sin(2 * phase)
 
     def evaluate_competitive(self, genome1, genome2):
         lead = self._fit(self._voice(genome1)) - self._fit(self._voice(genome2))
@@ -29,17 +30,17 @@ class Singing(es.BaseEvaluator):
         return {"team_score": together, "individual_scores": [self._fit(v) for v in voices]}
 
     def _voice(self, genome):
-        return genome.forward([[1.0]], steps=len(self.wave)).ravel()
+        return genome.forward(self.tone[:, None, None]).ravel()
 
     def _fit(self, voice):
         return -np.mean((voice - self.wave) ** 2)
 
 
-network = es.Network(1, 16, 1, recurrent=True)
+network = es.Network(1, 16, 1)
 es.check_evaluator(Singing(), network)
 for schedule in (es.Solo(), es.Competitive(opponents=1), es.Teams(team_size=3, rounds=2)):
     run = es.evolve(
-        Singing(), network, es.GA(48), schedule=schedule, generations=60, seed=0, progress=False
+        Singing(), network, es.ES(48), schedule=schedule, generations=150, seed=0, progress=False
     )
     error = -Singing().evaluate_team(run.best_team)["team_score"]
-    print(f"{type(schedule).__name__}: squared error {error:.3f}, where silence has 0.479")
+    print(f"{type(schedule).__name__}: squared error {error:.3f}, where silence has 0.49")

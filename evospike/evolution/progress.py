@@ -22,8 +22,10 @@ def progress_bar(
     curve = LiveCurve() if hasattr(shell, "kernel") else None
     watched = sys.stderr.isatty() or curve is not None
     counter = "generation {n} [{elapsed}, {rate_fmt}{postfix}]" if total is None else None
-    print(title, file=sys.stderr)
+    stream = sys.stdout if curve else sys.stderr  # A notebook shows standard error in red.
+    print(title, file=stream)
     with tqdm(
+        file=stream,
         total=total,
         initial=run.generations,
         unit=" gen",
@@ -42,4 +44,4 @@ def progress_bar(
 
         yield show
         show(run)
-    print(run, file=sys.stderr)
+    print(run, file=stream)

@@ -49,8 +49,19 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
             ax.axvline(run.generations, color=GREY, linestyle="--", label=f"stop: {reason}")
         )
     checks.legend(
-        handles=handles, loc="lower right" if run.signs[0] > 0 else "upper right", framealpha=0.9
+        handles=handles,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=4,
+        fontsize=8,
+        frameon=False,
+        columnspacing=1,
     )
+    if np.isfinite(y).any():  # A few hopeless genomes must not flatten the curves.
+        lines = np.concatenate([y, validation[checked] if checks is ax else []])
+        (bottom, top), low, high = ax.get_ylim(), np.nanmin(lines), np.nanmax(lines)
+        if high > low:
+            ax.set_ylim(max(bottom, 1.5 * low - 0.5 * high), min(top, 1.5 * high - 0.5 * low))
     ax.locator_params(axis="x", integer=True)
     return ax
 
