@@ -131,7 +131,7 @@ def test_es_narrows_on_a_peak_and_widens_on_a_plain():
 def test_es_restarts_only_when_stuck():
     def ages(score):
         algorithm, seen = es.ES(8, restart_after=20).start(NETWORK, 0), []
-        for generation in range(50):
+        for generation in range(70):
             search(algorithm, 1, partial(lambda level, _: np.full(8, level), score(generation)))
             algorithm.review(1.0)
             seen.append(algorithm.age)
@@ -139,6 +139,13 @@ def test_es_restarts_only_when_stuck():
 
     assert ages(lambda _: 1.0).count(0) == 2
     assert 0 not in ages(float)
+
+
+def test_es_gives_up_on_a_search_that_only_creeps():
+    algorithm = es.ES(8, restart_after=20).start(NETWORK, 0)
+    while not algorithm.restarts and algorithm.generation < 200:
+        search(algorithm, 1, lambda _: np.ones(8)).review(1.002**algorithm.generation)
+    assert 60 < algorithm.generation <= 80
 
 
 def test_ga_children_take_whole_neurons_from_one_parent():

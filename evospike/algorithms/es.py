@@ -21,6 +21,7 @@ _SPREAD_RANGE = (0.03, 8.0)  # As multiples of sigma.
 _GROWTH_WHEN_FLAT = 1.1
 _AVERAGED_SHARE = 0.15  # The champion is the centre's average over this last part of the search.
 _PROGRESS = 0.01  # The share by which a score must rise to put a restart off.
+_OLD_AGE, _PROGRESS_WHEN_OLD = 3, 0.1  # After so many patiences, creeping no longer does.
 
 
 @dataclass
@@ -40,7 +41,7 @@ class ES(Algorithm):
             just where the step is noisy, to keep that noise from piling up.
         restart_after: The generations without a better validation score after which a search
             that has also stopped improving in training begins again; more, where the step is
-            noisy. `None` never restarts.
+            noisy, and twice as many after each restart. `None` never restarts.
         keep_structure: For a sparse network, tunes just the synapses that the first centre has.
     """
 
@@ -52,6 +53,7 @@ class ES(Algorithm):
     keep_structure: bool = False
 
     age: int = state(0)  # The generations of this search.
+    restarts: int = state(0)
     centre: Floats = state()
     average: Floats = state()
     spread: Floats = state()
@@ -75,17 +77,14 @@ class ES(Algorithm):
         return self.keep_structure
 
     def review(self, score: float) -> None:
-        if improves(score, self.record, _PROGRESS):
+        # Short steps need longer to show what they can do; and so, perhaps, does the task.
+        patience = (self.restart_after or math.inf) / self._trust() ** 2 * 2**self.restarts
+        is_old = self.age > _OLD_AGE * patience
+        if improves(score, self.record, _PROGRESS_WHEN_OLD if is_old else _PROGRESS):
             self.record, self.record_age = score, self.age
-        # A search of short steps needs longer to show what it can do.
-        patience = (self.restart_after or math.inf) / self._trust() ** 2
-        is_stale = self.age - self.record_age >= patience
-        if (
-            is_stale
-            and not self.keep_structure
-            and not improves(self.trend[0], self.trend[1], _PROGRESS)
-        ):
-            self.age = 0
+        is_stale = self.age - self.record_age >= patience and not self.keep_structure
+        if is_stale and not improves(self.trend[0], self.trend[1], _PROGRESS):
+            self.age, self.restarts = 0, self.restarts + 1
 
     def _propose(self, rng: np.random.Generator) -> Floats:
         size = self.population_size
