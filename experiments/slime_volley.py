@@ -30,22 +30,15 @@ class AgainstBuiltIn(gymnasium.Env):
 
 
 def train(seed, seconds):
-    """Short games teach the serve quickly, and longer ones then teach the rally."""
-    network, champion = es.Network(12, 16, 3), None
-    for steps, share in ((250, 0.3), (1000, 0.7)):
-        run = es.evolve(
-            es.TaskEvaluator(es.tasks.SlimeVolley(training_steps=steps, validation_episodes=48)),
-            network,
-            es.ES(64, sigma=0.4, weight_decay=0.002),
-            schedule=es.Competitive(opponents=1, hall_of_fame=0),
-            stop=es.TimeLimit(share * seconds),
-            eval_frequency=100,
-            seed=seed,
-            start=champion,
-            progress=False,
-        )
-        champion = run.best
-    return run
+    return es.evolve(
+        es.TaskEvaluator(es.tasks.SlimeVolley(validation_episodes=64)),
+        algorithm=es.ES(64, sigma=0.4, weight_decay=0.002),
+        schedule=es.Competitive(opponents=1, hall_of_fame=1),
+        stop=es.TimeLimit(seconds),
+        eval_frequency=100,
+        seed=seed,
+        progress=False,
+    )
 
 
 def test(run):
