@@ -39,7 +39,7 @@ def front_of(task):
     """A dense champion, and the front that grows from pruning and tuning it step by step."""
     dense = evolve(task, 0.35).best
     ladder = [dense.converted(sparse=True)]
-    for kept, share in ((0.55, 0.2), (0.28, 0.3), (0.07, 0.1)):
+    for kept, share in ((0.55, 0.2), (0.28, 0.3), (0.05, 0.1)):
         genome, weights = ladder[-1].copy(), ladder[-1]["hidden1.weight"]
         genome["hidden1.weight"] = weights * (
             np.abs(weights) > np.quantile(np.abs(weights), 1 - kept)
@@ -60,6 +60,6 @@ for seed in arguments.seeds:
     accuracy, operations = test(task, dense)
     print(f"seed {seed}: dense {accuracy:.1%} with {operations:.0f} operations a step")
     for saving in (3, 10):  # The choice is by validation: the front is sorted best first.
-        genome = next(g for g in front if saving * g.fitness.values[1] <= operations)
+        genome = next((g for g in front if saving * g.fitness.values[1] <= operations), front[-1])
         frugal, fewer = test(task, genome)
         print(f"  {frugal:.1%} with {operations / fewer:.1f}x fewer", flush=True)
