@@ -59,9 +59,9 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
     )
     if np.isfinite(y).any():  # A few hopeless genomes must not flatten the curves.
         lines = np.concatenate([y, validation[checked] if checks is ax else []])
-        (bottom, top), low, high = ax.get_ylim(), np.nanmin(lines), np.nanmax(lines)
-        if high > low:
-            ax.set_ylim(max(bottom, 1.5 * low - 0.5 * high), min(top, 1.5 * high - 0.5 * low))
+        (bottom, top), least, most = ax.get_ylim(), float(np.nanmin(lines)), float(np.nanmax(lines))
+        if margin := (most - least) / 2:
+            ax.set_ylim(max(bottom, least - margin), min(top, most + margin))
     ax.locator_params(axis="x", integer=True)
     return ax
 
