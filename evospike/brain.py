@@ -11,7 +11,8 @@ from snntorch.surrogate import ATan
 from torch import Tensor, nn
 
 from evospike.checks import Floats, as_floats
-from evospike.network import Layer, Network
+from evospike.layers import Layer
+from evospike.network import Network
 
 _MATRICES = ("weight", "recurrent", "direct")
 
@@ -29,7 +30,7 @@ class SpikingLayer(nn.Module):
 
     def __init__(self, network: Network, layer: Layer, genes: Floats) -> None:
         super().__init__()
-        values = {name: torch.tensor(part.of(genes)) for name, part in layer.segments.items()}
+        values = {name: torch.tensor(part) for name, part in layer.of(genes).items()}
         if genes.ndim == 2:  # A population: leave an axis for the batch.
             values = {name: v.unsqueeze(1) if v.ndim == 2 else v for name, v in values.items()}
         self.synapses, self.recurrent, self.direct = (
@@ -43,14 +44,14 @@ class SpikingLayer(nn.Module):
             else None
             for name in _MATRICES
         )
-        self.neuron = _neuron(values, network.reset if "threshold" in values else "none")
+        self.neuron = _neuron(layer, values, _reset(network, layer))
 
     def forward(self, current: Tensor, state: LayerState | None) -> LayerState:
         """One step on the `current` from `synapses`. A state of `None` is rest."""
         spikes, synapse, membrane = state or [torch.zeros_like(current)] * 3
         if self.recurrent is not None:
             current = current + self.recurrent(spikes)
-        if isinstance(self.neuron, snntorch.Synaptic):
+        if hasattr(self.neuron, "syn"):
             return LayerState(*self.neuron(current, synapse, membrane))
         spikes, membrane = self.neuron(current, membrane)
         return LayerState(spikes, synapse, membrane)
@@ -133,16 +134,9 @@ class Brain(nn.Module):
         """The network with the scaling that the brain has now. Refuses swapped neurons."""
         network = self.network
         for layer, module in zip(network.layers, self.layers, strict=True):
-            neuron, reset = (
-                module.neuron,
-                network.reset if "threshold" in layer.segments else "none",
-            )
-            model = snntorch.Synaptic if "alpha" in layer.segments else snntorch.Leaky
-            if (type(neuron), neuron.reset_mechanism, neuron.reset_delay) != (
-                model,
-                reset,
-                reset != "zero",
-            ):
+            neuron, reset = module.neuron, _reset(network, layer)
+            wanted = (layer.model.module(snntorch), reset, reset != "zero")
+            if (type(neuron), neuron.reset_mechanism, neuron.reset_delay) != wanted:
                 raise ValueError(f"the neurons of {layer.name} are no longer those of {network}")
         offset, scale = scaling = as_floats(self.scaling, "the scaling")
         if np.array_equal(scaling, network.scaling):
@@ -155,7 +149,9 @@ class Brain(nn.Module):
         for layer, module in zip(self.network.layers, self.layers, strict=True):
             for name, segment in layer.segments.items():
                 value = as_floats(_parameter(module, name), f"{layer.name}.{name}")
-                segment.of(genes)[:] = value.clip(0, 1) if name in ("alpha", "beta") else value
+                segment.of(genes)[:] = (
+                    value.clip(segment.low, segment.high) if name in layer.model.genes else value
+                )
         for link in self.network.links:
             if link.scale:
                 levels = link.segment.of(genes) / link.scale.of(genes)
@@ -224,9 +220,12 @@ def _linear(
     return linear
 
 
-def _neuron(parameters: dict[str, Tensor], reset: str) -> nn.Module:
-    model = snntorch.Synaptic if "alpha" in parameters else snntorch.Leaky
-    neuron = model(
+def _reset(network: Network, layer: Layer) -> str:
+    return network.reset if layer.fires else "none"
+
+
+def _neuron(layer: Layer, parameters: dict[str, Tensor], reset: str) -> nn.Module:
+    neuron = layer.model.module(snntorch)(
         **parameters,
         # Thresholds stay fixed under gradients, which could push them below zero.
         **{f"learn_{name}": name != "threshold" for name in parameters},

@@ -5,11 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, number, optional_module
+from evospike.checks import number, optional_module
 from evospike.genome import Genome, checked_genomes
-from evospike.network import Layer
-
-_LEAST_LEAK = 1e-9  # Keeps the time constant of a decay of 1 finite; float32 cannot tell.
 
 
 def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
@@ -42,9 +39,9 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
         inputs = add("input_scaling", nir.Scale(scale.copy()), inputs)
     source = inputs
     for layer in network.layers:
-        value = {name: part.of(genes).T.copy() for name, part in layer.segments.items()}
+        value = {name: part.T.copy() for name, part in layer.of(genes).items()}
         synapses = add(f"{layer.name}_synapses", nir.Affine(value["weight"], value["bias"]), source)
-        source = add(f"{layer.name}_neurons", _neurons(nir, layer, value, dt), synapses)
+        source = add(f"{layer.name}_neurons", layer.model.nir_node(nir, value, dt), synapses)
         for name, sender in (("recurrent", source), ("direct", inputs)):
             if name in value:
                 edges.append((add(f"{layer.name}_{name}", nir.Linear(value[name]), sender), source))
@@ -52,18 +49,3 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
     return nir.NIRGraph(
         nodes, edges, metadata={"dt": dt, "interface": json.dumps(network.interface)}
     )
-
-
-def _neurons(nir: Any, layer: Layer, value: dict[str, Array], dt: float) -> Any:
-    def time_constant(decay: str) -> Array:
-        return dt / np.maximum(1 - value[decay].astype(np.float64), _LEAST_LEAK)
-
-    tau, zeros = time_constant("beta"), np.zeros(layer.size)
-    leak = {"r": tau / dt, "v_leak": zeros}
-    if "threshold" not in value:
-        return nir.LI(tau=tau, **leak)
-    firing = {"v_threshold": value["threshold"].astype(np.float64), "v_reset": zeros.copy()}
-    if "alpha" not in value:
-        return nir.LIF(tau=tau, **leak, **firing)
-    tau_syn = time_constant("alpha")
-    return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau, w_in=tau_syn / dt, **leak, **firing)

@@ -3,15 +3,15 @@
 import numpy as np
 
 from evospike.checks import Floats
-from evospike.network import SCALE_MUTATIONS, Network
+from evospike.layers import SCALE_MUTATIONS
+from evospike.network import Network
 
 
 def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats:
     """Random genes whose neurons fire now and then on inputs of about unit size.
 
-    Weights shrink with the root of the fan-in, and some biases hold their neurons at the threshold,
-    so that no size or depth of network starts silent or saturated. In a large layer fewer do,
-    which keeps its code sparse.
+    Weights shrink with the root of the fan-in, and the neuron model sets the rest, so that no size
+    or depth of network starts silent or saturated.
     """
     genes = rng.standard_normal((size, network.gene_count), np.float32)
     genes *= network.mutation_scale
@@ -21,20 +21,10 @@ def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats
     if network.sparse:
         _keep_a_path_to_each_output(network, genes, rng)
     for layer in network.layers:
-        values = {name: segment.of(genes) for name, segment in layer.segments.items()}
-        beta = values["beta"][:] = rng.uniform(0.2, 0.9, (size, layer.size))
-        values["bias"][:] = 0
-        if "threshold" in values:
+        values = layer.of(genes)
+        if layer.fires:
             values["threshold"][:] = 1
-            lowest = np.interp(np.log2(layer.size), (5, 8), (0.6, -2.4))
-            values["bias"][:] = (1 - beta) * rng.uniform(lowest, 1.2, beta.shape)
-        if "alpha" in values:
-            alpha = values["alpha"][:] = rng.uniform(0, 0.6, beta.shape)
-            if "weight_scale" in values:
-                values["weight_scale"] *= 1 - alpha.mean(axis=1, keepdims=True)
-            else:
-                values["weight"] *= (1 - alpha)[:, None].astype(np.float32)
-            values["bias"] *= 1 - alpha
+        layer.model.initialise(values, rng)
     return np.clip(genes, *network.bounds, out=genes)
 
 

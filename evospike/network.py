@@ -1,68 +1,27 @@
-"""The shape of a spiking network, and where each of its parameters lies among the genes."""
+"""The shape of a spiking network, and what fits it."""
 
 import json
-import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, field, fields
 from functools import cached_property
 from importlib import import_module
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
 from evospike.checks import Array, Floats, as_floats, one_of, read_only, whole
 from evospike.display import as_html
+from evospike.layers import Layer, Link, Segment, layers_of, links_of
+from evospike.neurons import MODELS
 
 if TYPE_CHECKING:
     from evospike.population import Population
 
-Neuron = Literal["leaky", "synaptic"]
 Reset = Literal["zero", "subtract"]
 Readout = Literal["membrane", "spikes"]
 
 MAX_GENES = 2**30  # The kernel indexes a padded genome with 32 bits.
-WEIGHT_LIMIT = 32.0
-THRESHOLD_RANGE = (2.0**-6, 1e6)
-SCALE_MUTATIONS = 8  # A fresh low-bit scale, in large mutations of it.
-
-_Parameter = tuple[str, tuple[int, ...], float, float, float]
-
-
-class Segment(NamedTuple):
-    """A run of genes that holds one parameter of one layer. Weights are (sources, neurons)."""
-
-    start: int
-    shape: tuple[int, ...]
-    low: float
-    high: float
-    scale: float  # The size of a large mutation.
-
-    @property
-    def span(self) -> slice:
-        return slice(self.start, self.start + math.prod(self.shape))
-
-    def of(self, genes: Array) -> Array:
-        """A view of this segment, in its shape, of one genome's genes or of a gene matrix."""
-        return genes[..., self.span].reshape(*genes.shape[:-1], *self.shape)
-
-
-class Layer(NamedTuple):
-    """A layer spikes if it has a `"threshold"` segment, and is synaptic if it has `"alpha"`."""
-
-    name: str
-    sources: int
-    size: int
-    segments: dict[str, Segment]
-
-
-class Link(NamedTuple):
-    """A weight matrix between nodes, which count through the inputs and then each layer."""
-
-    segment: Segment
-    scale: Segment | None  # For low-bit weights.
-    source: int  # The first node that sends.
-    target: int  # The first node that receives.
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -73,7 +32,7 @@ class Network:
         inputs: The number of input features.
         hidden: The size of the hidden layer, or a tuple of sizes.
         outputs: The number of outputs.
-        neuron: snntorch's `Leaky` or `Synaptic`.
+        neuron: `"leaky"` or `"synaptic"`, for snntorch's `Leaky` or `Synaptic`.
         recurrent: Whether each hidden layer also hears its own spikes of the step before.
         reset: `"zero"` clears the membrane at a spike; `"subtract"` takes the threshold off it
             in the next step.
@@ -92,7 +51,7 @@ class Network:
     hidden: tuple[int, ...]
     outputs: int
     _: KW_ONLY
-    neuron: Neuron
+    neuron: str
     recurrent: bool
     reset: Reset
     readout: Readout
@@ -109,7 +68,7 @@ class Network:
         hidden: int | Iterable[int],
         outputs: int,
         *,
-        neuron: Neuron = "leaky",
+        neuron: str = "leaky",
         recurrent: bool = False,
         reset: Reset = "zero",
         readout: Readout = "membrane",
@@ -120,7 +79,7 @@ class Network:
         input_scale: Any = None,
         interface: Mapping[str, Any] | None = None,
     ) -> None:
-        one_of(neuron, "neuron", get_args(Neuron))
+        one_of(neuron, "neuron", tuple(MODELS))
         one_of(recurrent, "recurrent", (False, True))
         one_of(reset, "reset", get_args(Reset))
         one_of(readout, "readout", get_args(Readout))
@@ -201,43 +160,7 @@ class Network:
     @cached_property
     def layers(self) -> tuple[Layer, ...]:
         """The hidden layers, `"hidden1"` onwards, and then `"output"`."""
-        layers, start, sources = [], 0, self.inputs
-        for index, size in enumerate((*self.hidden, self.outputs), start=1):
-            is_hidden = index <= len(self.hidden)
-            segments = {}
-            for name, shape, low, high, scale in self._parameters(sources, size, is_hidden):
-                segments[name] = Segment(start, shape, low, high, scale)
-                start += math.prod(shape)
-            layers.append(
-                Layer(f"hidden{index}" if is_hidden else "output", sources, size, segments)
-            )
-            sources = size
-        return tuple(layers)
-
-    def _parameters(self, sources: int, size: int, is_hidden: bool) -> Iterator[_Parameter]:
-        spiking = is_hidden or self.readout == "spikes"
-        gain = 1.0 if spiking else 0.5
-        yield from self._matrix("weight", sources, size, gain)
-        if is_hidden and self.recurrent:
-            yield from self._matrix("recurrent", size, size, 0.5)
-        if not is_hidden and self.direct:
-            yield from self._matrix("direct", self.inputs, size, 0.5 * gain)
-        yield "bias", (size,), -WEIGHT_LIMIT, WEIGHT_LIMIT, 0.25 * gain
-        if spiking and self.neuron == "synaptic":
-            yield "alpha", (size,), 0.0, 1.0, 0.25
-        yield "beta", (size,), 0.0, 1.0, 0.25
-        if spiking:
-            yield "threshold", (size,), *THRESHOLD_RANGE, 0.25
-
-    def _matrix(self, name: str, sources: int, size: int, gain: float) -> Iterator[_Parameter]:
-        usual = gain / math.sqrt(sources)
-        if not self.weight_bits:
-            yield name, (sources, size), -WEIGHT_LIMIT, WEIGHT_LIMIT, usual
-            return
-        # The genes count in levels but stay real, so that small changes can add up to a flip.
-        reach, usual_level = self.top_level + 1.0, (self.top_level + 1.5) / 3
-        yield name, (sources, size), -reach, reach, usual_level
-        yield f"{name}_scale", (1,), 2.0**-20, WEIGHT_LIMIT, usual / usual_level / SCALE_MUTATIONS
+        return tuple(layers_of(self))
 
     @cached_property
     def segments(self) -> Mapping[str, Segment]:
@@ -251,14 +174,7 @@ class Network:
 
     @cached_property
     def links(self) -> tuple[Link, ...]:
-        links, target = [], self.inputs
-        for layer in self.layers:
-            sources = {"weight": target - layer.sources, "recurrent": target, "direct": 0}
-            for name in filter(layer.segments.__contains__, sources):
-                scale = layer.segments.get(f"{name}_scale")
-                links.append(Link(layer.segments[name], scale, sources[name], target))
-            target += layer.size
-        return tuple(links)
+        return tuple(links_of(self.layers))
 
     @property
     def top_level(self) -> int:
@@ -286,7 +202,7 @@ class Network:
 
     @cached_property
     def spiking_neurons(self) -> int:
-        return sum(layer.size for layer in self.layers if "threshold" in layer.segments)
+        return sum(layer.size for layer in self.layers if layer.fires)
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:

@@ -47,14 +47,9 @@ def _active_alone(network: Network, genes: Floats) -> Array:
     """The nodes that can send something without hearing anything."""
     flags = [np.ones(network.inputs, bool)]
     for layer in network.layers[:-1]:
-        value = {
-            name: part.of(genes) for name, part in layer.segments.items() if len(part.shape) == 1
-        }
-        leak = (1 - value["beta"]) * (1 - value.get("alpha", 0))
-        # At rest, a membrane rises towards bias / leak.
-        flags.append(
-            (value["bias"] > 0) & (value["bias"] > value["threshold"] * (leak - _ROUNDING))
-        )
+        value = layer.of(genes)
+        needed = value["threshold"] * (layer.model.leak(value) - _ROUNDING)
+        flags.append(value["bias"] > np.maximum(needed, 0))
     return np.concatenate([*flags, np.ones(network.outputs, bool)])
 
 

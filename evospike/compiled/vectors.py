@@ -1,15 +1,17 @@
 """Explicit vectors for Numba. LLVM lowers them to AVX2, AVX-512 or NEON.
 
-Offsets are flat, in elements. Under `NUMBA_BOUNDSCHECK=1` both ends of every access are checked.
+Vectors take `+`, `-`, `*`, `/` and `>`, and round after every operation, as torch does. Offsets are
+flat, in elements. Under `NUMBA_BOUNDSCHECK=1` both ends of every access are checked.
 """
 
+import operator
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from evospike.checks import Floats
 
@@ -17,7 +19,7 @@ LANES = 8  # Layers are padded to a multiple of this, so one vector's spikes fil
 CACHE_LINE = 16  # In floats.
 
 _I1, _I8, _I32, _I64 = map(ir.IntType, (1, 8, 32, 64))
-_ELEMENTS = {"float": ir.FloatType(), "flag": _I1, "count": _I8}
+_ELEMENTS = {"float": ir.FloatType(), "flag": _I1, "count": _I32}
 
 
 def aligned_zeros(rows: int, columns: int) -> Floats:
@@ -68,6 +70,22 @@ def load(_: Any, array: Any, offset: Any, lanes: Any) -> Any:
     return vector(array, types.intp, lanes), emit
 
 
+@intrinsic(prefer_literal=True)
+def load_each(_: Any, array: Any, offset: Any, pitch: Any, count: Any, lanes: Any) -> Any:
+    """A tuple of `count` vectors, each `pitch` further on. `count` and `lanes` are constants."""
+    vectors = types.UniTuple(_Vector("float", lanes.literal_value), count.literal_value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        offsets = (builder.add(args[1], builder.mul(args[2], _I64(n))) for n in range(len(vectors)))
+        places = (
+            _pointer(context, builder, signature, (args[0], at), vectors.dtype.llvm)
+            for at in offsets
+        )
+        return context.make_tuple(builder, vectors, [builder.load(at, align=4) for at in places])
+
+    return vectors(array, types.intp, types.intp, count, lanes), emit
+
+
 @intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
@@ -80,24 +98,48 @@ def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
 def splat(_: Any, value: Any, lanes: Any) -> Any:
     """`value` in every lane. `lanes` is a constant."""
     vector = _Vector("float", lanes.literal_value)
+    return vector(types.float32, lanes), lambda _, builder, __, args: _spread(
+        builder, args[0], vector
+    )
+
+
+def _spread(builder: Any, value: Any, vector: _Vector) -> Any:
+    first = builder.insert_element(vector.llvm(None), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.lanes)(None))
+
+
+def _define(operators: list[Any], instruction: str) -> None:
+    """Lets the operators take two equal vectors, or floats and a number for every lane."""
+
+    def result_type(a: Any, b: Any) -> Any:
+        vectors = {side for side in (a, b) if not isinstance(side, types.Number)}
+        if len(vectors) != 1 or not isinstance(vector := vectors.pop(), _Vector):
+            return None
+        return _Vector("flag", vector.lanes) if instruction == ">" else vector
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(vector.llvm(None), args[0], _I32(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.lanes)(None))
+        vector = next(side for side in signature.args if isinstance(side, _Vector))
+        a, b = (
+            value
+            if side == vector
+            else _spread(builder, context.cast(builder, value, side, types.float32), vector)
+            for side, value in zip(signature.args, args, strict=True)
+        )
+        if instruction == ">":
+            return builder.fcmp_ordered(">", a, b)
+        return getattr(builder, "f" * (vector.element == "float") + instruction)(a, b)
 
-    return vector(types.float32, lanes), emit
+    for function in operators:
+        type_callable(function)(lambda _: result_type)
+        for sides in ((_Vector, _Vector), (_Vector, types.Number), (types.Number, _Vector)):
+            lower_builtin(function, *sides)(emit)
 
 
-def _arithmetic(instruction: str) -> Any:
-    """Rounds after every operation, as torch does."""
-
-    def typed(_: Any, a: Any, b: Any) -> Any:
-        return a(a, a), lambda _, builder, __, args: getattr(builder, instruction)(*args)
-
-    return intrinsic(typed)
-
-
-add, subtract, multiply = _arithmetic("fadd"), _arithmetic("fsub"), _arithmetic("fmul")
+_define([operator.add, operator.iadd], "add")
+_define([operator.sub, operator.isub], "sub")
+_define([operator.mul], "mul")
+_define([operator.truediv], "div")
+_define([operator.gt], ">")
 
 
 @intrinsic
@@ -109,13 +151,6 @@ def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
         return builder.fadd(product, args[2], flags=["contract"])
 
     return a(a, a, a), emit
-
-
-@intrinsic
-def above(_: Any, a: Any, b: Any) -> Any:
-    """Flags for the lanes where a > b."""
-    flags = _Vector("flag", a.lanes)
-    return flags(a, a), lambda _, builder, __, args: builder.fcmp_ordered(">", *args)
 
 
 @intrinsic
@@ -135,15 +170,22 @@ def store_flags(_: Any, array: Any, offset: Any, flags: Any) -> Any:
     return types.void(array, types.intp, flags), emit
 
 
-@intrinsic(prefer_literal=True)
-def no_counts(_: Any, lanes: Any) -> Any:
-    counts = _Vector("count", lanes.literal_value)
-    return counts(lanes), lambda *_: counts.llvm(None)
+@intrinsic
+def to_counts(_: Any, floats: Any) -> Any:
+    """The whole part of each lane."""
+    counts = _Vector("count", floats.lanes)
+    return counts(floats), lambda _, builder, __, args: builder.fptosi(args[0], counts.llvm)
+
+
+@intrinsic
+def to_floats(_: Any, counts: Any) -> Any:
+    floats = _Vector("float", counts.lanes)
+    return floats(counts), lambda _, builder, __, args: builder.sitofp(args[0], floats.llvm)
 
 
 @intrinsic
 def count(_: Any, counts: Any, flags: Any) -> Any:
-    """`counts`, with one more in each flagged lane. A lane holds up to 255."""
+    """`counts`, with one more in each flagged lane."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.add(args[0], builder.zext(args[1], counts.llvm))
@@ -164,15 +206,18 @@ def tally(_: Any, totals: Any, offset: Any, counts: Any) -> Any:
     return types.void(totals, types.intp, counts), emit
 
 
-@intrinsic
-def load_bits(_: Any, array: Any, offset: Any) -> Any:
-    """The two floats at an offset, as 64 bits."""
+@intrinsic(prefer_literal=True)
+def load_bits(_: Any, array: Any, offset: Any, floats: Any) -> Any:
+    """The bits of one or two floats at an offset, as an integer. `floats` is a constant."""
+    words, bits = ir.VectorType(_I32, floats.literal_value), ir.IntType(32 * floats.literal_value)
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        pointer = _pointer(context, builder, signature, args, ir.VectorType(_I32, 2))
-        return builder.bitcast(builder.load(pointer, align=4), _I64)
+        pointer = builder.bitcast(
+            _pointer(context, builder, signature, args, words), bits.as_pointer()
+        )
+        return builder.zext(builder.load(pointer, align=4), _I64)
 
-    return types.int64(array, types.intp), emit
+    return types.int64(array, types.intp, floats), emit
 
 
 @intrinsic

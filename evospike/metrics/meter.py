@@ -7,6 +7,7 @@ import numpy as np
 from evospike.checks import Array, Floats
 from evospike.network import Network
 from evospike.simulation import Brains
+from evospike.simulation.stand_in import StandIn
 
 
 class Activity(NamedTuple):
@@ -24,12 +25,11 @@ def weights(network: Network, genes: Floats) -> list[Floats]:
     return [part.of(genes) for part in network.segments.values() if len(part.shape) == 2]
 
 
-class Meter(Brains):
+class Meter(StandIn):
     """Stands in for a single brain while a task plays it."""
 
     def __init__(self, brain: Brains) -> None:
-        super().__init__(brain.network, brain.genes, brain.members)
-        self.brain, self._lengths = brain, brain._lengths
+        super().__init__(brain)
         self._counts: list[Array] = []
         genes, network = brain.genes[brain.members[0]], brain.network
         self._weights = sum(matrix.size for matrix in weights(network, genes))
@@ -45,43 +45,18 @@ class Meter(Brains):
         """A row of `Activity` for each case so far."""
         return np.concatenate(self._counts)
 
-    def activity(self) -> Array:
-        return self.brain.activity()
-
-    def neurons(self) -> tuple[Floats, Floats]:
-        return self.brain.neurons()
-
-    def start(self, cases: int) -> None:
-        self.brain.start(cases)
-        self._cases = cases
-        self._start()
-
     def _start(self) -> None:
         self._counts.append(np.zeros((self._cases, len(Activity._fields)), np.int64))
         self._pending = np.zeros(self._cases, np.int64)  # Recurrent spikes arrive a step later.
 
-    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+    def _watch(self, x: Floats, live: Array, output: Floats) -> None:
         rows = np.flatnonzero(live[0])
         offset, scale = self.network.scaling
         inputs = (x[0, rows] - offset) * scale
         are_spikes = ((inputs == 0) | (np.abs(inputs) == 1)).all(axis=1)
         from_inputs = (inputs != 0) @ self._from_inputs
-        total = np.zeros((*live.shape, self.network.outputs), np.float32)
-        for _ in range(ticks):
-            total += self.brain._step(x, live, 1)
-            fired = self.neurons()[0][0, rows] != 0
-            accumulates = from_inputs * are_spikes + fired @ self._onward + self._pending[rows]
-            counts = (fired.sum(axis=1), fired.shape[1], accumulates, from_inputs * ~are_spikes)
-            self._counts[-1][rows] += np.stack(np.broadcast_arrays(*counts, self._weights), axis=1)
-            self._pending[rows] = fired @ self._back
-        return total * (np.float32(1) / np.float32(ticks))
-
-    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
-        self.start(len(lengths))
-        output = np.zeros((1, frames, len(lengths), self.network.outputs), np.float32)
-        for step in range(lengths.max()):
-            frame = x[None, min(step, len(x) - 1)]
-            output[:, min(step, frames - 1)] += self.step(frame, step < lengths[None])
-        if frames == 1:
-            output *= 1 / lengths[:, None].astype(np.float32)
-        return output
+        fired = self.neurons()[0][0, rows] != 0
+        accumulates = from_inputs * are_spikes + fired @ self._onward + self._pending[rows]
+        counts = (fired.sum(axis=1), fired.shape[1], accumulates, from_inputs * ~are_spikes)
+        self._counts[-1][rows] += np.stack(np.broadcast_arrays(*counts, self._weights), axis=1)
+        self._pending[rows] = fired @ self._back

@@ -4,11 +4,12 @@ import numpy as np
 
 from evospike.checks import Array, Floats, read_only, require_memory
 from evospike.compiled.threads import WORK_PER_THREAD, share, thread_count
-from evospike.compiled.vectors import round_up
+from evospike.compiled.vectors import LANES, aligned_zeros, round_up
 from evospike.network import Network
 from evospike.simulation import open_loop
 from evospike.simulation.brains import Brains
 from evospike.simulation.layout import ABSENT, GROUP, Events, layout_of
+from evospike.simulation.periodic import is_periodic, run_periodic
 
 _JOBS_PER_THREAD = 8  # Enough that the threads finish together.
 _TICK_OVERHEAD = 500  # What a tick costs beside its synapses, in multiply-adds.
@@ -60,14 +61,22 @@ class KernelBrains(Brains):
         )
         threads, part_size, jobs = self.divide(batch, lengths.sum() / batch)
         output = np.zeros((len(self), frames, batch, self.network.outputs), np.float32)
-        counters = layout.counters(jobs)
-        samples = (listed, lengths, np.argsort(-lengths, kind="stable"))
+        counters, brains = layout.counters(jobs), (self.genes, self.members, part_size, listed)
 
-        def work(counter: Array) -> None:
-            brains = (layout.layers, layout.copies, layout.scratch(1), self.genes, self.members)
-            open_loop.run_sequences(counter, *brains, part_size, *samples, output, counters)
+        def by_ticks(counter: Array) -> None:
+            plan, order = (layout.layers, layout.copies, layout.scratch(1)), np.argsort(-lengths)
+            open_loop.run_sequences(counter, *plan, *brains, lengths, order, output, counters)
 
-        share(work, threads)
+        def by_periods(counter: Array) -> None:
+            layout, steps = layout_of(self.network, True), int(lengths[0])
+            plan = (layout.layers, layout.copies, layout.scratch(1))
+            gains = aligned_zeros(-(-self.network.outputs // LANES), (steps + 2) * LANES)
+            run_periodic(counter, *plan, *brains, steps, gains, output[:, 0], counters)
+
+        is_held_mean = len(x) == frames == 1
+        share(
+            by_periods if is_held_mean and is_periodic(self.network, lengths) else by_ticks, threads
+        )
         self.log(lengths, counters)
         self._counters[:, : self.network.inputs] += input_activity
         return output

@@ -7,7 +7,9 @@ import numpy as np
 
 from evospike.checks import Array, Floats
 from evospike.compiled.vectors import CACHE_LINE, LANES, aligned_zeros, round_up
-from evospike.network import Layer, Network, Segment
+from evospike.layers import Layer, Segment
+from evospike.network import Network
+from evospike.neurons import MODELS
 
 GROUP = 16  # Samples that tick together, sharing each weight's trip from memory.
 PANELS = (8 * LANES, 4 * LANES, 2 * LANES, LANES)  # Weights are stored in columns this wide.
@@ -15,10 +17,10 @@ ABSENT = -1
 
 # A narrow layer looks up the summed weights of each four sources in a table of their 16 spike
 # patterns. That takes no branches, which here cost more than the additions they would save.
-_TABLE_WIDTH, _TABLE_SOURCES = 2 * LANES, 256
+_TABLE_WIDTH = 2 * LANES
 
-_SIZES = ["sources", "extra_sources", "size", "width", "pitch", "tabled", "subtracts"]
-_IN_WEIGHTS = ["weight", "extra", "bias", "alpha", "beta", "threshold"]
+_SIZES = ["sources", "extra_sources", "size", "width", "pitch", "tabled", "model", "subtracts"]
+_IN_WEIGHTS = ["weight", "extra", "bias", "genes", "threshold"]
 _IN_STATE = ["drive", "current", "synapse", "membrane", "spikes", "total"]
 LAYER = np.dtype([(name, np.int64) for name in (*_SIZES, *_IN_WEIGHTS, *_IN_STATE, "activity")])
 
@@ -54,6 +56,9 @@ class Cell(NamedTuple):
 class Layout:
     """The kernel's plan of a network.
 
+    Args:
+        periodic: Whether the plan is for `run_periodic`, and not for `tick`.
+
     Attributes:
         layers: A `LAYER` record for each layer, of sizes and offsets.
         copies: Blocks that packing copies from genes to weights, as rows of (gene offset, gene
@@ -64,19 +69,20 @@ class Layout:
         counted: The counters that are not padding.
     """
 
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, periodic: bool = False) -> None:
         self.layers = np.full(len(network.layers), ABSENT, LAYER)
         self._copies: list[tuple[int, ...]] = []
         self.weight_size = self.state_size = 0
         self.activity_size = network.inputs
         for index, (layer, record) in enumerate(zip(network.layers, self.layers, strict=True)):
             width = round_up(layer.size, LANES)
-            record["sources"], record["size"], record["width"] = layer.sources, layer.size, width
-            record["tabled"] = index and width <= _TABLE_WIDTH and layer.sources <= _TABLE_SOURCES
+            record["size"], record["width"] = layer.size, width
+            record["tabled"] = index and width <= _TABLE_WIDTH and not periodic
+            record["model"] = [*MODELS.values()].index(layer.model)
             record["subtracts"] = network.reset == "subtract"
             record["activity"] = self.activity_size
             self.activity_size += width
-            self._place_parameters(layer, record)
+            self._place_parameters(layer, record, (LANES,) if periodic and index else PANELS)
             self._place_state(layer, record)
         real = [np.arange(record["size"]) + record["activity"] for record in self.layers]
         self.counted = np.concatenate([np.arange(network.inputs), *real])
@@ -92,8 +98,8 @@ class Layout:
     def scratch(self, brains: int, samples: int = GROUP) -> Scratch:
         """Zeroed memory for brains that each hold the state of `samples` samples."""
         state = aligned_zeros(brains, samples * self.state_size)
-        spans = aligned_zeros(2, 2 * GROUP).view(np.uint32)
-        spans[1] = self._dense_spans
+        spans = aligned_zeros(2, 4 * GROUP).view(np.uint32)  # With room for a part of each.
+        spans[1, : 2 * GROUP] = self._dense_spans
         sources, values = aligned_zeros(2, self._events)
         spikes = Events(spans[0], sources.view(np.uint32), self._ones)
         inputs = Events(spans[1], self._dense_sources, values)
@@ -104,33 +110,44 @@ class Layout:
         """Zeroed activity counters, spaced so that two threads never share a cache line."""
         return np.zeros((jobs, self.activity_size + CACHE_LINE), np.int64)
 
-    def _place_parameters(self, layer: Layer, record: Any) -> None:
-        width = int(record["width"])
-        for name, segment in layer.segments.items():
-            if name.endswith("_scale"):
-                continue
-            if name in (
-                "recurrent",
-                "direct",
-            ):  # Hidden layers may have one, and outputs the other.
-                name, record["extra_sources"] = "extra", segment.shape[0]
-            record[name] = self.weight_size = round_up(self.weight_size, CACHE_LINE)
-            if name == "weight" and record["tabled"]:
-                self._place_table(segment, width)
-            elif len(segment.shape) == 2:
-                self._place_panels(segment, width)
-            else:
-                self._copies.append((segment.start, 0, 1, layer.size, self.weight_size, 0))
+    def _place_parameters(self, layer: Layer, record: Any, panels: tuple[int, ...]) -> None:
+        width, segments = int(record["width"]), layer.segments
+        # Hidden layers may have recurrent weights, and outputs direct ones.
+        extra = segments.get("recurrent") or segments.get("direct")
+        record["sources"], record["weight"] = round_up(layer.sources, LANES), self._next_line()
+        if record["tabled"]:
+            self._place_table(segments["weight"], width)
+        else:
+            self._place_panels(segments["weight"], width, panels)
+        if extra:
+            record["extra_sources"], record["extra"] = (
+                round_up(extra.shape[0], LANES),
+                self._next_line(),
+            )
+            self._place_panels(extra, width, panels)
+        rows = {
+            "bias": ["bias"],
+            "genes": [*layer.model.genes],
+            "threshold": ["threshold"] * layer.fires,
+        }
+        for field, names in rows.items():
+            record[field] = self._next_line()
+            for name in names:
+                self._copies.append((segments[name].start, 0, 1, layer.size, self.weight_size, 0))
                 self.weight_size += width
 
-    def _place_panels(self, segment: Segment, width: int) -> None:
+    def _next_line(self) -> int:
+        self.weight_size = round_up(self.weight_size, CACHE_LINE)
+        return self.weight_size
+
+    def _place_panels(self, segment: Segment, width: int, panels: tuple[int, ...]) -> None:
         (sources, size), column = segment.shape, 0
-        for panel in PANELS:
+        for panel in panels:
             while column + panel <= width:
                 columns = min(panel, size - column)
                 start = segment.start + column
                 self._copies.append((start, size, sources, columns, self.weight_size, panel))
-                self.weight_size += sources * panel
+                self.weight_size += round_up(sources, LANES) * panel
                 column += panel
 
     def _place_table(self, segment: Segment, width: int) -> None:
@@ -147,9 +164,9 @@ class Layout:
         needed = {
             "drive": width,  # The current from the layer below.
             "current": width * (record["extra"] != ABSENT),
-            "synapse": width * ("alpha" in layer.segments),
+            "synapse": width * layer.model.has_synapse,
             "membrane": width,
-            "spikes": round_up(width, 32 * LANES) // 32 * ("threshold" in layer.segments),
+            "spikes": round_up(width, 32 * LANES) // 32 * layer.fires,
             "total": width * (layer.name == "output"),  # The output, summed over ticks.
         }
         for name, size in needed.items():

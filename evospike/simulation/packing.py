@@ -21,7 +21,7 @@ def pack(layers: Array, copies: Array, genes: Floats, weights: Floats) -> None:
     for layer in layers:
         if layer["tabled"]:
             width = layer["width"]
-            for four in range((layer["sources"] + 3) // 4):
+            for four in range(layer["sources"] // 4):
                 for column in range(0, width, LANES):
                     _sum_patterns(weights, layer["weight"] + four * 16 * width + column, width)
 
@@ -33,4 +33,4 @@ def _sum_patterns(weights: Floats, table: int, width: int) -> None:
         if others:
             lowest = v.load(weights, table + (pattern - others) * width, LANES)
             rest = v.load(weights, table + others * width, LANES)
-            v.store(weights, table + pattern * width, v.add(lowest, rest))
+            v.store(weights, table + pattern * width, lowest + rest)

@@ -4,15 +4,15 @@ import numpy as np
 
 from evospike.checks import Array, Floats, require_memory
 from evospike.simulation.brains import Brains
+from evospike.simulation.stand_in import StandIn
 
 
-class Recorder(Brains):
-    """Stands in for `brains`, and records their outputs and, if asked, their neurons."""
+class Recorder(StandIn):
+    """Records the outputs of `brains` and, if asked, their neurons."""
 
     def __init__(self, brains: Brains, with_neurons: bool) -> None:
-        super().__init__(brains.network, brains.genes, brains.members)
-        self.brains, self._with_neurons = brains, with_neurons
-        self._lengths = brains._lengths
+        super().__init__(brains)
+        self._with_neurons = with_neurons
         # For each run or start: traces (genomes, ticks, cases, n), with room to grow.
         self._parts: list[dict[str, Floats]] = []
 
@@ -29,17 +29,6 @@ class Recorder(Brains):
             for name, parts in traces.items()
         }
 
-    def activity(self) -> Array:
-        return self.brains.activity()
-
-    def neurons(self) -> tuple[Floats, Floats]:
-        return self.brains.neurons()
-
-    def start(self, cases: int) -> None:
-        self.brains.start(cases)
-        self._cases = cases
-        self._start()
-
     def _start(self) -> None:
         network = self.network
         widths = {"output": network.outputs}
@@ -50,32 +39,21 @@ class Recorder(Brains):
         self._open = {name: np.zeros((*shape, n), np.float32) for name, n in widths.items()}
         self._parts.append(self._open)
 
-    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+    def _watch(self, x: Floats, live: Array, output: Floats) -> None:
         genomes, cases = np.nonzero(live)
-        total = np.zeros((*live.shape, self.network.outputs), np.float32)
-        for _ in range(ticks):
-            moments = self.brains._elapsed[genomes, cases]
-            output = self.brains._step(x, live, 1)
-            total += output
-            frames = (output, *self.neurons()) if self._with_neurons else (output,)
-            needed = moments.max(initial=0) + 1
-            for (name, trace), frame in zip(self._open.items(), frames, strict=True):
-                if needed > trace.shape[1]:
-                    trace = self._open[name] = _resized(trace, 2 * needed)
-                trace[genomes, moments, cases] = frame[genomes, cases]
-        return total * (np.float32(1) / np.float32(ticks))
+        elapsed = self._elapsed[genomes, cases]
+        frames = (output, *self.neurons()) if self._with_neurons else (output,)
+        needed = elapsed.max(initial=0)
+        for (name, trace), frame in zip(self._open.items(), frames, strict=True):
+            if needed > trace.shape[1]:
+                trace = self._open[name] = _resized(trace, 2 * needed)
+            trace[genomes, elapsed - 1, cases] = frame[genomes, cases]
 
     def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
-        steps = max(frames, int(lengths.max()))
         if self._with_neurons:
-            self.start(len(lengths))
-            shape = (len(self), *x.shape[1:])
-            for step in range(steps):
-                frame = np.broadcast_to(x[min(step, len(x) - 1)], shape)
-                self.step(frame, np.broadcast_to(step < lengths, shape[:2]))
-        else:
-            self._parts.append({"output": self.brains._run(x, lengths, steps)})
-        output = _resized(self._parts[-1]["output"], steps)
+            return super()._run(x, lengths, frames)
+        output = self.brains._run(x, lengths, max(frames, int(lengths.max())))
+        self._parts.append({"output": output})
         if frames > 1:
             return output.copy()
         return output.sum(axis=1, keepdims=True) * (1 / lengths[:, None].astype(np.float32))

@@ -8,7 +8,11 @@ from evospike.checks import Array, Floats
 from evospike.compiled import vectors as v
 from evospike.compiled.jit import index, inlined
 from evospike.compiled.vectors import LANES
-from evospike.simulation.layout import ABSENT, PANELS, Cell, Events
+from evospike.simulation.layout import ABSENT, GROUP, PANELS, Cell, Events
+
+_CACHED_ROWS = 80  # Of the widest panel: what the fastest cache holds beside a group's sums.
+_WORTHWHILE_REUSE = 2  # The uses of each weight row above which keeping it there pays.
+_LEAST_EVENTS = 20  # For a sample in a part; with fewer, loops cost more than the cache saves.
 
 
 @inlined
@@ -16,7 +20,7 @@ def sum_currents(
     layers: Array, depth: int, cell: Cell, samples: int, inputs: Events, held: bool
 ) -> None:
     """`held` says that the inputs are those of the last tick, so their current stands."""
-    layer, weights, state = layers[depth], cell.weights, cell.state
+    layer, state = layers[depth], cell.state
     # From the layer below, then recurrent or direct: as a loop, so that the code is there once.
     for extra in range(1 + (layer["extra"] != ABSENT)):
         from_inputs = depth == len(layers) - 1 if extra else depth == 0
@@ -32,41 +36,64 @@ def sum_currents(
         if not from_inputs:
             _list_spikes(source, state, samples, cell.spikes)
         events = inputs if from_inputs else cell.spikes
-        column = _add_rows_8(layer, extra, weights, state, samples, events, 0)
-        column = _add_rows_4(layer, extra, weights, state, samples, events, column)
-        column = _add_rows_2(layer, extra, weights, state, samples, events, column)
-        _add_rows_1(layer, extra, weights, state, samples, events, column)
+        parts = _count_parts(layer, extra, events, samples)
+        for part in range(parts):
+            some = events if parts == 1 else _part_of(events, samples, part, parts)
+            column = _add_rows_8(layer, extra, part, cell, samples, some, 0)
+            column = _add_rows_4(layer, extra, part, cell, samples, some, column)
+            column = _add_rows_2(layer, extra, part, cell, samples, some, column)
+            _add_rows_1(layer, extra, part, cell, samples, some, column)
+
+
+@inlined
+def _count_parts(layer: Array, extra: int, events: Events, samples: int) -> int:
+    """Many events are added in parts, so that all samples find a part's weights in the cache.
+
+    Each sample's additions keep their order, so the result is the same.
+    """
+    sources, count = layer["extra_sources"] if extra else layer["sources"], 0
+    rows = sources * min(layer["width"], PANELS[0]) // PANELS[0]
+    for sample in range(samples if rows > _CACHED_ROWS else 0):
+        count += np.int64(events.spans[2 * sample + 1]) - events.spans[2 * sample]
+    if count < _WORTHWHILE_REUSE * sources:
+        return 1
+    return max(1, min(-(-rows // _CACHED_ROWS), count // (samples * _LEAST_EVENTS)))
+
+
+@inlined
+def _part_of(events: Events, samples: int, part: int, parts: int) -> Events:
+    spans = events.spans[2 * GROUP :]
+    for sample in range(samples):
+        first = np.int64(events.spans[2 * sample])
+        count = events.spans[2 * sample + 1] - first
+        spans[2 * sample] = first + count * part // parts
+        spans[2 * sample + 1] = first + count * (part + 1) // parts
+    return Events(spans, events.sources, events.values)
 
 
 def _row_adder(lanes: int) -> Any:
     @inlined
     def add_rows(
-        layer: Array,
-        extra: int,
-        weights: Floats,
-        state: Floats,
-        samples: int,
-        events: Events,
-        column: int,
+        layer: Array, extra: int, part: int, cell: Cell, samples: int, events: Events, column: int
     ) -> int:
         """Adds one weight row for each event, in every panel of `lanes` from `column` on."""
+        weights, state, bias, pitch = cell.weights, cell.state, layer["bias"], layer["pitch"]
         matrix = layer["extra"] if extra else layer["weight"]
         sources = layer["extra_sources"] if extra else layer["sources"]
-        bias, drive, pitch = layer["bias"], layer["drive"], layer["pitch"]
-        target = layer["current"] if extra else drive
+        target = layer["current"] if extra else layer["drive"]
+        so_far = target if part else layer["drive"]
         while column + lanes <= layer["width"]:
             panel = matrix + column * sources
             for sample in range(samples):
                 row = sample * pitch + column
-                if extra:
-                    total = v.load(state, row + drive, lanes)
+                if extra | part:
+                    total = v.load(state, row + so_far, lanes)
                 else:
                     total = v.load(weights, bias + column, lanes)
                 for event in range(events.spans[2 * sample], events.spans[2 * sample + 1]):
                     weight = v.load(weights, panel + events.sources[index(event)] * lanes, lanes)
-                    total = v.multiply_add(
-                        v.splat(events.values[index(event)], lanes), weight, total
-                    )
+                    value = v.splat(events.values[index(event)], lanes)
+                    total = v.multiply_add(value, weight, total)
                 v.store(state, row + target, total)
             column += lanes
         return column
@@ -89,9 +116,9 @@ def _table_reader(lanes: int) -> Any:
             for byte in range(byte_count):
                 bits = np.int64(cell.state_bytes[index(4 * (row + spikes) + byte)])
                 entries = table + 32 * byte * lanes
-                low = v.add(low, v.load(weights, entries + (bits & 15) * lanes, lanes))
-                high = v.add(high, v.load(weights, entries + (16 + (bits >> 4)) * lanes, lanes))
-            v.store(cell.state, row + drive, v.add(low, high))
+                low += v.load(weights, entries + (bits & 15) * lanes, lanes)
+                high += v.load(weights, entries + (16 + (bits >> 4)) * lanes, lanes)
+            v.store(cell.state, row + drive, low + high)
 
     return look_up
 
@@ -105,7 +132,7 @@ def _list_spikes(layer: Array, state: Floats, samples: int, events: Events) -> N
     for sample in range(samples):
         events.spans[2 * sample] = event
         for first in range(0, width, 64):
-            bits = v.load_bits(state, sample * pitch + spikes + first // 32)
+            bits = v.load_bits(state, sample * pitch + spikes + first // 32, 2)
             while bits:
                 events.sources[index(event)] = first + v.lowest_bit(bits)
                 event += 1
