@@ -212,7 +212,7 @@ def checked_genomes(genomes: Iterable[Any]) -> list[Genome]:
     genomes = list(genomes)
     if not genomes:
         raise ValueError("there are no genomes")
-    for genome in genomes:
-        if not isinstance(genome, Genome):
-            raise TypeError(f"expected a Genome, not {type(genome)}")
+    for kind in set(map(type, genomes)):
+        if not issubclass(kind, Genome):
+            raise TypeError(f"expected a Genome, not {kind}")
     return genomes

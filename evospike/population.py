@@ -108,8 +108,9 @@ def gather(genomes: Iterable[Genome]) -> tuple[Network, Floats, Array]:
     """The genomes' network, a gene matrix and each one's row. Genes are copied only if apart."""
     genomes = checked_genomes(genomes)
     network, matrix = genomes[0].network, genomes[0]._matrix
-    if all(genome._matrix is matrix for genome in genomes):
-        return network, read_only(matrix), np.array([genome._row for genome in genomes])
+    own_rows = [genome._row for genome in genomes if genome._matrix is matrix]
+    if len(own_rows) == len(genomes):
+        return network, read_only(matrix), np.array(own_rows)
     distinct = {id(genome): genome for genome in genomes}
     for genome in distinct.values():
         if genome.network is not network and genome.network != network:

@@ -104,6 +104,23 @@ class CustomEvaluator(_MemberScoring):
         return self.fn(self.rollout(genome))
 
 
+_SCORING = ("evaluate_team", "evaluate_competitive", "_scores", "_score", "rollout")
+_STOCK = {name: getattr(_MemberScoring, name) for name in _SCORING}
+
+
+def reward_combiner(evaluator: BaseEvaluator) -> Callable[[list[Any]], Any] | None:
+    """How a team's rewards combine, if hooks that nobody has replaced would only pass them on."""
+    if (
+        isinstance(evaluator, _MemberScoring)
+        and type(evaluator) in (DefaultEvaluator, CooperativeEvaluator, TaskEvaluator)
+        and evaluator.directions is None
+        and "_combine" not in vars(evaluator)
+        and all(getattr(getattr(evaluator, n), "__func__", None) is f for n, f in _STOCK.items())
+    ):
+        return evaluator._combine
+    return None
+
+
 def checked_task(task: Any) -> Task:
     if not isinstance(task, Task):
         raise TypeError(f"a task must be an instance such as tasks.CartPole(), not {task!r}")

@@ -35,7 +35,7 @@ def check_evaluator(
     networks = [role.adapt(network) if network else role.network() for role in task.roles]
 
     def lineups(size: int) -> list[Lineup]:
-        seats = [_varied(networks[seat % len(networks)], seat) for seat in range(size)]
+        seats = [_read_only_genomes(networks[seat % len(networks)], seat) for seat in range(size)]
         return list(zip(*seats, strict=True))
 
     def team_scores(teams: list[Lineup]) -> Array:
@@ -61,5 +61,5 @@ def check_evaluator(
             )
 
 
-def _varied(network: Network, seed: int) -> list[Genome]:
+def _read_only_genomes(network: Network, seed: int) -> list[Genome]:
     return list(Population.over(network, network.population(_GENOMES, seed).genes))

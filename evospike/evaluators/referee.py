@@ -10,15 +10,12 @@ import numpy as np
 
 from evospike.checks import Array, number
 from evospike.evaluators import builtin
-from evospike.evaluators.base import BaseEvaluator
+from evospike.evaluators.base import PROBE, BaseEvaluator
 from evospike.evaluators.rollout import Batch, Lineup
 from evospike.evaluators.session import Occasion, Session, seated
 from evospike.randomness import borrowed_globals, seed_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
-
-# These draw no global random numbers, so their hooks are spared the cost of seeding.
-_WITHOUT_USER_CODE = (builtin.DefaultEvaluator, builtin.CooperativeEvaluator, builtin.TaskEvaluator)
 
 
 class Referee:
@@ -71,22 +68,39 @@ class Referee:
 
     def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
         """(line-ups, scores, objectives). No row depends on another, so workers can share them."""
-        call = self._team if hook == "evaluate_team" else self._match
         lineups = [lineup if len(lineup) == 1 else seated(lineup) for lineup in lineups]
         session = Session(self.occasion, self.backend, lineups, self._cases)
-        seed, scores = self.occasion.derive_seed("globals"), []
-        reseeds = type(self.evaluator) not in _WITHOUT_USER_CODE
+        seed = self.occasion.derive_seed("globals")
         with borrowed_globals(), session.entered():
-            seed_globals(seed)
-            for lineup in lineups:
-                session.lineup, session.rng = lineup, None
-                try:
-                    scores += _seeded(call, session, seed) if reseeds else call(lineup)
-                except Exception as error:
-                    self._blame(error, hook, lineup)
-                    raise
+            try:
+                scores = self._from_rewards(hook, session, seed)
+                if scores is None:
+                    scores = self._from_hooks(hook, session, seed)
+            except Exception as error:
+                self._blame(error, hook, session.lineup)
+                raise
         self.firing_rates += [_rates_by_seat(batch, lineups) for batch in session.batches]
-        return np.array(scores).reshape(len(lineups), -1, len(self.signs)) * self.signs
+        return scores.reshape(len(lineups), -1, len(self.signs)) * self.signs
+
+    def _from_hooks(self, hook: Hook, session: Session, seed: int) -> Array:
+        call, scores = self._team if hook == "evaluate_team" else self._match, []
+        for lineup in session.lineups:
+            session.lineup, session.rng = lineup, None
+            scores += _seeded(call, session, seed)
+        return np.array(scores)
+
+    def _from_rewards(self, hook: Hook, session: Session, seed: int) -> Array | None:
+        """What `_from_hooks` would give, if that takes no user's code and finds no fault."""
+        combine = builtin.reward_combiner(self.evaluator)
+        if combine is None:
+            return None
+        seed_globals(seed)  # A task may draw from them.
+        session.lineup = session.lineups[0]
+        rewards = session.rewards(self.evaluator.task or PROBE)
+        if not rewards.max() < math.inf:
+            return None
+        teams = [combine(list(rewards.T))] if hook == "evaluate_team" else []
+        return np.column_stack([*teams, rewards])
 
     def _checked(self, score: Any, name: str) -> Any:
         if self.evaluator.directions is None:

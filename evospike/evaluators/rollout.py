@@ -109,7 +109,7 @@ class Batch:
             case = np.argwhere(np.isnan(rewards))[0, 2]
             raise ValueError(f"{name} gave a NaN reward or observation in case {case}")
         for rates, seat in zip(self.firing_rates[first:].T, seats, strict=True):
-            rates[: len(seat)] = getattr(seat, "brains", seat).firing_rates()
+            rates[: len(seat)] = seat.firing_rates()
         return rewards
 
 
