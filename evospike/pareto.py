@@ -1,6 +1,5 @@
 """Pareto fronts of scores (points, objectives), where higher is better in each."""
 
-import moocore
 import numpy as np
 
 from evospike.checks import Array
@@ -10,6 +9,8 @@ _MARGIN = 3  # How far beyond the first scores the reference point lies, in thei
 
 def non_dominated(scores: Array) -> Array:
     """The rows on the front, best first by the first objective. Of equal rows, the first."""
+    import moocore
+
     rows = np.flatnonzero(moocore.is_nondominated(np.nan_to_num(scores), maximise=True))
     return rows[np.lexsort(-scores[rows].T[::-1])]
 
@@ -35,4 +36,6 @@ def reference_point(scores: Array) -> Array:
 
 def hypervolume(scores: Array, reference: Array) -> float:
     """The volume that the scores dominate, above the reference point."""
+    import moocore
+
     return float(moocore.hypervolume(np.maximum(scores, reference), ref=reference, maximise=True))

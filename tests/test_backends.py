@@ -14,8 +14,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import evospike as es
+from evospike.neurons import MODELS
 from evospike.population import gather
 from evospike.simulation import backend_named
+from evospike.simulation.periodic import is_periodic
 
 BACKENDS = ["kernel", "snntorch"]
 if torch.cuda.is_available():
@@ -23,7 +25,7 @@ if torch.cuda.is_available():
 OPTIONS = [
     {"neuron": neuron, "recurrent": recurrent, "reset": reset, "readout": readout}
     for neuron, recurrent, reset, readout in product(
-        ["leaky", "synaptic"], [False, True], ["zero", "subtract"], ["membrane", "spikes"]
+        MODELS, [False, True], ["zero", "subtract"], ["membrane", "spikes"]
     )
 ]
 # Around every width at which the kernel changes its vectors, words or tables.
@@ -77,6 +79,37 @@ def test_exact_arithmetic_gives_equal_results(options, shape, batch, held, seed)
         np.testing.assert_array_equal(ours, theirs)
 
 
+@given(
+    shape=st.tuples(sizes, sizes, sizes),
+    batch=st.sampled_from([1, 3, 16, 21]),
+    steps=st.sampled_from([2, 3, 4, 25, 300]),
+    seed=seeds,
+)
+def test_periods_give_the_answer_that_stepping_gives(shape, batch, steps, seed):
+    genomes, rng = es.Network(*shape).population(3, seed), np.random.default_rng(seed)
+    genomes[0]["hidden1.beta"] = genomes[1]["output.beta"] = 1
+    genomes[1]["hidden1.beta"] = genomes[0]["output.beta"] = 0
+    x, stepped, by_periods = (
+        rng.normal(size=(batch, shape[0])),
+        *(brains_of(genomes, "kernel") for _ in "ab"),
+    )
+    assert is_periodic(genomes.network, np.full(batch, steps))
+    expected = stepped.forward(x, steps).mean(axis=1, dtype=np.float64)
+    np.testing.assert_allclose(
+        by_periods.respond(x, steps), expected, atol=2e-5 * abs(expected).max()
+    )
+    np.testing.assert_array_equal(by_periods.activity(), stepped.activity())
+
+
+def test_events_that_are_added_in_parts_give_the_same_sums():
+    """A sample alone is never split."""
+    genome = es.Network(300, (330, 100), 40, recurrent=True, direct=True).population(1, 0)[0]
+    genome["hidden1.bias"] += 0.8
+    x = np.random.default_rng(0).normal(size=(6, 19, 300))
+    alone = [genome.forward(x[:, [sample]]) for sample in range(19)]
+    np.testing.assert_array_equal(genome.forward(x), np.concatenate(alone, axis=1))
+
+
 def test_ordinary_weights_agree_on_nearly_every_spike():
     """Over all examples together, since one rounding can flip several spikes of a small network."""
     totals = np.zeros(2)
@@ -96,10 +129,14 @@ def test_ordinary_weights_agree_on_nearly_every_spike():
     assert differing <= 0.001 * spikes
 
 
+@pytest.mark.parametrize("backend", BACKENDS[1:])
 @given(seed=seeds, ticks=st.integers(1, 3))
-def test_cases_that_are_not_live_stand_still(seed, ticks):
+def test_cases_that_are_not_live_stand_still(backend, seed, ticks):
     genomes = exact_population(es.Network(3, 20, 2, recurrent=True, neuron="synaptic"), seed)
-    rng, both = np.random.default_rng(seed), [brains_of(genomes, name) for name in BACKENDS[:2]]
+    rng, both = (
+        np.random.default_rng(seed),
+        [brains_of(genomes, name) for name in ("kernel", backend)],
+    )
     for brains in both:
         brains.start(21)
     for _ in range(4):
@@ -209,6 +246,8 @@ def test_the_kernels_pass_with_bounds_checks_on():
     here = Path(__file__).parent
     tests = [
         f"{__file__}::test_exact_arithmetic_gives_equal_results",
+        f"{__file__}::test_periods_give_the_answer_that_stepping_gives",
+        f"{__file__}::test_events_that_are_added_in_parts_give_the_same_sums",
         f"{__file__}::test_cases_that_are_not_live_stand_still",
         f"{__file__}::test_bounds_checks_see_inside_vector_loads",
         f"{here / 'test_control.py'}::test_the_fused_loop_equals_stepping_a_policy",

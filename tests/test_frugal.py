@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import evospike as es
 from evospike import pareto
 from evospike.algorithms.nsga2 import select
+from evospike.neurons import MODELS
 
 X = np.random.default_rng(0).standard_normal((20, 6, 3))
 SPARSE = es.Network(3, 8, 2, sparse=True, recurrent=True)
@@ -32,7 +33,7 @@ def thinned(network, seed, share):
 
 @given(
     hidden=st.lists(st.integers(1, 9), min_size=1, max_size=3),
-    neuron=st.sampled_from(["leaky", "synaptic"]),
+    neuron=st.sampled_from([*MODELS]),
     recurrent=st.booleans(),
     bits=st.sampled_from([None, 3]),
     share=st.sampled_from([0, 0.1, 0.3]),

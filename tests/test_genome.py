@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evospike as es
+from evospike.neurons import MODELS
 
 NETWORK = es.Network(3, 5, 2, input_scale=[1, 2, 3], interface={"ticks": 2})
 
@@ -80,9 +81,7 @@ def test_copies_are_independent(genome, duplicate):
     assert genome.fitness.valid
 
 
-@given(
-    hidden=st.lists(st.integers(1, 9), max_size=3), neuron=st.sampled_from(["leaky", "synaptic"])
-)
+@given(hidden=st.lists(st.integers(1, 9), max_size=3), neuron=st.sampled_from([*MODELS]))
 def test_segments_cover_every_gene_once(hidden, neuron):
     network = es.Network(2, hidden, 3, neuron=neuron, recurrent=bool(hidden))
     genes = np.arange(network.gene_count)

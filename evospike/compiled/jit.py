@@ -8,6 +8,8 @@ from zlib import crc32
 
 import numba
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -25,7 +27,18 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     checked. It files by name, so the name takes a fingerprint of everything else.
     """
     function.__qualname__ += f"_{_fingerprint()}"
-    return numba.njit(cache=True, **(_OPTIONS | options))(function)
+    compiled = numba.njit(**(_OPTIONS | options))(function)
+    compiled._cache = _QuickCache(function)
+    return compiled
+
+
+class _QuickCache(FunctionCache):
+    """Loads machine code without first importing Numba's compiler, a third of a start's time."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        rtsys.initialize(context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
 
 
 def environment(step: Function) -> Function:

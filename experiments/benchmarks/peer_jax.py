@@ -1,122 +1,171 @@
-"""The same brains in hand-written JAX, in every form that might be the fastest."""
+"""The same work in hand-written JAX and evosax, in every form that might be the fastest."""
 
 import os
 from itertools import product
 
-from workloads import CORES
+from timing import CORES, fastest
+from workloads import EPISODES, LOGIT_GAIN
 
 # XLA leaves such small products on one core unless it is given more devices.
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
 
-import gymnax
 import jax
 import jax.numpy as jnp
 import optax
-from evosax.algorithms import Open_ES
+from evosax import algorithms
 
-LOGIT_GAIN = 4.0
-
-
-def parameters(network, genes):
-    return {name: genes[part.span].reshape(part.shape) for name, part in network.segments.items()}
+DEVICES = jax.device_count()
+KEY = jax.random.key(0, impl="rbg")  # The faster generator.
 
 
-def tick(p, state, current):
-    membrane, spikes, output = state
-    if "hidden1.recurrent" in p:
-        current = current + spikes @ p["hidden1.recurrent"]
-    membrane = p["hidden1.beta"] * membrane + current
-    fired = membrane > p["hidden1.threshold"]
-    spikes = fired.astype(jnp.float32)
-    output = p["output.beta"] * output + spikes @ p["output.weight"] + p["output.bias"]
-    return jnp.where(fired, 0, membrane), spikes, output
+def layers_of(network, genes):
+    """Each layer's parameters by name."""
+    layers = [layer.of(genes) for layer in network.layers]
+    for p, name in product(layers, ("weight", "recurrent", "direct")):
+        if f"{name}_scale" in p:
+            p[name] = (
+                p[name].round().clip(-network.top_level, network.top_level) * p[f"{name}_scale"]
+            )
+    return layers
 
 
-def rest(network, samples):
-    hidden = jnp.zeros((samples, *network.hidden))
-    return hidden, hidden, jnp.zeros((samples, network.outputs))
+def input_currents(layers, x):
+    """One product for all steps: into the first layer, and directly into the last."""
+    direct = x @ layers[-1]["direct"] if "direct" in layers[-1] else None
+    return x @ layers[0]["weight"] + layers[0]["bias"], direct
 
 
-def classifier(work, unroll):
-    x, y = jnp.asarray(work.x), jnp.asarray(work.y)
-
-    def score(genes, _):
-        p = parameters(work.network, genes)
-        currents = x @ p["hidden1.weight"] + p["hidden1.bias"]  # One product for all steps.
-
-        def step(carry, current):
-            state = tick(p, carry[0], currents if current is None else current)
-            return (state, carry[1] + state[2]), None
-
-        state = rest(work.network, len(y))
-        each = currents if x.ndim == 3 else None
-        (_, total), _ = jax.lax.scan(step, (state, state[2]), each, work.steps, unroll=unroll)
-        return jax.nn.log_softmax(LOGIT_GAIN * total / work.steps)[jnp.arange(len(y)), y].mean()
-
-    return score
+def rest(layers, samples):
+    """Only the state that each layer needs."""
+    needs = {"membrane": "beta", "synapse": "alpha", "spikes": "recurrent"}
+    return [
+        {name: jnp.zeros((samples, len(p["bias"]))) for name in needs if needs[name] in p}
+        for p in layers
+    ]
 
 
-def cartpole(network, episodes, unroll):
+def tick(network, layers, states, currents):
+    """The next states, and the output."""
+    (current, direct), states = currents, [dict(state) for state in states]
+    for p, after, state in zip(layers, layers[1:], states, strict=False):
+        if "recurrent" in p:
+            current = current + state["spikes"] @ p["recurrent"]
+        if "alpha" in p:
+            current = state["synapse"] = p["alpha"] * state["synapse"] + current
+        membrane = p["beta"] * state["membrane"] + current
+        if network.reset == "subtract":
+            membrane -= (state["membrane"] > p["threshold"]) * p["threshold"]
+        fired = membrane > p["threshold"]
+        state["membrane"] = jnp.where(fired, 0, membrane) if network.reset == "zero" else membrane
+        spikes = fired.astype(jnp.float32)
+        if "recurrent" in p:
+            state["spikes"] = spikes
+        current = spikes @ after["weight"] + after["bias"]
+    current = current if direct is None else current + direct
+    output = states[-1]["membrane"] = layers[-1]["beta"] * states[-1]["membrane"] + current
+    return states, output
+
+
+def run(work, genes, x, unroll):
+    """The mean output and every step's. XLA drops whichever is not used."""
+    layers = layers_of(work.network, genes)
+    currents, states = input_currents(layers, x), rest(layers, x.shape[-2])
+
+    def step(carry, frame):
+        states, output = tick(work.network, layers, carry[0], frame or currents)
+        return (states, carry[1] + output), output
+
+    frames, start = currents if x.ndim == 3 else None, (states, states[-1]["membrane"])
+    (_, total), outputs = jax.lax.scan(step, start, frames, work.steps, unroll=unroll)
+    return total / work.steps, outputs
+
+
+def classify(work, genes, key, unroll):
+    means, _ = run(work, genes, jnp.asarray(work.x), unroll)
+    return jax.nn.log_softmax(LOGIT_GAIN * means)[jnp.arange(len(work.y)), work.y].mean()
+
+
+def trace(work, genes, key, unroll):
+    return run(work, genes, jnp.asarray(work.x), unroll)[1]
+
+
+def balance(work, genes, key, unroll):
     """gymnax's `step_env` skips the automatic reset, which would only cost time."""
+    import gymnax
+
     environment, settings = gymnax.make("CartPole-v1")
-    offset, scale = network.scaling
-    reset = jax.vmap(environment.reset_env, (0, None))
+    layers, (offset, scale) = layers_of(work.network, genes), work.network.scaling
     advance = jax.vmap(environment.step_env, (None, 0, 0, None))
 
-    def score(genes, key):
-        p = parameters(network, genes)
+    def step(carry, _):
+        states, seen, world, alive, total = carry
+        currents = input_currents(layers, (seen - offset) * scale)
+        states, output = tick(work.network, layers, states, currents)
+        action = (output[:, 1] > output[:, 0]).astype(jnp.int32)
+        seen, world, reward, done, *_ = advance(key, world, action, settings)
+        return (states, seen, world, alive & ~done, total + alive * reward), None
 
-        def step(carry, _):
-            brain, seen, world, alive, total = carry
-            brain = tick(
-                p, brain, (seen - offset) * scale @ p["hidden1.weight"] + p["hidden1.bias"]
+    start = jax.vmap(environment.reset_env, (0, None))(jax.random.split(key, EPISODES), settings)
+    carry = (rest(layers, EPISODES), *start, jnp.ones(EPISODES, bool), jnp.zeros(EPISODES))
+    return jax.lax.scan(step, carry, None, work.steps, unroll=unroll)[0][-1].mean()
+
+
+class Peer:
+    """The fastest of six forms: a loop over genomes, batches of 8 or `vmap`; unrolled or not."""
+
+    def __init__(self, work, score=None):
+        self.work, self.share = work, len(work.genes) // DEVICES
+        score = score or (balance if work.x is None else classify)
+        shards = jax.pmap(lambda shard: shard)(work.genes.reshape(DEVICES, self.share, -1))
+        forms = {}
+        for size, unroll in product({None, min(8, self.share), self.share}, (1, 5)):
+
+            def form(genes, size=size, unroll=unroll):
+                key = jax.random.key(0)
+                return jax.lax.map(lambda g: score(work, g, key, unroll), genes, batch_size=size)
+
+            parallel = jax.pmap(form)
+            forms[lambda parallel=parallel: jax.device_get(parallel(shards))] = form, parallel
+        self.scores = fastest(forms)  # Of genes that already lie on the devices.
+        self._form, self._parallel = forms[self.scores]
+
+    def es_generation(self):
+        """evosax's OpenAI-ES in one compiled call, where each device asks and tells its share."""
+        work, optimiser = self.work, optax.sgd(0.01)
+        strategy = algorithms.Open_ES(self.share, work.genes[0], optimizer=optimiser)
+        settings = strategy.default_params
+
+        def advance(key):
+            steps, state = strategy.ask(key, start, settings)
+            scores = self._form(work.genes[0] + work.spread * steps)
+            state, _ = strategy.tell(key, steps, -scores, state, settings)
+            return scores, jax.lax.pmean(state.mean, "devices")
+
+        start = strategy.init(KEY, 0 * work.genes[0], settings)
+        parallel, keys = jax.pmap(advance, "devices"), jax.random.split(KEY, DEVICES)
+        return lambda: jax.device_get(jax.block_until_ready(parallel(keys))[0])
+
+    def generation(self, name):
+        """For evosax's `"SimpleGA"` or `"CMA_ES"`, which need the whole population together."""
+        work, zeros = self.work, 0 * self.work.genes
+        strategy = getattr(algorithms, name)(len(zeros), zeros[0])
+        settings = strategy.default_params
+        founders = (zeros, zeros[:, 0]) if name == "SimpleGA" else (zeros[0],)
+        start, tell = strategy.init(KEY, *founders, settings), jax.jit(strategy.tell)
+
+        @jax.jit
+        def ask(key, state):
+            steps, state = strategy.ask(key, state, settings)
+            return (
+                (work.genes[0] + work.spread * steps).reshape(DEVICES, self.share, -1),
+                steps,
+                state,
             )
-            action = (brain[2][:, 1] > brain[2][:, 0]).astype(jnp.int32)
-            seen, world, reward, done, *_ = advance(key, world, action, settings)
-            return (brain, seen, world, alive & ~done, total + alive * reward), None
 
-        start = reset(jax.random.split(key, episodes), settings)
-        carry = (rest(network, episodes), *start, jnp.ones(episodes, bool), jnp.zeros(episodes))
-        return jax.lax.scan(step, carry, None, 500, unroll=unroll)[0][-1].mean()
+        def advance(state=None):
+            genes, steps, state = ask(KEY, state or warm)
+            scores = jax.device_get(self._parallel(jax.device_get(genes))).ravel()
+            return jax.block_until_ready(tell(KEY, steps, -scores, state, settings))[0]
 
-    return score
-
-
-def forms(make_score, population_size):
-    """Functions of (genes split among the cores, key), from a plain loop over genomes to vmap."""
-    for size, unroll in product((None, 8, population_size // CORES), (1, 5)):
-
-        def shard(genes, key, size=size, unroll=unroll):
-            score = make_score(unroll)
-            return jax.lax.map(lambda row: score(row, key), genes, batch_size=size)
-
-        yield jax.pmap(shard, in_axes=(0, None))
-
-
-def scoring(form, genes):
-    """Scores genes that already lie on the devices."""
-    shards = jax.pmap(lambda shard: shard)(genes.reshape(CORES, -1, genes.shape[1]))
-    key = jax.random.key(0)
-    return lambda: jax.device_get(form(shards, key)).ravel()
-
-
-def generation(form, genes, sigma):
-    """Ask, score and tell with evosax's OpenAI-ES."""
-    strategy = Open_ES(
-        len(genes),
-        genes[0],
-        optimizer=optax.sgd(sigma / 10),
-        std_schedule=optax.constant_schedule(sigma),
-    )
-    settings, key = strategy.default_params, jax.random.key(0, impl="rbg")  # The faster generator.
-    ask, tell = jax.jit(strategy.ask), jax.jit(strategy.tell)
-    state = strategy.init(key, genes[0], settings)
-
-    def run():
-        population, asked = ask(key, state, settings)
-        shards = jax.device_get(population).reshape(CORES, -1, genes.shape[1])
-        scores = jax.device_get(form(shards, jax.random.key(0))).ravel()
-        jax.block_until_ready(tell(key, population, -scores, asked, settings))
-        return scores
-
-    return run
+        warm = advance(start)  # The first covariance is the identity, which decomposes at once.
+        return advance

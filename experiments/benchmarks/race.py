@@ -1,81 +1,107 @@
-"""Races evospike against its peers, each on all cores, and prints medians and ratios.
+"""Races evospike against its peers, in turn and each on all cores, and prints medians and ratios.
 
-    python experiments/benchmarks/race.py [small] [wide] [recurrent] [cartpole] [--threshold 1]
+    python experiments/benchmarks/race.py [generations] [forward] [threads] [digits] [cartpole]
 
-The peers come from the `benchmarks` extra. Every peer's scores are checked against evospike's.
+The peers come from the `benchmarks` extra. Their scores are checked against evospike's.
 """
 
 import argparse
-from functools import partial
+import os
+import statistics
+import subprocess
+import sys
 
 import numpy as np
-from workloads import CORES, SHAPES, generation_ms, median_ms, workload
+import to_solution
+from timing import CORES, generation_ms, median_ms, report
+from workloads import WORKLOADS
 
 import evospike as es
 
 
-def report(label, ours, theirs):
-    print(
-        f"  {label:46} {ours:7.2f} ms against {theirs:8.2f} ms  {theirs / ours:6.1f}x", flush=True
-    )
-
-
-def fastest(forms, genes):
-    import peer_jax
-
-    return min(forms, key=lambda form: median_ms(peer_jax.scoring(form, genes), 0.3))
-
-
-def race_classifier(name, threshold):
+def generations():
     import peer_jax
     import peer_snntorch
 
-    work = workload(name, threshold)
-    evaluator = es.TaskEvaluator(work.task)
-    toolbox = es.toolbox(evaluator, work.network)
-    score = partial(toolbox.map, toolbox.evaluate, work.genomes)
-    rate = np.mean([evaluator.rollout(genome).spike_count for genome in work.genomes[:16]])
-    print(f"{name}: neurons fire on {rate / work.network.spiking_neurons:.0%} of steps")
-
-    def against(label, peer):
-        np.testing.assert_allclose(peer(), np.ravel(score()), rtol=0.02)
-        report(f"scoring, {label}", median_ms(score), median_ms(peer))
-
-    form = fastest(peer_jax.forms(partial(peer_jax.classifier, work), 128), work.genes)
-    against("best JAX form", peer_jax.scoring(form, work.genes))
-    with peer_snntorch.with_deap(work) as peer:
-        against("DEAP + snntorch", peer)
-    against("snntorch, whole population at once", peer_snntorch.batched(work))
-    ours, _ = generation_ms(evaluator, None, es.ES(128, sigma=0.05), start=work.genomes[0], seed=0)
-    report(
-        "generation, evosax + best JAX form",
-        ours,
-        median_ms(peer_jax.generation(form, work.genes, 0.01)),
-    )
+    for name, make in WORKLOADS.items():
+        work = make()
+        jax_peer, ours = peer_jax.Peer(work), work.scores()
+        np.testing.assert_allclose(jax_peer.scores().ravel(), ours, rtol=0.02)
+        np.testing.assert_allclose(peer_snntorch.Scorer(work)(work.genes[:8]), ours[:8], rtol=0.02)
+        rate = generation_ms(work)[1].history.firing_rate.mean()
+        print(f"{name}: neurons fire on {rate:.0%} of steps")
+        report("scoring alone, JAX", median_ms(work.scores), median_ms(jax_peer.scores))
+        against(work, "evosax + JAX", jax_peer.es_generation())
+        against(work, "EvoTorch + snntorch", peer_snntorch.evotorch_generation(work))
+        with peer_snntorch.deap_generation(work) as generation:
+            against(work, "DEAP + snntorch", generation)
 
 
-def race_cartpole():
-    """Both search so near a champion that episodes run to their full length."""
-    import peer_jax
+def against(work, peer, generation):
+    report(f"generation, {peer}", generation_ms(work)[0], median_ms(generation, 2))
 
-    evaluator = es.TaskEvaluator(es.tasks.CartPole(episodes=8))
-    champion = es.evolve(
-        evaluator, es.Network(4, 64, 2), generations=100, seed=0, progress=False
-    ).best
-    ours, run = generation_ms(evaluator, None, es.ES(256, sigma=0.001), start=champion, seed=0)
-    genes = np.tile(champion.genes, (256, 1))
-    form = fastest(peer_jax.forms(partial(peer_jax.cartpole, champion.network, 8), 256), genes)
-    peer = peer_jax.generation(form, genes, 0.0001)
-    lengths = run.history["mean"].mean(), peer().mean()
-    print("cartpole: episodes last {:.1f} steps, and {:.1f} in gymnax".format(*lengths))
-    report("generation, evosax + gymnax", ours, median_ms(peer))
 
+class ByHand(es.BaseEvaluator):
+    """A user's evaluator that runs each genome itself."""
+
+    def __init__(self, work, run):
+        self.work, self.run = work, run
+
+    def evaluate_team(self, team):
+        scores = [-float(abs(self.run(g, self.work.x, self.work.steps)[-1]).mean()) for g in team]
+        return {"team_score": sum(scores), "individual_scores": scores}
+
+    def evaluate_competitive(self, genome1, genome2):
+        first, second = self.evaluate_team([genome1, genome2])["individual_scores"]
+        return {"genome1_score": first, "genome2_score": second}
+
+
+def forward():
+    """The twin gets the better of torch's threads and a worker for each core."""
+    import torch
+
+    def twin(genome, x, steps):
+        with torch.inference_mode():
+            return genome.brain()(x, steps)
+
+    def later_generations_ms(work, workers):
+        run = es.evolve(
+            ByHand(work, twin),
+            start=work.genomes[0],
+            generations=3,
+            workers=workers,
+            progress=False,
+        )
+        return 1e3 * run.history.seconds.diff().median()
+
+    print("an evaluator that calls genome.forward, against its twin that calls genome.brain()")
+    for name in ("small", "wide", "recurrent"):
+        work = WORKLOADS[name]()
+        ours, _ = generation_ms(work, evaluator=ByHand(work, es.Genome.forward))
+        report(name, ours, min(later_generations_ms(work, workers) for workers in (None, CORES)))
+
+
+def threads():
+    def in_own_process(name, count):
+        program = f"from race import *; print(generation_ms(WORKLOADS[{name!r}]())[0])"
+        environment = os.environ | {"NUMBA_NUM_THREADS": str(count)}
+        command = [sys.executable, "-c", program]
+        return float(subprocess.check_output(command, env=environment, cwd=sys.path[0]))
+
+    print(f"a generation on {CORES} threads, against 1")
+    for name in ("wide", "recurrent"):
+        pairs = [(in_own_process(name, CORES), in_own_process(name, 1)) for _ in range(3)]
+        report(name, *map(statistics.median, zip(*pairs, strict=True)))
+
+
+PARTS = {
+    part.__name__: part
+    for part in (generations, forward, threads, to_solution.digits, to_solution.cartpole)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("workloads", nargs="*", default=[*SHAPES, "cartpole"])
-    parser.add_argument("--threshold", type=float, default=1.0, help="raise it for fewer spikes")
-    arguments = parser.parse_args()
+    parser.add_argument("parts", nargs="*", default=PARTS)
     print(f"{CORES} cores")
-    for name in arguments.workloads:
-        race_cartpole() if name == "cartpole" else race_classifier(name, arguments.threshold)
+    for part in parser.parse_args().parts:
+        PARTS[part]()

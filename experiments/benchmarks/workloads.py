@@ -1,76 +1,88 @@
-"""The work that evospike and its peers race on, and how it is timed."""
+"""The work that evospike and its peers race on."""
 
-import os
-import statistics
-import time
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.optimize import brentq
 
 import evospike as es
 
-CORES = len(os.sched_getaffinity(0))
+LOGIT_GAIN = 4.0  # What `Classification` multiplies the outputs by.
+EPISODES, EPISODE_STEPS = 8, 500
 
 
 @dataclass
 class Workload:
-    """A population to score on one batch, by the mean log-probability of the right class."""
+    """Genomes and their task. A classifier scores the mean log-probability of the right class."""
 
     genomes: list
     task: es.tasks.Task
-    x: np.ndarray  # Scaled: (samples, inputs) held for `steps`, or (steps, samples, inputs).
-    y: np.ndarray
-    steps: int
+    sigma: float  # Small, so that a search stays near the firing rate that it starts with.
+    x: np.ndarray | None = None  # (samples, inputs) held for `steps`, or (steps, samples, inputs).
+    y: np.ndarray | None = None
+    steps: int = EPISODE_STEPS
 
     @property
     def network(self):
         return self.genomes[0].network
 
-    @property
+    @cached_property
     def genes(self):
         return np.array([genome.genes for genome in self.genomes])
 
+    @cached_property
+    def spread(self):
+        """Each gene's deviation in a search."""
+        return self.sigma * self.network.mutation_scale
 
-SHAPES = {  # Network, samples, steps.
-    "small": (es.Network(8, 32, 4, input_scale=1), 8, 25),
-    "wide": (es.Network(64, 128, 10, input_scale=1), 256, 25),
-    "recurrent": (es.Network(32, 256, 8, recurrent=True, input_scale=1), 16, 100),
-}
+    def scores(self, backend="kernel"):
+        toolbox = es.toolbox(es.TaskEvaluator(self.task), self.network, backend=backend)
+        return np.ravel(toolbox.map(toolbox.evaluate, self.genomes))
 
 
-def workload(name, threshold=1.0):
-    """128 fresh genomes. A higher threshold makes their neurons fire less."""
-    network, samples, steps = SHAPES[name]
-    rng = np.random.default_rng(0)
-    y = np.arange(samples) % network.outputs
-    if network.recurrent:
-        x = np.float32(rng.random((steps, samples, network.inputs)) < 0.15)
-        task = es.tasks.Classification(x.swapaxes(0, 1), y, batch_size=samples, validation=0)
-    else:
+def classifier(network, samples, steps, *, held=True, genomes=128, firing=None):
+    """Fresh genomes on one batch, of values from 0 to 1 or of spikes on 15% of steps."""
+    rng, y = np.random.default_rng(0), np.arange(samples) % network.outputs
+    if held:
         x = rng.random((samples, network.inputs), np.float32)
         task = es.tasks.Classification(x, y, steps=steps, batch_size=samples, validation=0)
-    genomes = list(task.adapt(network).population(128, seed=0))
-    for genome in genomes:
-        genome["hidden1.threshold"] = threshold
-    return Workload(genomes, task, x, y, steps)
+    else:
+        x = np.float32(rng.random((steps, samples, network.inputs)) < 0.15)
+        task = es.tasks.Classification(x.swapaxes(0, 1), y, batch_size=samples, validation=0)
+    network = task.adapt(es.Network(**network.settings() | {"input_scale": 1}))
+    population = list(network.population(genomes, seed=0))
+    if firing:
+        shift = _shift_for(firing, task, population[0])
+        population = list(es.Population(network, [_shifted(g, shift).genes for g in population]))
+    return Workload(population, task, 0.05, x, y, steps)
 
 
-def median_ms(function, seconds=1.0):
-    """The median of at least three calls, after one to warm up."""
-    function()
-    times, deadline = [], time.perf_counter() + seconds
-    while len(times) < 3 or time.perf_counter() < deadline:
-        start = time.perf_counter()
-        function()
-        times.append(time.perf_counter() - start)
-    return 1e3 * statistics.median(times)
+def _shift_for(firing, task, genome):
+    def excess(shift):
+        spikes = es.TaskEvaluator(task).rollout(_shifted(genome, shift)).spike_count
+        return spikes / genome.network.spiking_neurons - firing
+
+    return brentq(excess, -4, 4, xtol=0.01)
 
 
-def generation_ms(evaluator, network, algorithm, seconds=2.0, **settings):
-    """The time of a whole generation through `evolve`, validation included, and the run."""
-    run = es.evolve(evaluator, network, algorithm, generations=10, progress=False, **settings)
-    generations = 10 * max(3, round(seconds / run.history.seconds.iloc[-1]))
-    run = es.evolve(
-        evaluator, network, algorithm, generations=generations, progress=False, **settings
-    )
-    return 1e2 * run.history.seconds[9::10].diff().median(), run
+def _shifted(genome, shift):
+    genome = genome.copy()
+    genome["hidden1.bias"] += shift
+    return genome
+
+
+def cartpole():
+    """Copies of a champion, near which every episode runs to its full length."""
+    task = es.tasks.CartPole(episodes=EPISODES)
+    settings = {"generations": 100, "seed": 0, "progress": False}
+    champion = es.evolve(es.TaskEvaluator(task), es.Network(4, 64, 2), **settings).best
+    return Workload(list(es.Population(champion.network, [champion.genes] * 256)), task, 0.001)
+
+
+WORKLOADS = {
+    "small": lambda: classifier(es.Network(8, 32, 4), 8, 25),
+    "wide": lambda: classifier(es.Network(64, 128, 10), 256, 25),
+    "recurrent": lambda: classifier(es.Network(32, 256, 8, recurrent=True), 16, 100, held=False),
+    "cartpole": cartpole,
+}

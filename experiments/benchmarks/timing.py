@@ -1,0 +1,57 @@
+"""How the benchmarks time a call and a generation."""
+
+import os
+import statistics
+import time
+from itertools import pairwise
+
+import evospike as es
+
+CORES = len(os.sched_getaffinity(0))
+
+
+def median_ms(function, seconds=1.0, least=3):
+    """The median of the calls that fit in `seconds`, after one to warm up."""
+    function()
+    times, deadline = [], time.perf_counter() + seconds
+    while len(times) < least or time.perf_counter() < deadline:
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return 1e3 * statistics.median(times)
+
+
+def fastest(forms):
+    """The quickest of several functions that do the same."""
+    return min(forms, key=lambda form: median_ms(form, 0.2, least=1))
+
+
+def generation_ms(work, algorithm=es.ES, evaluator=None, seconds=2.0, **settings):
+    """The median generation through `evolve`, over stretches of ten with their validation.
+
+    Also gives the run.
+    """
+    stamps = []
+
+    def enough(run):
+        if run.generations % 10 == 1:
+            stamps.append(time.perf_counter())
+        return len(stamps) > 2 and stamps[-1] - stamps[0] > seconds
+
+    options = {"sigma": work.sigma} if algorithm is not es.RandomSearch else {}
+    run = es.evolve(
+        evaluator or es.TaskEvaluator(work.task),
+        algorithm=algorithm(len(work.genomes), **options),
+        start=work.genomes[0],
+        generations=201,  # Before ES could restart.
+        callbacks=enough,
+        seed=0,
+        progress=False,
+        **settings,
+    )
+    return 1e2 * statistics.median(b - a for a, b in pairwise(stamps)), run
+
+
+def report(label, ours, theirs, unit="ms"):
+    ratio = theirs / ours
+    print(f"  {label:44} {ours:8.3f} {unit} against {theirs:9.3f} {unit} {ratio:7.1f}x", flush=True)
