@@ -32,10 +32,11 @@ class AgainstBuiltIn(gymnasium.Env):
 def train(seed, seconds):
     return es.evolve(
         es.TaskEvaluator(es.tasks.SlimeVolley(validation_episodes=64)),
-        algorithm=es.ES(64, sigma=0.4, weight_decay=0.002),
-        schedule=es.Competitive(opponents=1, hall_of_fame=1),
+        es.Network(12, 16, 3),
+        es.ES(128, weight_decay=0.005),
+        schedule=es.Competitive(opponents=1, hall_of_fame=0),
         stop=es.TimeLimit(seconds),
-        eval_frequency=100,
+        eval_frequency=250,
         seed=seed,
         progress=False,
     )

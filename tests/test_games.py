@@ -136,6 +136,17 @@ def test_only_training_games_are_cut_short():
     assert lengths["validation"].min() > 200
 
 
+def test_drills_begin_in_mid_rally_and_only_in_training():
+    def balls(phase, **options):
+        cases = es.tasks.SlimeVolley(**options).cases(phase, np.random.default_rng(0))
+        np.testing.assert_allclose(cases.observations[:, 4:8], cases.states[:, 8:12] / 10)
+        return cases.observations[:, 4]
+
+    assert np.count_nonzero(balls("training")) == 12
+    assert not balls("training", drills=0).any()
+    assert not balls("validation", drills=1).any()
+
+
 def test_a_team_learns_to_spread():
     evaluator = es.TaskEvaluator(es.tasks.Spread(validation_episodes=128))
     run = es.evolve(evaluator, generations=60, seed=0, progress=False)

@@ -3,12 +3,12 @@
 import tracemalloc
 
 import psutil
-from workloads import workload
+from workloads import WORKLOADS
 
 import evospike as es
 
 for name in ("wide", "recurrent"):
-    work = workload(name)
+    work = WORKLOADS[name]()
     evaluator = es.TaskEvaluator(work.task)
     for algorithm in (es.ES(1024), es.GA(1024)):
         es.evolve(evaluator, work.network, type(algorithm)(4), generations=2, progress=False)

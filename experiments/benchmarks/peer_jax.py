@@ -1,6 +1,7 @@
 """The same work in hand-written JAX and evosax, in every form that might be the fastest."""
 
 import os
+from functools import partial
 from itertools import product
 
 from timing import CORES, fastest
@@ -15,7 +16,7 @@ import optax
 from evosax import algorithms
 
 DEVICES = jax.device_count()
-KEY = jax.random.key(0, impl="rbg")  # The faster generator.
+KEYS = [jax.random.key(0, impl=name) for name in ("threefry2x32", "rbg")]  # Either can be faster.
 
 
 def layers_of(network, genes):
@@ -110,6 +111,24 @@ def balance(work, genes, key, unroll):
     return jax.lax.scan(step, carry, None, work.steps, unroll=unroll)[0][-1].mean()
 
 
+def policy(work):
+    """One step of the first genome, from an observation on the host to an action there."""
+    layers, (offset, scale) = layers_of(work.network, work.genes[0]), work.network.scaling
+    states = rest(layers, 1)
+
+    @jax.jit
+    def step(states, seen):
+        currents = input_currents(layers, (seen[None] - offset) * scale)
+        states, output = tick(work.network, layers, states, currents)
+        return states, output[0].argmax()
+
+    def act(seen):
+        states[:], action = step(states, seen)
+        return int(action)
+
+    return act
+
+
 class Peer:
     """The fastest of six forms: a loop over genomes, batches of 8 or `vmap`; unrolled or not."""
 
@@ -141,9 +160,14 @@ class Peer:
             state, _ = strategy.tell(key, steps, -scores, state, settings)
             return scores, jax.lax.pmean(state.mean, "devices")
 
-        start = strategy.init(KEY, 0 * work.genes[0], settings)
-        parallel, keys = jax.pmap(advance, "devices"), jax.random.split(KEY, DEVICES)
-        return lambda: jax.device_get(jax.block_until_ready(parallel(keys))[0])
+        def call(keys):
+            return jax.device_get(jax.block_until_ready(parallel(keys))[0])
+
+        start, parallel = (
+            strategy.init(KEYS[0], 0 * work.genes[0], settings),
+            jax.pmap(advance, "devices"),
+        )
+        return fastest([partial(call, jax.random.split(key, DEVICES)) for key in KEYS])
 
     def generation(self, name):
         """For evosax's `"SimpleGA"` or `"CMA_ES"`, which need the whole population together."""
@@ -151,7 +175,7 @@ class Peer:
         strategy = getattr(algorithms, name)(len(zeros), zeros[0])
         settings = strategy.default_params
         founders = (zeros, zeros[:, 0]) if name == "SimpleGA" else (zeros[0],)
-        start, tell = strategy.init(KEY, *founders, settings), jax.jit(strategy.tell)
+        start, tell = strategy.init(KEYS[0], *founders, settings), jax.jit(strategy.tell)
 
         @jax.jit
         def ask(key, state):
@@ -162,10 +186,10 @@ class Peer:
                 state,
             )
 
-        def advance(state=None):
-            genes, steps, state = ask(KEY, state or warm)
+        def advance(key, state):
+            genes, steps, state = ask(key, state)
             scores = jax.device_get(self._parallel(jax.device_get(genes))).ravel()
-            return jax.block_until_ready(tell(KEY, steps, -scores, state, settings))[0]
+            return jax.block_until_ready(tell(key, steps, -scores, state, settings))[0]
 
-        warm = advance(start)  # The first covariance is the identity, which decomposes at once.
-        return advance
+        warm = advance(KEYS[0], start)  # The first covariance is the identity, which is no work.
+        return fastest([partial(advance, key, warm) for key in KEYS])

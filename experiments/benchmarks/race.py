@@ -5,7 +5,6 @@
 The peers come from the `benchmarks` extra. Their scores are checked against evospike's.
 """
 
-import argparse
 import os
 import statistics
 import subprocess
@@ -13,7 +12,7 @@ import sys
 
 import numpy as np
 import to_solution
-from timing import CORES, generation_ms, median_ms, report
+from timing import CORES, generation_ms, median_ms, report, run_parts
 from workloads import WORKLOADS
 
 import evospike as es
@@ -94,14 +93,5 @@ def threads():
         report(name, *map(statistics.median, zip(*pairs, strict=True)))
 
 
-PARTS = {
-    part.__name__: part
-    for part in (generations, forward, threads, to_solution.digits, to_solution.cartpole)
-}
-
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=PARTS)
-    print(f"{CORES} cores")
-    for part in parser.parse_args().parts:
-        PARTS[part]()
+    run_parts(__doc__, generations, forward, threads, to_solution.digits, to_solution.cartpole)

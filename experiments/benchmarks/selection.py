@@ -1,7 +1,7 @@
 """Times NSGA-II's selection of 500 among 1,000 genomes."""
 
 import numpy as np
-from workloads import median_ms
+from timing import median_ms
 
 import evospike as es
 

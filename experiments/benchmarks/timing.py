@@ -1,5 +1,6 @@
-"""How the benchmarks time a call and a generation."""
+"""How the benchmarks time a call and a generation, and say what they found."""
 
+import argparse
 import os
 import statistics
 import time
@@ -55,3 +56,13 @@ def generation_ms(work, algorithm=es.ES, evaluator=None, seconds=2.0, **settings
 def report(label, ours, theirs, unit="ms"):
     ratio = theirs / ours
     print(f"  {label:44} {ours:8.3f} {unit} against {theirs:9.3f} {unit} {ratio:7.1f}x", flush=True)
+
+
+def run_parts(description, *parts):
+    """Runs the functions that the command line names, or all."""
+    named = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", default=named)
+    print(f"{CORES} cores")
+    for name in parser.parse_args().parts:
+        named[name]()

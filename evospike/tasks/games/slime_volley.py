@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba.extending import register_jitable
 
-from evospike.checks import Array, read_only, whole
+from evospike.checks import Array, number, read_only, whole
 from evospike.compiled.jit import ARITHMETIC, environment
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask, Starts
@@ -36,6 +36,8 @@ class SlimeVolley(CompiledTask):
     Args:
         training_steps: Where a training game is cut off; others last up to 3,000 steps. Many short
             games teach more than a few long ones.
+        drills: The share of training games that begin in mid-rally, with the players anywhere and
+            the ball on any course. Rivals that always play alike would never show them such balls.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
     """
 
@@ -44,9 +46,10 @@ class SlimeVolley(CompiledTask):
     max_steps = 3000
     episodes, validation_episodes = 16, 32
 
-    def __init__(self, *, training_steps: int = 400, **settings: int) -> None:
+    def __init__(self, *, training_steps: int = 150, drills: float = 0.75, **settings: int) -> None:
         super().__init__(**settings)
         self.training_steps = whole(training_steps, "training_steps")
+        self.drills = number(drills, "drills", 0, 1)
 
     def scaling(self) -> tuple[Array, Array]:
         """About two units for each deviation of what a player sees in a rally."""
@@ -60,9 +63,12 @@ class SlimeVolley(CompiledTask):
         starts = super().cases(phase, rng)
         if phase != "training":
             return starts
-        states = starts.states.copy()
+        states, observations = (part.copy() for part in starts)
         states[:, STEPS_LEFT] = self.training_steps
-        return starts._replace(states=read_only(states))
+        for game in range(int(self.drills * len(states))):
+            _begin_drill(states[game], rng)
+            _observe(states[game], observations[game])
+        return Starts(read_only(states), read_only(observations))
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state, observation = np.zeros(SERVES + 4 * WINNING_POINTS), np.zeros(24)
@@ -99,6 +105,14 @@ class SlimeVolley(CompiledTask):
         state[POINTS + winner] += 1
         _serve(state)
         return state[POINTS + winner] == WINNING_POINTS or state[STEPS_LEFT] == 0
+
+
+def _begin_drill(state: Array, rng: np.random.Generator) -> None:
+    """The ball starts above the players' reach, and too low ever to reach the ceiling."""
+    state[[SLIMES, SLIMES + 4]] = rng.uniform(NET_RADIUS + SLIME_RADIUS, WALL - SLIME_RADIUS, 2)
+    course, speed, x, y = rng.uniform((0, 5, 2 - WALL, 8), (math.tau, TOP_SPEED, WALL - 2, 16))
+    _put(state, BALL, (x, y, speed * math.cos(course), speed * math.sin(course)))
+    state[PAUSE] = 0
 
 
 @_rule

@@ -44,11 +44,12 @@ strategy = Open_ES(
     std_schedule=optax.constant_schedule(SIGMA),
 )
 settings, adam = strategy.default_params, optax.adamw(RATE, weight_decay=0.05)
+start = strategy.init(jax.random.key(0), founder, settings)
 
 
 def generation(carry, key):
     """Each device asks and tells its share, and Adam follows their mean gradient."""
-    state, moments = carry
+    mean, moments = carry
     rows = jax.random.randint(key, (BATCH,), 0, len(x))
     inputs, labels = jax.numpy.asarray(x)[rows], jax.numpy.asarray(y)[rows]
 
@@ -57,26 +58,21 @@ def generation(carry, key):
         return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
     key = jax.random.fold_in(key, jax.lax.axis_index("devices"))
-    population, state = strategy.ask(key, state, settings)
+    population, state = strategy.ask(key, start.replace(mean=mean), settings)
     told, _ = strategy.tell(key, population, jax.lax.map(loss, population), state, settings)
-    gradient = jax.lax.pmean(told.mean - state.mean, "devices")
-    step, moments = adam.update(gradient, moments, state.mean)
-    return (state.replace(mean=state.mean + step), moments), None
+    gradient = jax.lax.pmean(told.mean - mean, "devices")
+    step, moments = adam.update(gradient, moments, mean)
+    return (mean + step, moments), None
 
 
 def ten_generations(carry, number):
-    keys = jax.random.split(jax.random.key(number, impl="rbg"), 10)
+    keys = jax.random.split(jax.random.key(number), 10)
     carry, _ = jax.lax.scan(generation, carry, keys)
-    answers = nnx.merge(shape, strategy.get_mean(carry[0]))(x_test).argmax(1)
+    answers = nnx.merge(shape, strategy.get_mean(start.replace(mean=carry[0])))(x_test).argmax(1)
     return carry, (answers == y_test).mean()
 
 
-def start(genes):
-    state = strategy.init(jax.random.key(0), genes, settings)
-    return state, adam.init(state.mean)
-
-
-carry = jax.pmap(lambda _, genes: start(genes), in_axes=(0, None))(np.arange(CORES), founder)
+carry = jax.pmap(lambda mean: (mean, adam.init(mean)), "devices")(np.tile(start.mean, (CORES, 1)))
 advance, number = jax.pmap(ten_generations, "devices", in_axes=(0, None)), seed * 10**6
 while time.time() < deadline:
     carry, accuracy = advance(carry, number := number + 1)
