@@ -78,7 +78,9 @@ def as_floats(value: Any, name: str) -> Floats:
 
 
 def read_only(array: Array) -> Array:
-    """A view of `array` that cannot be written through."""
+    """`array`, or a view of it, that cannot be written through."""
+    if not array.flags.writeable:
+        return array
     view = array.view()
     view.flags.writeable = False
     return view

@@ -221,6 +221,14 @@ class Network:
         return read_only(values)
 
     @cached_property
+    def is_weight(self) -> Array:
+        """For each gene, whether it is a synapse's."""
+        flags = np.zeros(self.gene_count, bool)
+        for link in self.links:
+            flags[link.segment.span] = True
+        return read_only(flags)
+
+    @cached_property
     def scaling(self) -> Floats:
         """The input offsets and scales, as a (2, inputs) array."""
         offset = self.input_offset or np.zeros(self.inputs)

@@ -1,6 +1,7 @@
 """Many genomes over one gene matrix, and their simulation."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from typing import Any, overload
 
 import numpy as np
@@ -26,7 +27,11 @@ class Population(Sequence[Genome]):
 
     def _adopt(self, network: Network, matrix: Floats) -> None:
         self.network, self._matrix = network, matrix
-        self._genomes = [Genome._in_row(network, matrix, row) for row in range(len(matrix))]
+        vars(self).pop("_genomes", None)
+
+    @cached_property
+    def _genomes(self) -> list[Genome]:
+        return [Genome._in_row(self.network, self._matrix, row) for row in range(len(self))]
 
     @classmethod
     def over(cls, network: Network, matrix: Floats) -> "Population":
@@ -54,7 +59,7 @@ class Population(Sequence[Genome]):
         return scored
 
     def __len__(self) -> int:
-        return len(self._genomes)
+        return len(self._matrix)
 
     def __iter__(self) -> Iterator[Genome]:
         return iter(self._genomes)
@@ -106,6 +111,8 @@ def simulate(
 
 def gather(genomes: Iterable[Genome]) -> tuple[Network, Floats, Array]:
     """The genomes' network, a gene matrix and each one's row. Genes are copied only if apart."""
+    if isinstance(genomes, Population) and len(genomes):
+        return genomes.network, genomes.genes, np.arange(len(genomes))
     genomes = checked_genomes(genomes)
     network, matrix = genomes[0].network, genomes[0]._matrix
     own_rows = [genome._row for genome in genomes if genome._matrix is matrix]

@@ -27,7 +27,7 @@ def edges_of(network: Network) -> Edges:
         sources, targets = np.indices(link.segment.shape).reshape(2, -1)
         genes = np.arange(link.segment.span.start, link.segment.span.stop)
         parts.append((genes, link.source + sources, link.target + targets))
-    return Edges(*np.concatenate(parts, axis=1).astype(np.int32))
+    return Edges(*np.concatenate(parts, axis=1))
 
 
 def live_parts(network: Network, genes: Floats) -> tuple[Array, Array]:

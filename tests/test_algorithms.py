@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pytest
 from deap import algorithms as deap_algorithms
-from deap import tools
+from deap import cma, tools
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -22,9 +22,9 @@ STOCK = partial(
     mate=tools.cxTwoPoint,
     mutate=partial(tools.mutGaussian, mu=0, sigma=0.1, indpb=0.2),
 )
-every_algorithm = pytest.mark.parametrize(
-    "make", [es.GA, es.ES, es.CMAES, STOCK], ids=["GA", "ES", "CMAES", "GA with DEAP's operators"]
-)
+ALGORITHMS = {name: getattr(es, name) for name in es.__all__ if name in es.algorithms.__all__}
+ALGORITHMS["GA with DEAP's operators"] = STOCK
+every_algorithm = pytest.mark.parametrize("make", ALGORITHMS.values(), ids=ALGORITHMS)
 
 
 def closeness(population):
@@ -42,7 +42,8 @@ def search(algorithm, generations, score=closeness):
 def test_a_negated_loss_is_climbed(make, size):
     algorithm = make(size).start(NETWORK, seed=0)
     first = closeness(algorithm.ask()).max()
-    assert closeness(search(algorithm, 80).champions()).max() > first / 4
+    gain = 1 if make is es.RandomSearch else 4
+    assert closeness(search(algorithm, 80).champions()).max() > first / gain
     assert len(algorithm.ask()) == size
 
 
@@ -58,7 +59,7 @@ def test_a_seed_decides_everything_and_start_forgets_everything(make):
     assert list(search(algorithm.start(NETWORK, seed=2), 4).ask()) != list(first)
 
 
-@pytest.mark.parametrize("make", [es.GA, es.ES, es.CMAES])
+@pytest.mark.parametrize("make", [make for make in ALGORITHMS.values() if hasattr(make, "sigma")])
 def test_huge_steps_stay_in_bounds(make):
     algorithm = make(4, sigma=1e9).start(NETWORK, seed=0)
     for _ in range(1000):
@@ -95,7 +96,7 @@ def test_misuse_is_refused(make):
     for scores, message in [
         ([1, 2], "3 scores"),
         ([5, np.nan, 1], "genome 1 is NaN"),
-        (np.eye(3), "one objective"),
+        *[(np.eye(3), "one objective")] * (make is not es.NSGA2),
     ]:
         with pytest.raises(ValueError, match=message):
             algorithm.tell(scores)
@@ -161,6 +162,25 @@ def test_ga_children_take_whole_neurons_from_one_parent():
 def test_a_selection_of_the_wrong_size_is_refused():
     with pytest.raises(ValueError, match="asked for 4 genomes, but gave 3"):
         search(es.GA(4, select=lambda genomes, k: genomes[1:]).start(NETWORK), 2)
+
+
+def test_cmaes_takes_the_steps_of_deaps_strategy():
+    class Sample(np.ndarray):
+        fitness = None
+
+    ours = search(es.CMAES(64, sigma=0.01).start(NETWORK, 0, [es.Genome(NETWORK, GOAL)]), 1)
+    theirs, slope = cma.Strategy(ours.centroid, 0.01, lambda_=64), np.sin(range(len(GOAL)))
+    for _ in range(6):
+        samples = [
+            row.view(Sample) for row in np.float64(ours.ask().genes) / NETWORK.mutation_scale
+        ]
+        for sample in samples:
+            sample.fitness = float(sample @ slope)
+        ours.tell([sample.fitness for sample in samples])
+        theirs.update(samples)
+    assert ours.step_size == pytest.approx(theirs.sigma, rel=1e-3)
+    np.testing.assert_allclose(ours.C, theirs.C, atol=1e-3)
+    np.testing.assert_allclose(ours.centroid, theirs.centroid, atol=1e-5)
 
 
 def test_cmaes_refuses_a_large_network_with_its_need_and_an_alternative():

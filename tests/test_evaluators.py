@@ -258,3 +258,24 @@ def test_traces_asked_for_out_of_order_are_each_genomes_own(monkeypatch):
 
     evaluator = es.CustomEvaluator(score, es.tasks.Probe(X))
     assert evolved(evaluator, schedule=es.Teams(2), generations=2).best_score > 0
+
+
+@pytest.mark.parametrize("schedule", [es.Solo(), es.Competitive(), es.Teams(3, members="roles")])
+def test_stock_evaluators_score_as_their_hooks_would(schedule):
+    class Hooked(es.TaskEvaluator):
+        pass
+
+    task, settings = es.tasks.CartPole(episodes=2), {"generations": 3, "seed": 0, "progress": False}
+    stock, hooked = (
+        es.evolve(kind(task), None, es.ES(9), schedule=schedule, **settings).history
+        for kind in (es.TaskEvaluator, Hooked)
+    )
+    assert stock.drop(columns="seconds").equals(hooked.drop(columns="seconds"))
+
+
+@pytest.mark.parametrize("on_class", [False, True])
+def test_a_patched_hook_of_a_stock_evaluator_is_called(monkeypatch, on_class):
+    evaluator = es.DefaultEvaluator()
+    monkeypatch.setattr(type(evaluator) if on_class else evaluator, "_score", lambda *_: 7.0)
+    run = es.evolve(evaluator, es.Network(2, 3, 1), generations=1, progress=False)
+    assert run.history["min"].tolist() == [7]

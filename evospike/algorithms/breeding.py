@@ -5,12 +5,11 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 
 from evospike.algorithms.algorithm import Algorithm
-from evospike.algorithms.rewiring import rewire
+from evospike.algorithms.rewiring import UNCHANGED, draw_moves, rewire
 from evospike.algorithms.variation import Noise, offspring
 from evospike.checks import Array, Floats, number
 from evospike.network import Network
 from evospike.state import state
-from evospike.structure import edges_of
 
 _STEP_RANGE = 30  # The largest mutation over the smallest.
 _GRACE = 8  # The generations in which a lineage with new structure meets only its like.
@@ -79,21 +78,14 @@ def vary(
     steps[:kept] = 0
     from_father = rng.random((count, sum(network.hidden) + network.outputs)) < 0.5
     noise, windows = Noise.draw(count, network.gene_count, rng), np.arange(count)
-    grew = np.zeros(count, bool)
-    if not network.sparse:
-        return offspring(
-            network, parents, mothers, noise, windows, steps, scale, fathers, from_father
-        ), grew
+    moves = np.full(count, UNCHANGED)
+    if network.sparse:
+        moves[kept:] = draw_moves(count - kept, rng)
+        steps[moves != UNCHANGED] = 0  # One change at a time, so that selection can judge it.
+    couples = (fathers, from_father)
     children = offspring(
-        network, parents, mothers, noise, windows, 0 * steps, scale, fathers, from_father
+        network, parents, mothers, noise, windows, steps, scale, *couples, network.sparse
     )
-    rewired, grew[kept:] = rewire(network, children[kept:], rng)
-    steps[kept:][rewired] = 0  # One change at a time, so that selection can judge it.
-    is_weight = np.zeros(network.gene_count, bool)
-    is_weight[edges_of(network).genes] = True
-    for row in np.flatnonzero(steps):
-        child, vector = children[row], noise.pool[row * noise.stride :][: network.gene_count]
-        # Few synapses must each be strong, so a weight changes in proportion to its size.
-        reach = np.where(is_weight, np.maximum(np.abs(child), scale) * (child != 0), scale)
-        child += np.float32(steps[row]) * reach * vector
-    return np.clip(children, *network.bounds, out=children), grew
+    return children, rewire(network, children, moves, rng) if network.sparse else np.zeros(
+        count, bool
+    )

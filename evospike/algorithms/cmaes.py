@@ -1,8 +1,13 @@
-"""Covariance matrix adaptation, on DEAP's strategy."""
+"""Covariance matrix adaptation, which takes the steps of DEAP's strategy.
 
+DEAP's own update decomposes the covariance in every generation, which is nearly all of its time.
+Here that waits until the covariance can have changed enough to matter.
+"""
+
+import math
 from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -13,7 +18,7 @@ from evospike.checks import Array, Floats, number, require_memory
 from evospike.network import Network
 from evospike.state import state
 
-MAX_GENES = 4000  # An update decomposes the covariance, which then takes about ten seconds.
+MAX_GENES = 4000  # Decomposing the covariance then takes about ten seconds.
 _MATRICES = 7  # Of genes by genes, alive during an update.
 _WORST_CONDITION = 1e6
 _SPREAD_RANGE = (1e-4, 1e2)  # As multiples of sigma.
@@ -36,7 +41,7 @@ class CMAES(Algorithm):
 
     leader: Floats = state()  # The last generation's best sample.
     is_searching: bool = state(False)
-    # DEAP's own state, under its names. It works in units of the mutation scale.
+    # Under DEAP's names, and in units of the mutation scale.
     centroid: Array = state()
     step_size: float = state(0.0)
     pc: Array = state()
@@ -63,7 +68,8 @@ class CMAES(Algorithm):
     def _propose(self, rng: np.random.Generator) -> Floats:
         if not self.is_searching:
             return self._first_generation(rng)
-        return self._as_genes(self._samples())
+        with _one_thread():
+            return self._as_genes(self.centroid + self.step_size * self._shaped(self._noise()))
 
     def _learn(self, genes: Floats, scores: Array) -> None:
         network, self.leader = self.network, genes[scores.argmax()].copy()
@@ -74,28 +80,41 @@ class CMAES(Algorithm):
             self.diagD, self.step_size = np.ones(network.gene_count), self.sigma
             self.update_count, self.is_searching = 0, True
             return
-        shared = ("centroid", "pc", "ps", "C", "B", "diagD", "update_count")
-        # A one-gene strategy is cheap to make, and then takes on the real state.
-        strategy = cma.Strategy([0.0], self.step_size, lambda_=self.population_size)
-        vars(strategy).update({name: getattr(self, name) for name in shared})
-        strategy.dim = size = network.gene_count
-        strategy.chiN = size**0.5 * (1 - 1 / (4 * size) + 1 / (21 * size**2))
-        strategy.computeParams({})
-        samples = [row.view(_Sample) for row in self._samples()]
-        for sample, score in zip(samples, scores, strict=True):
-            sample.fitness = score
-        with _one_thread(), np.errstate(invalid="ignore", divide="ignore"):
-            strategy.update(samples)
-        vars(self).update({name: getattr(strategy, name) for name in shared})
-        self.centroid = np.clip(self.centroid, *(network.bounds / network.mutation_scale))
-        self.step_size, (least, most) = float(strategy.sigma), _SPREAD_RANGE
-        spread = self.step_size * self.diagD[-1] / self.sigma
-        self.is_searching = bool(strategy.cond < _WORST_CONDITION and least < spread < most)
-
-    def _samples(self) -> Array:
-        noise = self.stream("noise").standard_normal((self.population_size, len(self.centroid)))
+        rates = _rates(network.gene_count, self.population_size)
         with _one_thread():
-            return self.centroid + (self.step_size * self.diagD * noise) @ self.B.T
+            self._adapt(self._noise()[np.argsort(-scores, kind="stable")[: rates.mu]], rates)
+            if self.update_count % rates.decomposition_gap == 0:
+                variances, self.B = np.linalg.eigh(self.C)
+                self.diagD = np.sqrt(variances.clip(0))
+        self.centroid = np.clip(self.centroid, *(network.bounds / network.mutation_scale))
+        (least, most), spread = _SPREAD_RANGE, self.step_size * self.diagD[-1] / self.sigma
+        is_conditioned = self.diagD[-1] ** 2 < _WORST_CONDITION * self.diagD[0] ** 2
+        self.is_searching = bool(is_conditioned and least < spread < most)
+
+    def _adapt(self, chosen: Array, rates: Any) -> None:
+        """Hansen's updates, from the noise behind the best samples."""
+
+        def extended(path: Array, step: Array | float, rate: float) -> Array:
+            return (1 - rate) * path + math.sqrt(rate * (2 - rate) * rates.mueff) * step
+
+        steps, self.update_count = self._shaped(chosen), self.update_count + 1
+        mean_step = rates.weights @ steps
+        self.centroid = self.centroid + self.step_size * mean_step
+        self.ps = extended(self.ps, self.B @ (rates.weights @ chosen), rates.cs)
+        length = np.linalg.norm(self.ps) / rates.chiN  # 1 for a random walk.
+        self.step_size *= math.exp((length - 1) * rates.cs / rates.damps)
+        settled = math.sqrt(1 - (1 - rates.cs) ** (2 * self.update_count))
+        is_racing = length / settled >= 1.4 + 2 / (rates.dim + 1)  # Then the step size catches up.
+        self.pc = extended(self.pc, 0 if is_racing else mean_step, rates.cc)
+        kept = 1 - rates.ccovmu - rates.ccov1 * (1 - is_racing * rates.cc * (2 - rates.cc))
+        news = np.sqrt([rates.ccov1, *rates.ccovmu * rates.weights])[:, None] * [self.pc, *steps]
+        self.C = kept * self.C + news.T @ news
+
+    def _noise(self) -> Array:
+        return self.stream("noise").standard_normal((self.population_size, len(self.centroid)))
+
+    def _shaped(self, noise: Array) -> Array:
+        return (self.diagD * noise) @ self.B.T
 
     def _as_genes(self, samples: Array) -> Floats:
         genes = (samples * self.network.mutation_scale).astype(np.float32)
@@ -105,8 +124,14 @@ class CMAES(Algorithm):
         return [self._as_genes(self.centroid), self.leader]
 
 
-class _Sample(np.ndarray):
-    fitness: float
+@lru_cache(maxsize=16)
+def _rates(genes: int, samples: int) -> Any:
+    """DEAP's weights and learning rates, from a strategy that is spared a covariance."""
+    rates = cma.Strategy([0.0], 1, lambda_=samples)
+    rates.dim, rates.chiN = genes, genes**0.5 * (1 - 1 / (4 * genes) + 1 / (21 * genes**2))
+    rates.computeParams({})
+    rates.decomposition_gap = math.ceil(0.5 / genes / (rates.ccov1 + rates.ccovmu))
+    return rates
 
 
 def _one_thread() -> AbstractContextManager[Any]:

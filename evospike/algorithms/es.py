@@ -12,7 +12,6 @@ from evospike.checks import Array, Floats, number, whole
 from evospike.randomness import stream
 from evospike.state import state
 from evospike.stopping import improves
-from evospike.structure import edges_of
 
 _GENES_PER_SAMPLE = 2.5  # With more genes than this for each sample, the default step shrinks.
 _DECAY = 0.012  # The default weight decay of a step that is all noise.
@@ -105,8 +104,7 @@ class ES(Algorithm):
             self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
             self.record, self.record_age = -math.inf, 0
             if self.network.sparse:
-                weights = edges_of(self.network).genes
-                self.spread[weights] *= self.leader[weights] != 0
+                self.spread[self.network.is_weight & (self.leader == 0)] = 0
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
         else:

@@ -4,27 +4,34 @@ import numpy as np
 
 from evospike.checks import Array, Floats
 from evospike.network import Network
-from evospike.structure import edges_of
+from evospike.structure import Edges, edges_of
 
+UNCHANGED = -1
 _REWIRED_SHARE = 0.5  # Of the children; the others only have their values changed.
 _MOST_AT_ONCE = 0.2  # The largest share of its synapses that a child loses or gains.
 _GENTLE = 0.3  # A new synapse onto a working neuron starts this much weaker.
 
 
-def rewire(network: Network, children: Floats, rng: np.random.Generator) -> tuple[Array, Array]:
-    """Changes the structure of some children in place. Gives flags: which changed, which grew."""
-    moves = (_add_synapses, _add_neuron, _drop_synapses, _drop_synapses, _drop_neuron)
-    chosen = rng.integers(len(moves), size=len(children))
-    changed = rng.random(len(children)) < _REWIRED_SHARE
-    for row in np.flatnonzero(changed):
-        moves[chosen[row]](_Wiring(network, children[row], rng))
-    return changed, changed & (chosen < 2)
+def draw_moves(count: int, rng: np.random.Generator) -> Array:
+    """How each child's structure is to change: its place in `_MOVES`, or `UNCHANGED`."""
+    chosen = rng.integers(len(_MOVES), size=count)
+    return np.where(rng.random(count) < _REWIRED_SHARE, chosen, UNCHANGED)
+
+
+def rewire(network: Network, children: Floats, moves: Array, rng: np.random.Generator) -> Array:
+    """Makes the moves in place, and flags the children that grew."""
+    edges = edges_of(network)
+    for row in np.flatnonzero(moves != UNCHANGED):
+        _MOVES[moves[row]](_Wiring(network, edges, children[row], rng))
+    return (moves != UNCHANGED) & (moves < 2)
 
 
 class _Wiring:
-    def __init__(self, network: Network, genes: Floats, rng: np.random.Generator) -> None:
-        self.network, self.genes, self.rng, self.edges = network, genes, rng, edges_of(network)
-        self.exists = genes[self.edges.genes] != 0
+    def __init__(
+        self, network: Network, edges: Edges, genes: Floats, rng: np.random.Generator
+    ) -> None:
+        self.network, self.genes, self.rng, self.edges = network, genes, rng, edges
+        self.exists = (genes != 0).take(edges.genes)
         self.present = np.flatnonzero(self.exists)
         self.hidden = np.arange(network.inputs, network.inputs + sum(network.hidden))
 
@@ -51,15 +58,17 @@ class _Wiring:
             size = strength * np.sqrt(
                 self.network.outputs / max(len(self.present), self.network.outputs)
             )
-        self.genes[genes] = (
-            size * self.rng.choice((-1, 1), len(genes)) * self.rng.uniform(0.6, 1.4, len(genes))
-        )
+        signs = 2 * self.rng.integers(2, size=len(genes)) - 1
+        weights = size * signs * self.rng.uniform(0.6, 1.4, len(genes))
+        self.genes[genes] = weights.clip(*(bound[genes] for bound in self.network.bounds))
 
 
 def _add_synapses(wiring: _Wiring) -> None:
     used, edges = wiring.in_use(), wiring.edges
     wiring.connect(
-        ~wiring.exists & used[edges.sources] & used[edges.targets], wiring.batch_size(), _GENTLE
+        ~wiring.exists & used.take(edges.sources) & used.take(edges.targets),
+        wiring.batch_size(),
+        _GENTLE,
     )
 
 
@@ -69,9 +78,9 @@ def _add_neuron(wiring: _Wiring) -> None:
         neuron = idle[wiring.rng.integers(len(idle))]
         wiring.genes[edges.genes[edges.targets == neuron]] = 0
         wiring.connect(
-            (edges.targets == neuron) & used[edges.sources], int(wiring.rng.integers(1, 3)), 1
+            (edges.targets == neuron) & used.take(edges.sources), int(wiring.rng.integers(1, 3)), 1
         )
-        wiring.connect((edges.sources == neuron) & used[edges.targets], 1, _GENTLE)
+        wiring.connect((edges.sources == neuron) & used.take(edges.targets), 1, _GENTLE)
 
 
 def _drop_synapses(wiring: _Wiring) -> None:
@@ -87,3 +96,6 @@ def _drop_neuron(wiring: _Wiring) -> None:
     if len(neurons):
         neuron = neurons[wiring.rng.integers(len(neurons))]
         wiring.genes[edges.genes[(edges.sources == neuron) | (edges.targets == neuron)]] = 0
+
+
+_MOVES = (_add_synapses, _add_neuron, _drop_synapses, _drop_synapses, _drop_neuron)

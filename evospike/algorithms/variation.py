@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evospike.checks import Array, Floats, read_only
-from evospike.compiled.jit import index, inlined, kernel
+from evospike.compiled.jit import inlined, kernel
 from evospike.compiled.threads import jobs, share, thread_count
 from evospike.network import Network
 
@@ -39,17 +39,24 @@ def offspring(
     scale: Floats,
     fathers: Array | None = None,
     from_father: Array | None = None,
+    by_strength: bool = False,
 ) -> Floats:
     """Child i is parent `mothers[i]` + `steps[i]` * `scale` * noise vector `windows[i]`, clipped.
 
     With `fathers`, it first takes the neurons that `from_father[i]` flags from `fathers[i]`.
+    With `by_strength`, a weight changes in proportion to its size, and an absent one stays absent:
+    few synapses must each be strong.
     """
     children = np.empty((len(mothers), network.gene_count), np.float32)
     couples = np.stack([mothers, mothers if fathers is None else fathers], axis=1).astype(np.int64)
     flags = np.zeros((1, 1), bool) if from_father is None else from_father
     crossing = (read_only(parents), couples, flags, network.owners)
     mutation = (noise.pool, windows.astype(np.int64) * noise.stride, steps.astype(np.float32))
-    limits = (read_only(scale), *network.bounds)
+    limits = (
+        read_only(scale),
+        network.is_weight[: network.gene_count * by_strength],
+        *network.bounds,
+    )
     share(
         lambda counter: _breed(counter, *crossing, *mutation, *limits, children),
         thread_count(children.size * _COST_PER_GENE),
@@ -68,29 +75,37 @@ def _breed(
     offsets: Array,
     steps: Floats,
     scale: Floats,
+    by_strength: Array,
     low: Floats,
     high: Floats,
     children: Floats,
 ) -> None:
     for row in jobs(counter, len(children)):
-        child, mother = children[row], parents[couples[row, 0]]
+        child, mother, father = children[row], parents[couples[row, 0]], parents[couples[row, 1]]
         noise, step = pool[offsets[row] :], steps[row]
         if couples[row, 0] != couples[row, 1]:
             for gene in range(len(child)):
-                child[gene] = parents[couples[row, index(from_father[row, owners[gene]])], gene]
+                own, other = mother[gene], father[gene]
+                child[gene] = other if from_father[row, owners[gene]] else own
+        elif len(by_strength):
             for gene in range(len(child)):
-                child[gene] = _within(
-                    child[gene] + step * scale[gene] * noise[gene], low[gene], high[gene]
-                )
-        else:
+                child[gene] = mother[gene]
+        else:  # The usual case, in one pass.
             for gene in range(len(child)):
-                child[gene] = _within(
-                    mother[gene] + step * scale[gene] * noise[gene], low[gene], high[gene]
+                child[gene] = _moved(
+                    mother[gene], step * scale[gene], noise[gene], low[gene], high[gene]
                 )
+            continue
+        for gene in range(len(child)):
+            value, reach = child[gene], scale[gene]
+            if len(by_strength) and by_strength[gene]:
+                reach = max(abs(value), reach) * np.float32(value != 0)
+            child[gene] = _moved(value, step * reach, noise[gene], low[gene], high[gene])
 
 
 @inlined
-def _within(value: float, low: float, high: float) -> float:
+def _moved(value: float, step: float, noise: float, low: float, high: float) -> float:
+    value += step * noise
     value = value if value > low else low
     return value if value < high else high
 

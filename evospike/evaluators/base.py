@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from evospike.evaluators.rollout import Lineup, Rollout
+from evospike.evaluators.rollout import Rollout
 from evospike.evaluators.session import Session, current
 from evospike.genome import Genome
+from evospike.lineups import Lineup
 from evospike.tasks import Phase, Probe, Task
 
 PROBE = Probe()

@@ -1,15 +1,18 @@
 """The evaluators that come with evospike."""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
 
 from evospike.checks import one_of
 from evospike.evaluators.base import BaseEvaluator
-from evospike.evaluators.rollout import Lineup, Rollout
+from evospike.evaluators.rollout import Rollout
 from evospike.evaluators.session import Session, current, seated
 from evospike.genome import Genome, checked_genomes
+from evospike.lineups import Lineup
 from evospike.tasks import Probe, Task
 
 
@@ -33,7 +36,7 @@ class _MemberScoring(BaseEvaluator):
     def _combine(self, scores: list[Any]) -> Any:
         if isinstance(scores[0], tuple | list):
             return tuple(np.mean(scores, axis=0).tolist())
-        return sum(scores) / len(scores)
+        return _total(scores) / len(scores)
 
     def _scores(self, lineup: Lineup) -> list[Any]:
         session = current.get()
@@ -61,7 +64,7 @@ class DefaultEvaluator(_MemberScoring):
             self.task = Probe(stimulus)
 
     def _combine(self, scores: list[Any]) -> Any:
-        return sum(scores)
+        return _total(scores)
 
 
 class CooperativeEvaluator(_MemberScoring):
@@ -102,6 +105,11 @@ class CustomEvaluator(_MemberScoring):
 
     def _score(self, genome: Genome) -> Any:
         return self.fn(self.rollout(genome))
+
+
+def _total(scores: list[Any]) -> Any:
+    """`sum` may round numbers otherwise than it does whole columns of them."""
+    return reduce(add, scores)
 
 
 _SCORING = ("evaluate_team", "evaluate_competitive", "_scores", "_score", "rollout")

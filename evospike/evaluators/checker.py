@@ -7,9 +7,9 @@ import numpy as np
 from evospike.checks import Array
 from evospike.evaluators.base import PROBE, BaseEvaluator
 from evospike.evaluators.referee import HookError, Referee
-from evospike.evaluators.rollout import Lineup
 from evospike.evaluators.session import Occasion
 from evospike.genome import Genome
+from evospike.lineups import Lineup
 from evospike.network import Network
 from evospike.population import Population
 

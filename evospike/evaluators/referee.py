@@ -11,8 +11,9 @@ import numpy as np
 from evospike.checks import Array, number
 from evospike.evaluators import builtin
 from evospike.evaluators.base import PROBE, BaseEvaluator
-from evospike.evaluators.rollout import Batch, Lineup
+from evospike.evaluators.rollout import Batch
 from evospike.evaluators.session import Occasion, Session, seated
+from evospike.lineups import Lineup, Lineups
 from evospike.randomness import borrowed_globals, seed_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
@@ -68,37 +69,54 @@ class Referee:
 
     def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
         """(line-ups, scores, objectives). No row depends on another, so workers can share them."""
-        lineups = [lineup if len(lineup) == 1 else seated(lineup) for lineup in lineups]
-        session = Session(self.occasion, self.backend, lineups, self._cases)
-        seed = self.occasion.derive_seed("globals")
+        session = Session(self.occasion, self.backend, cases=self._cases)
+        seed, combine = (
+            self.occasion.derive_seed("globals"),
+            builtin.reward_combiner(self.evaluator),
+        )
         with borrowed_globals(), session.entered():
+            seed_globals(seed)
             try:
-                scores = self._from_rewards(hook, session, seed)
-                if scores is None:
-                    scores = self._from_hooks(hook, session, seed)
+                scores = None
+                if combine and isinstance(lineups, Lineups):
+                    scores = self._from_rewards(hook, lineups, session, combine)
+                if scores is None:  # Our own hooks draw no random numbers, and need no new seed.
+                    scores = self._from_hooks(hook, lineups, session, None if combine else seed)
             except Exception as error:
-                self._blame(error, hook, session.lineup)
+                self._blame(error, hook, session.lineup or lineups[0])
                 raise
-        self.firing_rates += [_rates_by_seat(batch, lineups) for batch in session.batches]
         return scores.reshape(len(lineups), -1, len(self.signs)) * self.signs
 
-    def _from_hooks(self, hook: Hook, session: Session, seed: int) -> Array:
+    def _from_hooks(
+        self, hook: Hook, lineups: Sequence[Lineup], session: Session, seed: int | None
+    ) -> Array:
         call, scores = self._team if hook == "evaluate_team" else self._match, []
+        session.lineups = [lineup if len(lineup) == 1 else seated(lineup) for lineup in lineups]
         for lineup in session.lineups:
             session.lineup, session.rng = lineup, None
-            scores += _seeded(call, session, seed)
+            scores += call(lineup) if seed is None else _seeded(call, session, seed)
+        self.firing_rates += [_rates_by_seat(batch, session.lineups) for batch in session.batches]
         return np.array(scores)
 
-    def _from_rewards(self, hook: Hook, session: Session, seed: int) -> Array | None:
-        """What `_from_hooks` would give, if that takes no user's code and finds no fault."""
-        combine = builtin.reward_combiner(self.evaluator)
-        if combine is None:
-            return None
-        seed_globals(seed)  # A task may draw from them.
-        session.lineup = session.lineups[0]
-        rewards = session.rewards(self.evaluator.task or PROBE)
+    def _from_rewards(
+        self,
+        hook: Hook,
+        lineups: Lineups,
+        session: Session,
+        combine: Callable[[list[Array]], Array],
+    ) -> Array | None:
+        """What hooks that only pass rewards on would give; `None` if they would find a fault."""
+        task = self.evaluator.task or PROBE
+        if task.players == 1:  # Each genome plays once, however many line-ups it is in.
+            batches = {id(seat): session.batch(task, Lineups([seat])) for seat in lineups.seats}
+            seats = zip(lineups.seats, lineups.rows.T, strict=True)
+            parts = [(batches[id(seat)], rows) for seat, rows in seats]
+        else:
+            parts = [(session.batch(task, lineups), np.arange(len(lineups)))]
+        rewards = np.hstack([batch.mean_rewards[rows] for batch, rows in parts])
         if not rewards.max() < math.inf:
             return None
+        self.firing_rates += [batch.firing_rates[rows].ravel() for batch, rows in parts]
         teams = [combine(list(rewards.T))] if hook == "evaluate_team" else []
         return np.column_stack([*teams, rewards])
 

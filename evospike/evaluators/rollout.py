@@ -8,12 +8,11 @@ import numpy as np
 
 from evospike.checks import Array, Floats, as_array, read_only
 from evospike.genome import Genome
+from evospike.lineups import Lineups
 from evospike.population import gather
 from evospike.simulation import Backend, Brains
 from evospike.simulation.recorder import Recorder
 from evospike.tasks import Task
-
-Lineup = Sequence[Genome]
 
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.
 
@@ -29,7 +28,7 @@ class _Tape(NamedTuple):
 class Batch:
     """Line-ups that play the same cases of a task."""
 
-    def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Sequence[Lineup]) -> None:
+    def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Lineups) -> None:
         self.task, self.cases, self.backend, self.lineups = task, cases, backend, lineups
         self.firing_rates = np.full((len(lineups), task.players), np.nan)  # Until they have run.
         self._window = self._single = _Tape(range(0), [], [])
@@ -42,8 +41,8 @@ class Batch:
         return seats, read_only(self._play(seats, 0))
 
     @cached_property
-    def mean_rewards(self) -> list[list[float]]:
-        return self.outcome[1].mean(axis=2).tolist()
+    def mean_rewards(self) -> Array:
+        return self.outcome[1].mean(axis=2)
 
     @cached_property
     def spike_counts(self) -> list[Array]:
@@ -76,21 +75,19 @@ class Batch:
         return read_only(tape.traces[seat][name][row, : tape.lengths[seat][row].max()])
 
     def _record(self, wanted: range) -> _Tape:
-        brains = self._seats(self.lineups[wanted.start : wanted.stop])
+        brains = self._seats(Lineups.of([self.lineups[number] for number in wanted]))
         seats = [Recorder(seat, self._with_neurons) for seat in brains]
         self._play(seats, wanted.start)
         return _Tape(wanted, [seat.traces() for seat in seats], [seat.lengths for seat in seats])
 
-    def _seats(self, lineups: Sequence[Lineup]) -> list[Brains]:
-        columns, roles = list(zip(*lineups, strict=True)), self.task.roles
-        if all(column[0].network == columns[0][0].network for column in columns[1:]):
-            network, genes, rows = gather([genome for column in columns for genome in column])
-            gathered = [(network, genes, part) for part in rows.reshape(len(columns), -1)]
-        else:
-            gathered = [gather(column) for column in columns]
-        for role, (network, _, _) in zip(roles, gathered, strict=True):
+    def _seats(self, lineups: Lineups) -> list[Brains]:
+        distinct = {id(seat): seat for seat in lineups.seats}
+        gathered, brains = {key: gather(seat) for key, seat in distinct.items()}, []
+        for role, seat, rows in zip(self.task.roles, lineups.seats, lineups.rows.T, strict=True):
+            network, genes, members = gathered[id(seat)]
             role.check(network)
-        return [self.backend(*seat) for seat in gathered]
+            brains.append(self.backend(network, genes, members[rows]))
+        return brains
 
     def _play(self, seats: Sequence[Brains], first: int) -> Array:
         name, wanted = type(self.task).__name__, (len(seats[0]), len(seats))
@@ -133,7 +130,7 @@ class Rollout:
     @property
     def reward(self) -> float:
         """The task's reward, as a mean per case."""
-        return self._batch.mean_rewards[self._lineup][self._seat]
+        return self._batch.mean_rewards.item(self._lineup, self._seat)
 
     @property
     def rewards(self) -> Array:

@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from itertools import chain, groupby, repeat
 
 import numpy as np
 
-from evospike.checks import Array
-from evospike.evaluators.rollout import Batch, Lineup, Rollout
+from evospike.evaluators.rollout import Batch, Rollout
 from evospike.genome import Genome, checked_genomes
+from evospike.lineups import Lineup, Lineups
 from evospike.randomness import derive_seed, stream
 from evospike.simulation import backend_named
 from evospike.tasks import Phase, Task
@@ -67,13 +66,6 @@ class Session:
         place = self._place(task, tuple(map(id, lineup)), lineup)
         return [Rollout(*place, seat) for seat in range(task.players)]
 
-    def rewards(self, task: Task) -> Array:
-        """Every member's mean reward: (line-ups, members)."""
-        self.rollouts(task, self.lineups[0])
-        places, (keys, _) = self._places[id(task)], self._plays(task)
-        rewards = [batch.mean_rewards[row] for batch, row in map(places.__getitem__, keys)]
-        return np.fromiter(chain.from_iterable(rewards), float).reshape(len(self.lineups), -1)
-
     @contextmanager
     def entered(self) -> Iterator[None]:
         token = current.set(self)
@@ -89,31 +81,28 @@ class Session:
         if key in places:
             return places[key]
         # Results come on demand, and a genome from outside may change before they do.
-        return self._batch(task, [[genome.copy() for genome in checked_genomes(lineup)]]), 0
-
-    def _plays(self, task: Task) -> tuple[Sequence[object], Sequence[Lineup]]:
-        """What the task must play, with keys. A task for one player plays each member."""
-        if task.players == 1:
-            genomes = list(chain.from_iterable(self.lineups))
-            return list(map(id, genomes)), list(zip(genomes))
-        fitting = [lineup for lineup in self.lineups if len(lineup) == task.players]
-        return [tuple(map(id, lineup)) for lineup in fitting], fitting
+        return self.batch(task, Lineups([[genome.copy()] for genome in checked_genomes(lineup)])), 0
 
     def _schedule(self, task: Task) -> dict[object, tuple[Batch, int]]:
-        """One batch for each combination of networks, which plays repeats once."""
-        due = dict(zip(*self._plays(task), strict=True))
-        places: dict[object, tuple[Batch, int]] = {}
-        seats = (
-            [id(genome.network) for genome in seat] for seat in zip(*due.values(), strict=True)
-        )
-        networks = dict(zip(due, zip(*seats, strict=True), strict=True)).__getitem__
-        for _, group in groupby(sorted(due, key=networks), networks):
-            keys = list(group)
-            self.batches.append(batch := self._batch(task, [due[key] for key in keys]))
-            places.update(zip(keys, zip(repeat(batch), range(len(keys))), strict=True))
+        """One batch for each combination of networks among the line-ups that fit the task."""
+        due: dict[object, Lineup]
+        if task.players == 1:
+            due = {id(genome): (genome,) for lineup in self.lineups for genome in lineup}
+        else:
+            due = {tuple(map(id, x)): x for x in self.lineups if len(x) == task.players}
+        groups: dict[object, list[object]] = {}
+        for key, lineup in due.items():
+            networks = (
+                id(lineup[0].network) if len(lineup) == 1 else tuple(id(g.network) for g in lineup)
+            )
+            groups.setdefault(networks, []).append(key)
+        places = {}
+        for keys in groups.values():
+            self.batches.append(batch := self.batch(task, Lineups.of([due[key] for key in keys])))
+            places.update({key: (batch, row) for row, key in enumerate(keys)})
         return places
 
-    def _batch(self, task: Task, lineups: Sequence[Lineup]) -> Batch:
+    def batch(self, task: Task, lineups: Lineups) -> Batch:
         if id(task) not in self.cases:
             cases = task.cases(self.occasion.phase, self.occasion.stream("cases"))
             self.cases[id(task)] = task, cases  # Holding the task keeps its id from being reused.

@@ -14,6 +14,7 @@ from evospike.evaluators.base import PROBE
 from evospike.evaluators.referee import Referee, signs_of
 from evospike.evaluators.session import Occasion
 from evospike.genome import Fitness, Genome, checked_genomes
+from evospike.lineups import Lineups
 from evospike.network import Network
 from evospike.population import gather
 from evospike.simulation import backend_named
@@ -41,7 +42,9 @@ def toolbox(
 
     def score(genomes: list[Genome]) -> list[tuple[float, ...]]:
         referee = Referee(evaluator, Occasion("training", random.getrandbits(32)), backend)
-        scores, _ = referee.teams([(genome,) for genome in checked_genomes(genomes)])
+        lineups = Lineups([checked_genomes(genomes)])
+        is_mixed = any(genome.network is not genomes[0].network for genome in genomes)
+        scores, _ = referee.teams(list(lineups) if is_mixed else lineups)
         return list(map(tuple, (scores * signs).tolist()))
 
     def evaluate(genome: Genome) -> tuple[float, ...]:

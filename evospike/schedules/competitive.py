@@ -9,7 +9,8 @@ import numpy as np
 
 from evospike.checks import Array, one_of, whole
 from evospike.genome import Genome
-from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
+from evospike.lineups import Lineup, Lineups
+from evospike.schedules.schedule import Judge, Schedule, mean_credit
 from evospike.state import state
 
 _HALL_SIZE, _RECENT = 16, 8  # Recent holders expose short cycles, and old ones slow drift.
@@ -72,9 +73,9 @@ class Competitive(Schedule):
             self.holders[i] for i in rng.permutation(len(self.holders))[: self.hall_of_fame]
         ]
         # Rows from `size` on are the veterans.
-        first, second = ([*populations[seat], *(v[seat] for v in veterans)] for seat in (0, -1))
+        pools = [[*own, *(v[seat] for v in veterans)] for seat, own in enumerate(populations)]
         rows, credited = self._draw(size, len(veterans), rng)
-        scores = judge.matches([(first[a], second[b]) for a, b in rows.tolist()])
+        scores = judge.matches(Lineups([pools[0], pools[-1]], rows))
         seats = (
             [credited]
             if self.populations == 1

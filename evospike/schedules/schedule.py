@@ -9,9 +9,8 @@ import numpy as np
 
 from evospike.checks import Array
 from evospike.genome import Genome
+from evospike.lineups import Lineup
 from evospike.state import state
-
-Lineup = Sequence[Genome]
 
 
 class Judge(Protocol):
@@ -68,6 +67,6 @@ class Schedule(ABC):
 
 def mean_credit(members: Array, scores: Array, size: int) -> Array:
     """Each genome's mean over the scores (..., objectives) at which `members` (...) names it."""
-    totals = np.zeros((size, scores.shape[-1]))
-    np.add.at(totals, members.ravel(), scores.reshape(members.size, -1))
-    return totals / np.bincount(members.ravel(), minlength=size)[:, None]
+    members, columns = members.ravel(), scores.reshape(members.size, -1).T
+    totals = np.column_stack([np.bincount(members, column, size) for column in columns])
+    return totals / np.bincount(members, minlength=size)[:, None]

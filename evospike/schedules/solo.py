@@ -8,7 +8,8 @@ import numpy as np
 from evospike import pareto
 from evospike.checks import Array
 from evospike.genome import Genome
-from evospike.schedules.schedule import Judge, Lineup, Schedule
+from evospike.lineups import Lineup, Lineups
+from evospike.schedules.schedule import Judge, Schedule
 from evospike.state import state
 
 _FRONT_SIZE = 128
@@ -36,7 +37,7 @@ class Solo(Schedule):
     def fitness(
         self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
     ) -> list[Array]:
-        return [judge.teams([(genome,) for genome in populations[0]])[0]]
+        return [judge.teams(Lineups(populations))[0]]
 
     def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
         """With several objectives, the validation score is the front's hypervolume."""

@@ -8,7 +8,8 @@ import numpy as np
 
 from evospike.checks import Array, one_of, whole
 from evospike.genome import Genome
-from evospike.schedules.schedule import Judge, Lineup, Schedule, mean_credit
+from evospike.lineups import Lineup, Lineups
+from evospike.schedules.schedule import Judge, Schedule, mean_credit
 from evospike.state import state
 
 Members = Literal["mixed", "clones", "roles"]
@@ -57,9 +58,7 @@ class Teams(Schedule):
     ) -> list[Array]:
         size, seats = len(populations[0]), self._fill(populations)
         rows = self._draw(size, len(seats), rng)
-        teams = [
-            [seat[row] for seat, row in zip(seats, team, strict=True)] for team in rows.tolist()
-        ]
+        teams = Lineups(seats, rows)
         team_scores, credits = judge.teams(teams)
         if self.members != "clones":
             self.leaders = [genome.copy() for genome in teams[team_scores[:, 0].argmax()]]
@@ -94,7 +93,7 @@ class Teams(Schedule):
         return np.concatenate([np.resize(rng.permutation(size), shape) for _ in range(self.rounds)])
 
 
-def _contributions(teams: list[list[Genome]], scores: Array, judge: Judge) -> Array:
+def _contributions(teams: Lineups, scores: Array, judge: Judge) -> Array:
     idle = [Genome(g.network, np.clip(0, *g.network.bounds)) for g in teams[0]]
     gaps = [
         [*team[:seat], idle[seat], *team[seat + 1 :]] for team in teams for seat in range(len(team))

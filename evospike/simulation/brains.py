@@ -25,9 +25,8 @@ class Brains(ABC):
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
         if genes.shape[1] != network.gene_count:
             raise ValueError(f"{network} has {network.gene_count} genes, not {genes.shape[1]}")
-        self.network, self.members = network, members
-        self.genes = read_only(genes) if genes.flags.writeable else genes
-        self._lengths: list[Array] = []
+        self.network, self.genes, self.members = network, read_only(genes), members
+        self._lengths: list[Array] = []  # (genomes, cases), or (cases,) for all alike.
         self._cases = 0
 
     def __len__(self) -> int:
@@ -79,7 +78,10 @@ class Brains(ABC):
     @property
     def lengths(self) -> Array:
         """The ticks that each brain has run on each case so far: (genomes, cases)."""
-        return np.concatenate([np.empty((len(self), 0), np.int64), *self._lengths], axis=1)
+        for_each = np.zeros((len(self), 1), np.int64)
+        return np.concatenate(
+            [for_each[:, :0], *(for_each + part for part in self._lengths)], axis=1
+        )
 
     def spike_rates(self) -> Array:
         """The share of live ticks on which each spiking neuron fired: (genomes, neurons)."""
@@ -110,7 +112,9 @@ class Brains(ABC):
         batch = whole(x.shape[-2], "the batch size of x")
         if x.size > MAX_INPUT_VALUES:
             raise ValueError(f"x has {x.size:,} values; the limit is {MAX_INPUT_VALUES:,} a call")
-        lengths = np.full(batch, steps) if lengths is None else as_array(lengths, "lengths")
+        if lengths is None:
+            return x.reshape(-1, *x.shape[-2:]), np.full(batch, steps), steps
+        lengths = as_array(lengths, "lengths")
         if lengths.shape != (batch,) or (lengths.astype(np.int64).clip(1, steps) != lengths).any():
             raise ValueError(f"lengths must be {batch} whole numbers from 1 to {steps}")
         return x.reshape(-1, *x.shape[-2:]), lengths.astype(np.int64), steps

@@ -28,7 +28,7 @@ class Episodes(NamedTuple):
 
 def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
     """Each player's return, (line-ups, players, cases)."""
-    alike = [s for s in seats if isinstance(s, KernelBrains) and s.network is seats[0].network]
+    alike = [s for s in seats if isinstance(s, KernelBrains) and s.network == seats[0].network]
     if len(alike) == len(seats):
         return _play_fused(alike, episodes)
     return _play_stepwise(seats, episodes)

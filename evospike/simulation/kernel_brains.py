@@ -34,8 +34,10 @@ class KernelBrains(Brains):
 
     def log(self, lengths: Array, counters: Array) -> None:
         """Takes the ticks of some more cases, and the activity that their jobs counted."""
-        self._lengths.append(np.broadcast_to(lengths, (len(self), lengths.shape[-1])))
-        self._counters += counters.reshape(len(self), -1, counters.shape[1]).sum(axis=1)
+        self._lengths.append(lengths)
+        if len(counters) > len(self):
+            counters = counters.reshape(len(self), -1, counters.shape[1]).sum(axis=1)
+        self._counters += counters
 
     def activity(self) -> Array:
         return self._counters[:, self.layout.counted]
@@ -52,33 +54,30 @@ class KernelBrains(Brains):
         return np.concatenate(spikes, axis=2), np.concatenate(membranes, axis=2)
 
     def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
-        layout, batch = self.layout, len(lengths)
+        network, batch = self.network, len(lengths)
         spans = np.empty(len(x) * batch + 1, np.uint32)
         listed = Events(spans, np.empty(x.size, np.uint32), np.empty(x.size, np.float32))
-        input_activity = np.zeros(self.network.inputs, np.int64)
-        open_loop.list_sequences(
-            read_only(x), lengths, self.network.scaling, listed, input_activity
-        )
-        threads, part_size, jobs = self.divide(batch, lengths.sum() / batch)
-        output = np.zeros((len(self), frames, batch, self.network.outputs), np.float32)
-        counters, brains = layout.counters(jobs), (self.genes, self.members, part_size, listed)
+        input_activity = np.zeros(network.inputs, np.int64)
+        open_loop.list_sequences(read_only(x), lengths, network.scaling, listed, input_activity)
+        threads, part_size, jobs = self.divide(batch, int(lengths.sum()) / batch)
+        by_periods = len(x) == frames == 1 and is_periodic(network, lengths)
+        layout = layout_of(network, True) if by_periods else self.layout
+        output = np.zeros((len(self), frames, batch, network.outputs), np.float32)
+        counters = layout.counters(jobs)
 
-        def by_ticks(counter: Array) -> None:
-            plan, order = (layout.layers, layout.copies, layout.scratch(1)), np.argsort(-lengths)
-            open_loop.run_sequences(counter, *plan, *brains, lengths, order, output, counters)
+        def work(counter: Array) -> None:
+            brains = (layout.layers, layout.copies, layout.used_scratch(), self.genes, self.members)
+            job = (counter, *brains, part_size, listed)
+            if by_periods:
+                steps = int(lengths[0])
+                gains = aligned_zeros(-(-network.outputs // LANES), (steps + 2) * LANES)
+                run_periodic(*job, steps, gains, output.reshape(len(self), batch, -1), counters)
+            else:
+                open_loop.run_sequences(*job, lengths, (-lengths).argsort(), output, counters)
 
-        def by_periods(counter: Array) -> None:
-            layout, steps = layout_of(self.network, True), int(lengths[0])
-            plan = (layout.layers, layout.copies, layout.scratch(1))
-            gains = aligned_zeros(-(-self.network.outputs // LANES), (steps + 2) * LANES)
-            run_periodic(counter, *plan, *brains, steps, gains, output[:, 0], counters)
-
-        is_held_mean = len(x) == frames == 1
-        share(
-            by_periods if is_held_mean and is_periodic(self.network, lengths) else by_ticks, threads
-        )
+        share(work, threads)
         self.log(lengths, counters)
-        self._counters[:, : self.network.inputs] += input_activity
+        self._counters[:, : network.inputs] += input_activity
         return output
 
     def _start(self) -> None:

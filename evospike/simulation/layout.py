@@ -1,5 +1,6 @@
 """Where the kernel keeps a network's parameters and state, padded and ordered for vectors."""
 
+import threading
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -18,6 +19,7 @@ ABSENT = -1
 # A narrow layer looks up the summed weights of each four sources in a table of their 16 spike
 # patterns. That takes no branches, which here cost more than the additions they would save.
 _TABLE_WIDTH = 2 * LANES
+_KEPT_FLOATS = 2**17  # The largest scratch that a thread keeps between calls.
 
 _SIZES = ["sources", "extra_sources", "size", "width", "pitch", "tabled", "model", "subtracts"]
 _IN_WEIGHTS = ["weight", "extra", "bias", "genes", "threshold"]
@@ -94,6 +96,7 @@ class Layout:
         self._ones = np.ones(self._events, np.float32)
         self._dense_spans = np.arange(GROUP + 1).repeat(2)[1:-1] * network.inputs
         self._dense_sources = np.tile(np.arange(network.inputs, dtype=np.uint32), GROUP)
+        self._kept = threading.local()
 
     def scratch(self, brains: int, samples: int = GROUP) -> Scratch:
         """Zeroed memory for brains that each hold the state of `samples` samples."""
@@ -105,6 +108,13 @@ class Layout:
         inputs = Events(spans[1], self._dense_sources, values)
         weights = aligned_zeros(brains, self.weight_size)
         return Scratch(weights, state, state.view(np.uint8), spikes, inputs)
+
+    def used_scratch(self) -> Scratch:
+        """For one brain, as the calling thread left it: making it costs more than a small job."""
+        scratch = vars(self._kept).get("scratch") or self.scratch(1)
+        if scratch.weights.size + scratch.state.size <= _KEPT_FLOATS:
+            self._kept.scratch = scratch
+        return scratch
 
     def counters(self, jobs: int) -> Array:
         """Zeroed activity counters, spaced so that two threads never share a cache line."""

@@ -65,7 +65,7 @@ class TorchBrains(Brains):
         replay = Replay(self._device)
         for _ in range(lengths.max()):
             replay(tick)
-        self._lengths.append(np.tile(lengths, (len(self), 1)))
+        self._lengths.append(lengths)
         return (output * (1 / remaining) if frames == 1 else output).cpu().numpy()
 
     def _start(self) -> None:

@@ -12,9 +12,10 @@ from evospike.checks import Array
 from evospike.evaluators import BaseEvaluator, Rollout, TaskEvaluator
 from evospike.evaluators.builtin import _MemberScoring
 from evospike.evaluators.referee import Referee, declared_state, signs_of
-from evospike.evaluators.rollout import Batch, Lineup
+from evospike.evaluators.rollout import Batch
 from evospike.evaluators.session import Occasion
 from evospike.genome import Genome, checked_genomes
+from evospike.lineups import Lineup, Lineups
 from evospike.metrics import Case, Trial
 from evospike.metrics.meter import Meter
 from evospike.simulation import backend_named
@@ -66,7 +67,7 @@ class Exam:
             with suppress(Exception):  # The run itself reports a real fault, and in its context.
                 lineup = [role.network().population(1, seed=0)[0] for role in self.task.roles]
                 cases = self.task.cases("training", _OCCASION.stream("warm-up"))
-                _ = Batch(self.task, cases, self._brains, [lineup]).outcome
+                _ = Batch(self.task, cases, self._brains, Lineups.of([lineup])).outcome
 
     def sit(self, given: Team, **about: Any) -> tuple[Trial, list[Case]]:
         """Plays the test cases. `about` goes to the `Trial`."""
@@ -78,7 +79,7 @@ class Exam:
         drawn = task.cases("test", _OCCASION.stream("cases"))
         cases: list[Case] = []
         for seat, lineup in enumerate(lineups):
-            batch = Batch(task, drawn, self._brains, [lineup[: task.players]])
+            batch = Batch(task, drawn, self._brains, Lineups.of([lineup[: task.players]]))
             cases += self._cases(batch, seat)
         measured = team if task.rivals else list(lineups[0][: task.players])
         return Trial(measured, task, drawn, self.backend, score, **about), cases

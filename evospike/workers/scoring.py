@@ -12,9 +12,9 @@ import numpy as np
 from evospike.checks import Array, Floats, read_only
 from evospike.evaluators import BaseEvaluator, HookError
 from evospike.evaluators.referee import Hook, Referee, declared_state
-from evospike.evaluators.rollout import Lineup
 from evospike.evaluators.session import Occasion
 from evospike.genome import Genome
+from evospike.lineups import Lineup
 from evospike.network import Network
 from evospike.runs import describe
 from evospike.runs.encoding import Encoder

@@ -18,7 +18,7 @@ SHAPES = {  # The network, samples, steps and options. Inputs are spikes unless 
     "odd sizes, held": (Network(37, 91, 7), 53, 11, {"held": True}),
     "2,000 neurons, held": (Network(784, 2000, 10), 64, 10, {"held": True, "genomes": 16}),
     "three layers": (Network(40, (101, 67, 33), 5), 32, 25, {}),
-    "100 outputs, subtracting": (Network(30, 150, 100, reset="subtract"), 100, 8, {"held": True}),
+    "100 outputs, subtracting": (Network(30, 150, 100, reset="subtract"), 200, 8, {"held": True}),
     "synaptic, recurrent": (Network(20, 75, 6, neuron="synaptic", recurrent=True), 24, 50, {}),
     "1% firing": (Network(32, 300, 8, recurrent=True), 16, 50, {"firing": 0.01, "genomes": 32}),
     "20% firing": (Network(32, 300, 8, recurrent=True), 16, 50, {"firing": 0.2, "genomes": 32}),

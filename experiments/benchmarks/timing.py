@@ -37,7 +37,7 @@ def generation_ms(work, algorithm=es.ES, evaluator=None, seconds=2.0, **settings
     def enough(run):
         if run.generations % 10 == 1:
             stamps.append(time.perf_counter())
-        return len(stamps) > 2 and stamps[-1] - stamps[0] > seconds
+        return len(stamps) > 3 and stamps[-1] - stamps[0] > seconds
 
     options = {"sigma": work.sigma} if algorithm is not es.RandomSearch else {}
     run = es.evolve(

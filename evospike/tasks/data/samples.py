@@ -46,6 +46,8 @@ class Samples:
 
     def padded(self, rows: Array) -> Floats:
         """(frames, samples, features), where a short sample repeats its last frame."""
+        if len(self.frames) == len(self):
+            return self.frames[None, rows]
         lengths = self.lengths[rows]
         return self.frames[
             self._starts[rows] + np.minimum(np.arange(lengths.max())[:, None], lengths - 1)
