@@ -25,7 +25,7 @@ def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats
         if layer.fires:
             values["threshold"][:] = 1
         layer.model.initialise(values, rng)
-    return np.clip(genes, *network.bounds, out=genes)
+    return network.clipped(genes)
 
 
 def _keep_a_path_to_each_output(network: Network, genes: Floats, rng: np.random.Generator) -> None:

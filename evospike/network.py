@@ -209,6 +209,11 @@ class Network:
         """Each gene's lowest and highest legal value."""
         return self._per_gene("low"), self._per_gene("high")
 
+    def clipped(self, genes: Floats) -> Floats:
+        """Brings genes within `bounds`, in place."""
+        low, high = self.bounds
+        return np.minimum(np.maximum(genes, low, out=genes), high, out=genes)
+
     @cached_property
     def mutation_scale(self) -> Floats:
         """The size of a large mutation of each gene. Algorithms step in these units."""

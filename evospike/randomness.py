@@ -57,8 +57,8 @@ def torch_has_drawn() -> bool:
 
 
 @contextmanager
-def borrowed_globals() -> Iterator[None]:
-    """Puts the global generators back afterwards as they were."""
+def seeded_globals(seed: int) -> Iterator[None]:
+    """Seeds the global generators, and puts them back afterwards as they were."""
     for module in map(sys.modules.get, _BACKGROUND_USERS):
         if getattr(module, "random", None) is random:
             vars(module)["random"] = random.Random()
@@ -66,6 +66,7 @@ def borrowed_globals() -> Iterator[None]:
     python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
     torch_state = torch.get_rng_state() if torch else None
     try:
+        seed_globals(seed)
         yield
     finally:
         random.setstate(python_state)

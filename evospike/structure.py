@@ -95,7 +95,7 @@ def converted(old: Network, genes: Floats, new: Network) -> Floats:
             scale = _best_scale(matrix, new.top_level) if matrix.any() else link.scale.scale
             link.scale.of(result)[:] = scale = np.clip(scale, link.scale.low, link.scale.high)
             matrix /= scale
-    return np.clip(result, *new.bounds)
+    return new.clipped(result)
 
 
 def _best_scale(matrix: Floats, top_level: int) -> float:

@@ -9,8 +9,10 @@ from deap import algorithms as deap_algorithms
 from deap import cma, tools
 from hypothesis import given
 from hypothesis import strategies as st
+from small_runs import exported
 
 import evospike as es
+from evospike.algorithms import Algorithm
 from evospike.algorithms.algorithm import mid_ranks
 from evospike.algorithms.variation import Noise
 
@@ -22,8 +24,7 @@ STOCK = partial(
     mate=tools.cxTwoPoint,
     mutate=partial(tools.mutGaussian, mu=0, sigma=0.1, indpb=0.2),
 )
-ALGORITHMS = {name: getattr(es, name) for name in es.__all__ if name in es.algorithms.__all__}
-ALGORITHMS["GA with DEAP's operators"] = STOCK
+ALGORITHMS = exported(Algorithm) | {"GA with DEAP's operators": STOCK}
 every_algorithm = pytest.mark.parametrize("make", ALGORITHMS.values(), ids=ALGORITHMS)
 
 

@@ -48,8 +48,7 @@ class Breeding(Algorithm):
         """Gives the last children sheltered mothers, and some but the first `kept` a father."""
         if len(young := np.flatnonzero(self.grace)):
             count = int(_SHELTERED_SHARE * (len(mothers) - kept))
-            rivals = young[rng.integers(len(young), size=(count, 3))]
-            winners = rivals[np.arange(count), merit[rivals].argmax(axis=1)]
+            winners = young[tournaments(merit[young], count, 3, rng)]
             mothers = np.concatenate([mothers[: len(mothers) - count], winners])
         crossed = rng.random(len(mothers)) < self.crossover_rate
         crossed[:kept] = False
@@ -58,6 +57,12 @@ class Breeding(Algorithm):
     def _pass_grace_on(self, mothers: Array, grew: Array) -> None:
         left = np.maximum(self.grace[mothers] - 1, 0)
         self.asked_grace = np.where(grew & (left == 0), _GRACE, left)
+
+
+def tournaments(merit: Array, count: int, size: int, rng: np.random.Generator) -> Array:
+    """The winning rows of `count` tournaments, each among `size` drawn at random."""
+    rivals = rng.integers(len(merit), size=(count, size))
+    return rivals[np.arange(count), merit[rivals].argmax(axis=1)]
 
 
 def vary(

@@ -117,8 +117,7 @@ class CMAES(Algorithm):
         return (self.diagD * noise) @ self.B.T
 
     def _as_genes(self, samples: Array) -> Floats:
-        genes = (samples * self.network.mutation_scale).astype(np.float32)
-        return np.clip(genes, *self.network.bounds)
+        return self.network.clipped((samples * self.network.mutation_scale).astype(np.float32))
 
     def _champions(self) -> list[Floats]:
         return [self._as_genes(self.centroid), self.leader]

@@ -2,14 +2,12 @@
 
 import math
 from dataclasses import KW_ONLY, dataclass
-from functools import lru_cache
 
 import numpy as np
 
 from evospike.algorithms.algorithm import Algorithm, mid_ranks
 from evospike.algorithms.variation import Noise, offspring, weighted_moments
 from evospike.checks import Array, Floats, number, whole
-from evospike.randomness import stream
 from evospike.state import state
 from evospike.stopping import improves
 
@@ -56,6 +54,7 @@ class ES(Algorithm):
     centre: Floats = state()
     average: Floats = state()
     spread: Floats = state()
+    noise: Noise | None = state()  # Behind the samples, from `ask` until `tell`.
     leader: Floats = state()  # The last generation's best sample.
     leader_score: float = state(-math.inf)
     trend: Array = state()  # Moving averages of the median score: a quick one and a slow one.
@@ -92,14 +91,14 @@ class ES(Algorithm):
         rows = np.arange(size)
         signs = np.where(rows % 2, -1, 1) * (rows < size // 2 * 2)
         scale = self.spread * self.network.mutation_scale
-        return offspring(
-            self.network, self.centre[None], 0 * rows, self._noise(), rows // 2, signs, scale
-        )
+        noise = self.noise = Noise.draw(size // 2, self.network.gene_count, rng)
+        return offspring(self.network, self.centre[None], 0 * rows, noise, rows // 2, signs, scale)
 
     def _learn(self, genes: Floats, scores: Array) -> None:
         self.leader, self.leader_score = genes[scores.argmax()].copy(), float(scores.max())
         median = np.sort(scores)[len(scores) // 2]
-        if not self.age:
+        noise, self.noise = self.noise, None
+        if noise is None:
             self.centre = self.average = self.leader
             self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
             self.record, self.record_age = -math.inf, 0
@@ -108,28 +107,26 @@ class ES(Algorithm):
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
         else:
-            self._climb(scores[: len(scores) // 2 * 2])
+            self._climb(scores[: len(scores) // 2 * 2], noise)
         self.age += 1
         if math.isfinite(median):
             horizons = np.array([0.25, 0.5]) * min(self.age, self.restart_after or 1)
             self.trend = self.trend + (median - self.trend) / np.maximum(horizons, 1)
 
-    def _climb(self, scores: Array) -> None:
+    def _climb(self, scores: Array, noise: Noise) -> None:
         network, pairs = self.network, len(scores) // 2
         trust = self._trust()
         rate = trust if self.learning_rate is None else self.learning_rate
         decay = _DECAY * (1 - trust) if self.weight_decay is None else self.weight_decay
         utility = (mid_ranks(scores) - (pairs - 0.5)) * 2 / pairs**2
         plus, minus = utility[::2], utility[1::2]
-        slope, curvature = weighted_moments(
-            self._noise(), network.gene_count, plus - minus, plus + minus
-        )
+        slope, curvature = weighted_moments(noise, network.gene_count, plus - minus, plus + minus)
         is_signed = network.bounds[0] < 0
         pull = decay * self.centre * is_signed
         step = rate * self.spread * (network.mutation_scale * slope - pull)
-        self.centre = np.clip(self.centre + step, *network.bounds)
+        self.centre = network.clipped(self.centre + step)
         share = 1 / (1 + _AVERAGED_SHARE / math.sqrt(trust) * self.age)
-        self.average = np.clip(self.average + share * (self.centre - self.average), *network.bounds)
+        self.average = network.clipped(self.average + share * (self.centre - self.average))
         self._rescale(np.exp(_ADAPTATION * min(rate, 1) ** 2 * curvature))
 
     def _trust(self) -> float:
@@ -143,19 +140,9 @@ class ES(Algorithm):
 
     def _rescale(self, factor: float | Floats) -> None:
         least, most = _SPREAD_RANGE
-        spread = np.clip(self.spread * factor, least * self.sigma, most * self.sigma)
+        spread = np.minimum(np.maximum(self.spread * factor, least * self.sigma), most * self.sigma)
         self.spread = spread * (self.spread > 0)
-
-    def _noise(self) -> Noise:
-        """This generation's noise: drawn once, and the same if it must be drawn again."""
-        key = (self.seed, self.generation, self.network.gene_count)
-        return _drawn(*key, self.population_size // 2)
 
     def _champions(self) -> list[Floats]:
         # A mere sample is validated only if it might be the best: else it could win only by luck.
         return [self.average, self.leader] if self.leader_score > self.record else [self.average]
-
-
-@lru_cache(maxsize=4)
-def _drawn(seed: int, generation: int, genes: int, pairs: int) -> Noise:
-    return Noise.draw(pairs, genes, stream(seed, "noise", generation))

@@ -5,14 +5,13 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 import numpy as np
-from deap import tools
 
 from evospike.algorithms.algorithm import mid_ranks
-from evospike.algorithms.breeding import Breeding, vary
+from evospike.algorithms.breeding import Breeding, tournaments, vary
 from evospike.checks import Array, Floats, whole
 from evospike.genome import Genome
 from evospike.population import Population, gather
-from evospike.randomness import borrowed_globals, seed_globals
+from evospike.randomness import seeded_globals
 from evospike.state import state
 
 
@@ -57,23 +56,20 @@ class GA(Breeding):
     def _propose(self, rng: np.random.Generator) -> Floats:
         if not self.generation:
             return self._first_generation(rng)
-        with borrowed_globals():
-            seed_globals(int(rng.integers(2**32)))
-            mothers = self._select(self.parents, self.population_size)
+        with seeded_globals(int(rng.integers(2**32))):
+            mothers = self._select(self.parents, self.population_size, rng)
             mothers[: self.elites] = np.argsort(-self.scores, kind="stable")[: self.elites]
             mothers, fathers = self._couples(mothers, self.scores, self.elites, rng)
             genes, grew = self._breed(self.parents, mothers, fathers, rng)
         self._pass_grace_on(mothers, grew)
         return genes
 
-    def _select(self, parents: Floats, count: int) -> Array:
-        ranked = list(
-            Population.over(self.network, parents).with_fitness(mid_ranks(self.scores) + 1)
-        )
+    def _select(self, parents: Floats, count: int, rng: np.random.Generator) -> Array:
         if self.select is None:
-            chosen = tools.selTournament(ranked, count, self.tournament_size)
-        else:
-            chosen = self.select(ranked, count)
+            return tournaments(self.scores, count, self.tournament_size, rng)
+        ranks = mid_ranks(self.scores) + 1
+        ranked = list(Population.over(self.network, parents).with_fitness(ranks))
+        chosen = self.select(ranked, count)
         if len(chosen) != count:
             raise ValueError(f"select was asked for {count} genomes, but gave {len(chosen)}")
         # A selection may give copies, which no longer know their rows.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from deap import tools
 
-from evospike.algorithms.breeding import Breeding, vary
+from evospike.algorithms.breeding import Breeding, tournaments, vary
 from evospike.checks import Array, Floats
 from evospike.genome import Fitness
 from evospike.pareto import non_dominated, spread_out
@@ -35,8 +35,8 @@ class NSGA2(Breeding):
         if not self.generation:
             return self._first_generation(rng)
         survivors = np.arange(len(self.parents))  # Best first.
-        rivals = rng.integers(len(survivors), size=(2, self.population_size - len(survivors)))
-        mothers = np.concatenate([survivors, rivals.min(axis=0)])
+        winners = tournaments(-survivors, self.population_size - len(survivors), 2, rng)
+        mothers = np.concatenate([survivors, winners])
         mothers, fathers = self._couples(mothers, self.scores[:, 0], len(survivors), rng)
         genes, grew = vary(
             self.network, self.parents, mothers, fathers, self.sigma, len(survivors), rng

@@ -9,8 +9,8 @@ from evospike.compiled.jit import inlined, kernel
 from evospike.compiled.threads import jobs, share, thread_count
 from evospike.network import Network
 
-_SPARE_NOISE = 16_384
-_COST_PER_GENE = 10  # In multiply-adds: the loop waits for memory.
+_SPARE_NOISE = 2048
+_COST_PER_GENE = 20  # In multiply-adds: the loop waits for memory.
 
 
 class Noise(NamedTuple):

@@ -21,7 +21,7 @@ from numba.extending import intrinsic
 from evospike.checks import Array
 from evospike.compiled.jit import inlined
 
-WORK_PER_THREAD = 1_000_000  # In multiply-adds: about what waking a thread costs.
+WORK_PER_THREAD = 6_000_000  # In multiply-adds: about what waking a thread costs.
 _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
 

@@ -87,6 +87,29 @@ def load_each(_: Any, array: Any, offset: Any, pitch: Any, count: Any, lanes: An
 
 
 @intrinsic
+def load_some(_: Any, array: Any, offset: Any, count: Any) -> Any:
+    """Up to `LANES` floats or doubles at an offset, as floats. Lanes from `count` on are zero."""
+    vector = _Vector("float", LANES)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        element = context.get_data_type(array.dtype)
+        used = builder.select(builder.icmp_signed("<", args[2], _I64(LANES)), args[2], _I64(LANES))
+        last = builder.add(args[1], builder.sub(used, _I64(1)))
+        _pointer(context, builder, signature, (args[0], last), ir.VectorType(element, 1))
+        first = _pointer(context, builder, signature, args, ir.VectorType(element, 1))
+        wide, lanes = ir.VectorType(element, LANES), _Vector("count", LANES)
+        limit = _spread(builder, builder.trunc(used, _I32), lanes)
+        mask = builder.icmp_signed("<", lanes.llvm(list(range(LANES))), limit)
+        operands = [builder.bitcast(first, wide.as_pointer()), _I32(4), mask, wide(None)]
+        kind = ir.FunctionType(wide, [operand.type for operand in operands])
+        name = f"llvm.masked.load.v{LANES}{element.intrinsic_name}.p0"
+        loaded = builder.call(cgutils.get_or_insert_function(builder.module, kind, name), operands)
+        return loaded if wide == vector.llvm else builder.fptrunc(loaded, vector.llvm)
+
+    return vector(array, types.intp, types.intp), emit
+
+
+@intrinsic
 def store(_: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _pointer(context, builder, signature, args, vector.llvm), align=4)

@@ -6,7 +6,8 @@ import numpy as np
 
 from evospike.checks import Array
 from evospike.evaluators.base import PROBE, BaseEvaluator
-from evospike.evaluators.referee import HookError, Referee
+from evospike.evaluators.hooks import HookError
+from evospike.evaluators.referee import Referee
 from evospike.evaluators.session import Occasion
 from evospike.genome import Genome
 from evospike.lineups import Lineup

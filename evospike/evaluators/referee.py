@@ -1,20 +1,22 @@
-"""The one route to a score: calls an evaluator's hooks on line-ups, and checks their answers."""
+"""The one route to a score: calls an evaluator's hooks on line-ups, with simulation batched."""
 
 import math
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from typing import Any, Literal
 
 import numpy as np
 
-from evospike.checks import Array, number
+from evospike.checks import Array
 from evospike.evaluators import builtin
 from evospike.evaluators.base import PROBE, BaseEvaluator
+from evospike.evaluators.hooks import CheckedHooks, HookError
 from evospike.evaluators.rollout import Batch
 from evospike.evaluators.session import Occasion, Session, seated
 from evospike.lineups import Lineup, Lineups
-from evospike.randomness import borrowed_globals, seed_globals, torch_has_drawn
+from evospike.randomness import seed_globals, seeded_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
 
@@ -49,33 +51,13 @@ class Referee:
         rates = rates[~np.isnan(rates)]
         return math.fsum(rates.tolist()) / len(rates) if len(rates) else math.nan
 
-    def _team(self, lineup: Lineup) -> list[Any]:
-        result = self.evaluator.evaluate_team(list(lineup))
-        team_score, members = _values(result, "team_score", "individual_scores")
-        if isinstance(members, str | Mapping) or not np.iterable(members):
-            raise HookError(f"individual_scores must be a list of scores, not {members!r}")
-        scores = [self._checked(team_score, "team_score")]
-        scores += [self._checked(score, "an individual score") for score in members]
-        if len(scores) != len(lineup) + 1:
-            raise HookError(
-                f"individual_scores has {len(scores) - 1} scores for a team of {len(lineup)}"
-            )
-        return scores
-
-    def _match(self, pair: Lineup) -> list[Any]:
-        result = self.evaluator.evaluate_competitive(*pair)
-        first, second = _values(result, "genome1_score", "genome2_score")
-        return [self._checked(first, "genome1_score"), self._checked(second, "genome2_score")]
-
     def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
         """(line-ups, scores, objectives). No row depends on another, so workers can share them."""
         session = Session(self.occasion, self.backend, cases=self._cases)
-        seed, combine = (
-            self.occasion.derive_seed("globals"),
-            builtin.reward_combiner(self.evaluator),
-        )
-        with borrowed_globals(), session.entered():
-            seed_globals(seed)
+        combine, task = builtin.reward_combiner(self.evaluator), self.evaluator.task or PROBE
+        may_draw = not combine or task.runs_outside_code
+        seed = self.occasion.derive_seed("globals") if may_draw else None
+        with nullcontext() if seed is None else seeded_globals(seed), session.entered():
             try:
                 scores = None
                 if combine and isinstance(lineups, Lineups):
@@ -90,7 +72,8 @@ class Referee:
     def _from_hooks(
         self, hook: Hook, lineups: Sequence[Lineup], session: Session, seed: int | None
     ) -> Array:
-        call, scores = self._team if hook == "evaluate_team" else self._match, []
+        hooks, scores = CheckedHooks(self.evaluator, self.signs.tolist()), []
+        call = hooks.team if hook == "evaluate_team" else hooks.match
         session.lineups = [lineup if len(lineup) == 1 else seated(lineup) for lineup in lineups]
         for lineup in session.lineups:
             session.lineup, session.rng = lineup, None
@@ -120,21 +103,6 @@ class Referee:
         teams = [combine(list(rewards.T))] if hook == "evaluate_team" else []
         return np.column_stack([*teams, rewards])
 
-    def _checked(self, score: Any, name: str) -> Any:
-        if self.evaluator.directions is None:
-            if type(score) is float and score < math.inf:
-                return score
-            if isinstance(score, tuple):
-                raise HookError(f'{name} is a tuple, which needs directions such as ("max", "min")')
-            return _objective(score, name, 1)
-        if np.shape(score) != self.signs.shape:
-            raise HookError(
-                f"{name} must hold {len(self.signs)} objectives, as directions does, not {score!r}"
-            )
-        return [
-            _objective(value, name, sign) for value, sign in zip(score, self.signs, strict=True)
-        ]
-
     def _blame(self, error: Exception, hook: str, lineup: Lineup) -> None:
         """Names the hook and the genomes in the error, and attaches them as `error.lineup`."""
         rows = ", ".join(str(genome._row) for genome in lineup)
@@ -147,10 +115,6 @@ class Referee:
             error.args = (f"{place}: {error}",)
         else:
             error.add_note(f"Raised by {place}. The genomes are in this exception's .lineup.")
-
-
-class HookError(ValueError):
-    """A hook returned something that breaks its contract."""
 
 
 def signs_of(evaluator: BaseEvaluator) -> Array:
@@ -194,22 +158,3 @@ def _rates_by_seat(batch: Batch, lineups: Sequence[Lineup]) -> Array:
     counts = Counter(tuple(map(id, lineup)) for lineup in lineups)
     repeats = [counts[tuple(map(id, lineup))] for lineup in batch.lineups]
     return batch.firing_rates.repeat(repeats, axis=0).ravel()
-
-
-def _values(result: Any, first: str, second: str) -> tuple[Any, Any]:
-    if type(result) is not dict and not isinstance(result, Mapping):
-        raise HookError(f"it must return a dict with {first!r} and {second!r}, not {result!r}")
-    if first not in result or second not in result:
-        missing = second if first in result else first
-        raise HookError(f"the result has no {missing!r}; its keys are {list(result)}")
-    return result[first], result[second]
-
-
-def _objective(value: Any, name: str, sign: float) -> float:
-    try:
-        value = number(value, name)
-    except (TypeError, ValueError) as error:
-        raise HookError(str(error)) from None
-    if value * sign == math.inf:
-        raise HookError(f"{name} is {value}; only the worst score may be infinite")
-    return value

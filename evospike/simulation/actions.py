@@ -96,11 +96,12 @@ def decode(heads: Array, outputs: Floats, actions: Array, column: int) -> None:
         for row in range(len(outputs)):
             highest = outputs[row, index(first)]
             if kind == _CHOICE:
-                choice = 0
                 for option in range(1, options):
-                    value = outputs[row, index(first + option)]
-                    choice = max(choice, option * (value > highest))  # No branch to mispredict.
-                    highest = max(highest, value)
+                    highest = max(highest, outputs[row, index(first + option)])
+                choice, is_later = 0, True  # Counted, since a branch would be mispredicted.
+                for option in range(options - 1):
+                    is_later &= outputs[row, index(first + option)] < highest
+                    choice += is_later
                 actions[row, target] = low + choice
             else:
                 value = gain * highest + shift

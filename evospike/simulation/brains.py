@@ -90,7 +90,7 @@ class Brains(ABC):
     def firing_rates(self) -> Array:
         """Each brain's mean of `spike_rates`; NaN if it has no spiking neuron or has not run."""
         spikes = self.activity()[:, self.network.inputs :].sum(axis=1)
-        chances = self.lengths.sum(axis=1) * self.network.spiking_neurons
+        chances = self._ticks() * self.network.spiking_neurons
         return spikes / np.where(chances, chances, np.nan)
 
     def synops(self) -> Array:
@@ -103,7 +103,10 @@ class Brains(ABC):
         return operations
 
     def _rates(self) -> Array:
-        return self.activity() / np.maximum(self.lengths.sum(axis=1, keepdims=True), 1)
+        return self.activity() / np.maximum(self._ticks(), 1)[:, None]
+
+    def _ticks(self) -> Array:
+        return sum((part.sum(axis=-1) for part in self._lengths), np.zeros(len(self), np.int64))
 
     def _checked(self, x: Any, steps: int | None, lengths: Any) -> tuple[Floats, Array, int]:
         """`x` in three dimensions, where a single step is held; each sample's length; steps."""

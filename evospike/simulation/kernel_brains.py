@@ -40,7 +40,7 @@ class KernelBrains(Brains):
         self._counters += counters
 
     def activity(self) -> Array:
-        return self._counters[:, self.layout.counted]
+        return self._counters.take(self.layout.counted, axis=1)
 
     def neurons(self) -> tuple[Floats, Floats]:
         state = self._scratch.state.reshape(len(self), self._cases, -1)
@@ -55,14 +55,21 @@ class KernelBrains(Brains):
 
     def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
         network, batch = self.network, len(lengths)
-        spans = np.empty(len(x) * batch + 1, np.uint32)
-        listed = Events(spans, np.empty(x.size, np.uint32), np.empty(x.size, np.float32))
+        lists = (
+            np.empty(len(x) * batch + 1, np.uint32),
+            np.empty(x.size, np.uint32),
+            np.empty(x.size, np.float32),
+        )
         input_activity = np.zeros(network.inputs, np.int64)
-        open_loop.list_sequences(read_only(x), lengths, network.scaling, listed, input_activity)
-        threads, part_size, jobs = self.divide(batch, int(lengths.sum()) / batch)
+        are_dense = open_loop.list_sequences(
+            read_only(x), lengths, network.scaling, *lists, input_activity
+        )
+        listed, ticks = Events(*lists, are_dense), int(lengths.sum()) / batch
         by_periods = len(x) == frames == 1 and is_periodic(network, lengths)
         layout = layout_of(network, True) if by_periods else self.layout
-        output = np.zeros((len(self), frames, batch, network.outputs), np.float32)
+        threads, part_size, jobs = self.divide(batch, 1 + ticks / 4 if by_periods else ticks)
+        allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.
+        output = allocate((len(self), frames, batch, network.outputs), np.float32)
         counters = layout.counters(jobs)
 
         def work(counter: Array) -> None:

@@ -33,6 +33,7 @@ class Events(NamedTuple):
     spans: Array
     sources: Array
     values: Floats
+    are_dense: bool  # Whether zeros are listed too, so that each sample has every source.
 
 
 class Scratch(NamedTuple):
@@ -75,7 +76,7 @@ class Layout:
         self.layers = np.full(len(network.layers), ABSENT, LAYER)
         self._copies: list[tuple[int, ...]] = []
         self.weight_size = self.state_size = 0
-        self.activity_size = network.inputs
+        self.activity_size = inputs = round_up(network.inputs, LANES)
         for index, (layer, record) in enumerate(zip(network.layers, self.layers, strict=True)):
             width = round_up(layer.size, LANES)
             record["size"], record["width"] = layer.size, width
@@ -92,10 +93,10 @@ class Layout:
         # An odd number of cache lines keeps a group's samples out of each other's cache sets.
         self.state_size = round_up(self.state_size, CACHE_LINE) | CACHE_LINE
         self.layers["pitch"] = self.state_size
-        self._events = GROUP * max((network.inputs, *network.hidden))
+        self._events = GROUP * max((inputs, *network.hidden))
         self._ones = np.ones(self._events, np.float32)
-        self._dense_spans = np.arange(GROUP + 1).repeat(2)[1:-1] * network.inputs
-        self._dense_sources = np.tile(np.arange(network.inputs, dtype=np.uint32), GROUP)
+        self._dense_spans = (inputs * np.arange(GROUP)[:, None] + (0, network.inputs)).ravel()
+        self._dense_sources = np.tile(np.arange(inputs, dtype=np.uint32), GROUP)
         self._kept = threading.local()
 
     def scratch(self, brains: int, samples: int = GROUP) -> Scratch:
@@ -104,8 +105,8 @@ class Layout:
         spans = aligned_zeros(2, 4 * GROUP).view(np.uint32)  # With room for a part of each.
         spans[1, : 2 * GROUP] = self._dense_spans
         sources, values = aligned_zeros(2, self._events)
-        spikes = Events(spans[0], sources.view(np.uint32), self._ones)
-        inputs = Events(spans[1], self._dense_sources, values)
+        spikes = Events(spans[0], sources.view(np.uint32), self._ones, False)
+        inputs = Events(spans[1], self._dense_sources, values, True)
         weights = aligned_zeros(brains, self.weight_size)
         return Scratch(weights, state, state.view(np.uint8), spikes, inputs)
 

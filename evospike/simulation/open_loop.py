@@ -14,24 +14,40 @@ from evospike.simulation.tick import (
     tick,
 )
 
+_DENSE_SHARE = 0.7  # With more non-zero inputs than this, skipping the zeros does not pay.
+
 
 @kernel
 def list_sequences(
-    x: Floats, lengths: Array, scaling: Floats, events: Events, activity: Array
-) -> None:
-    """Lists the non-zero values of (steps, batch, inputs) for all genomes. One step is held."""
+    x: Floats,
+    lengths: Array,
+    scaling: Floats,
+    spans: Array,
+    sources: Array,
+    values: Floats,
+    activity: Array,
+) -> bool:
+    """Lists (steps, batch, inputs) as `Events` for all genomes, and says whether they are dense.
+
+    One step is held.
+    """
     steps, batch, inputs = x.shape
-    event = 0
+    non_zero, glanced = 0, min(batch, GROUP)
+    for sample in range(glanced):
+        for source in range(inputs):
+            non_zero += x[0, sample, source] != scaling[0, source]
+    are_dense, event = non_zero > _DENSE_SHARE * glanced * inputs, 0
     for sample in range(batch):
         ticks = lengths[sample] if steps == 1 else 1
         for step in range(steps):
-            events.spans[sample * steps + step] = event
+            spans[sample * steps + step] = event
             for source in range(inputs if step < lengths[sample] else 0):
                 value = scale_input(x[step, sample, source], scaling[0, source], scaling[1, source])
-                events.sources[index(event)], events.values[index(event)] = source, value
-                event += value != 0
+                sources[index(event)], values[index(event)] = source, value
+                event += are_dense | (value != 0)
                 activity[source] += ticks * (value != 0)
-    events.spans[batch * steps] = event
+    spans[batch * steps] = event
+    return are_dense
 
 
 @kernel
@@ -56,7 +72,7 @@ def run_sequences(
     batch = len(lengths)
     listed_steps, parts = (len(listed.spans) - 1) // batch, -(-batch // part_size)
     traced = output.shape[1] > 1
-    inputs = Events(scratch.inputs.spans, listed.sources, listed.values)
+    inputs = Events(scratch.inputs.spans, listed.sources, listed.values, listed.are_dense)
     for job in jobs(counter, len(activity)):
         genome, begin = job // parts, job % parts * part_size
         cell = cell_of(scratch, 0, 0, activity[job])

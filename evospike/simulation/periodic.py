@@ -54,7 +54,7 @@ def run_periodic(
     """
     hidden, readout, batch = layers[0], layers[1], output.shape[1]
     parts = -(-batch // part_size)
-    inputs = Events(scratch.inputs.spans, listed.sources, listed.values)
+    inputs = Events(scratch.inputs.spans, listed.sources, listed.values, listed.are_dense)
     for job in jobs(counter, len(activity)):
         genome, begin = job // parts, job % parts * part_size
         cell = cell_of(scratch, 0, 0, activity[job])

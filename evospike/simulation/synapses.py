@@ -33,6 +33,10 @@ def sum_currents(
             else:
                 _look_up_wide(layer, source, cell, samples)
             continue
+        if from_inputs and inputs.are_dense and samples > 2 and not extra:
+            column = _multiply_wide(layer, cell, samples, inputs, 0)
+            _multiply_narrow(layer, cell, samples, inputs, column)
+            continue
         if not from_inputs:
             _list_spikes(source, state, samples, cell.spikes)
         events = inputs if from_inputs else cell.spikes
@@ -68,7 +72,7 @@ def _part_of(events: Events, samples: int, part: int, parts: int) -> Events:
         count = events.spans[2 * sample + 1] - first
         spans[2 * sample] = first + count * part // parts
         spans[2 * sample + 1] = first + count * (part + 1) // parts
-    return Events(spans, events.sources, events.values)
+    return Events(spans, events.sources, events.values, False)
 
 
 def _row_adder(lanes: int) -> Any:
@@ -102,6 +106,41 @@ def _row_adder(lanes: int) -> Any:
 
 
 _add_rows_8, _add_rows_4, _add_rows_2, _add_rows_1 = map(_row_adder, PANELS)
+
+
+def _multiplier(lanes: int) -> Any:
+    @inlined
+    def multiply(layer: Array, cell: Cell, samples: int, inputs: Events, column: int) -> int:
+        """The current from dense inputs, for four samples at a time, which share each load."""
+        weights, values, spans, pitch = cell.weights, inputs.values, inputs.spans, layer["pitch"]
+        sources, panel, last = np.int64(spans[1]) - spans[0], PANELS[0], samples - 1
+        while column + lanes <= layer["width"]:
+            while (column & -panel) + panel > layer["width"]:
+                panel >>= 1
+            strip = layer["weight"] + (column & -panel) * layer["sources"] + (column & panel - 1)
+            bias, drive = v.load(weights, layer["bias"] + column, lanes), layer["drive"] + column
+            for s0 in range(0, samples, 4):
+                s1, s2, s3 = min(s0 + 1, last), min(s0 + 2, last), min(s0 + 3, last)
+                x0, x1 = np.int64(spans[index(2 * s0)]), np.int64(spans[index(2 * s1)])
+                x2, x3 = np.int64(spans[index(2 * s2)]), np.int64(spans[index(2 * s3)])
+                a = b = c = d = bias
+                for source in range(sources):
+                    weight = v.load(weights, strip + source * panel, lanes)
+                    a = v.multiply_add(v.splat(values[index(x0 + source)], lanes), weight, a)
+                    b = v.multiply_add(v.splat(values[index(x1 + source)], lanes), weight, b)
+                    c = v.multiply_add(v.splat(values[index(x2 + source)], lanes), weight, c)
+                    d = v.multiply_add(v.splat(values[index(x3 + source)], lanes), weight, d)
+                v.store(cell.state, s0 * pitch + drive, a)
+                v.store(cell.state, s1 * pitch + drive, b)
+                v.store(cell.state, s2 * pitch + drive, c)
+                v.store(cell.state, s3 * pitch + drive, d)
+            column += lanes
+        return column
+
+    return multiply
+
+
+_multiply_wide, _multiply_narrow = _multiplier(2 * LANES), _multiplier(LANES)
 
 
 def _table_reader(lanes: int) -> Any:

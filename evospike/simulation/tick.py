@@ -4,6 +4,8 @@ A tick advances up to `GROUP` samples of one brain, a layer at a time. Their sta
 so no store's address waits for a load: processors that guard against speculation stall on that.
 """
 
+from typing import Any
+
 import numpy as np
 
 from evospike.checks import Array, Floats
@@ -33,8 +35,8 @@ def tick(
 
 
 @inlined
-def scale_input(raw: float, offset: np.float32, scale: np.float32) -> np.float32:
-    return (np.float32(raw) - offset) * scale
+def scale_input(raw: Any, offset: Any, scale: Any) -> Any:
+    return (raw - offset) * scale
 
 
 @inlined
@@ -42,14 +44,21 @@ def list_observations(
     raw: Array, first: int, scaling: Floats, events: Events, activity: Array, ticks: int
 ) -> None:
     """Scales each sample's inputs, a row of `raw` from column `first` on, into dense events."""
-    width = scaling.shape[1]
-    for source in range(width):
-        offset, scale, non_zero = scaling[0, source], scaling[1, source], 0
+    inputs = scaling.shape[1]
+    pitch = -(-inputs // LANES) * LANES
+    for source in range(0, inputs, LANES):
+        left, non_zero = inputs - source, v.to_counts(v.splat(0, LANES))
+        offset, scale = (
+            v.load_some(scaling, source, left),
+            v.load_some(scaling, inputs + source, left),
+        )
         for sample in range(len(raw)):
-            value = scale_input(raw[sample, index(first + source)], offset, scale)
-            events.values[index(sample * width + source)] = value
-            non_zero += value != 0
-        activity[source] += ticks * non_zero
+            values = v.load_some(raw, sample * raw.shape[1] + first + source, left)
+            values = scale_input(values, offset, scale)
+            v.store(events.values, sample * pitch + source, values)
+            non_zero = v.count(v.count(non_zero, values > 0), values * -1 > 0)
+        for _ in range(ticks):
+            v.tally(activity, source, non_zero)
 
 
 @inlined

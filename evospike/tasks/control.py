@@ -9,7 +9,7 @@ from evospike.checks import Array, as_floats, whole
 from evospike.genome import Genome, checked_genomes
 from evospike.network import Network
 from evospike.population import gather
-from evospike.randomness import borrowed_globals, seed_globals, stream
+from evospike.randomness import seeded_globals, stream
 from evospike.simulation import Actions, backend_named
 from evospike.tasks.scaling import Explorer
 from evospike.tasks.task import Phase, Task
@@ -58,8 +58,7 @@ class Control(Task):
         if not self._scalings:
             rng = stream(0, "exploration")
             seats = [Explorer(role.inputs, role.outputs, rng) for role in self.roles]
-            with borrowed_globals():  # An environment may draw from them.
-                seed_globals(0)
+            with seeded_globals(0):  # An environment may draw from them.
                 for _ in range(-(-_EXPLORED_EPISODES // self.episodes)):
                     self.play(seats, self.cases("training", rng))
             self._scalings = [explorer.scaling() for explorer in seats]

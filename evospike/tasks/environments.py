@@ -15,6 +15,7 @@ OPEN_ENVIRONMENTS = 256  # About the most that run side by side.
 class EnvironmentPool(Control):
     """A task that keeps its environments open from one generation to the next."""
 
+    runs_outside_code = True
     name: str
     max_steps: int | None
     _make: Callable[[], Any]

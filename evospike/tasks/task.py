@@ -38,6 +38,11 @@ class Task(ABC):
         """For each player, the task that suggests, adapts and checks its network."""
         return [self] * self.players
 
+    @property
+    def runs_outside_code(self) -> bool:
+        """Whether playing may draw from the global generators, which must then be seeded."""
+        return not type(self).__module__.startswith("evospike.")
+
     @abstractmethod
     def cases(self, phase: Phase, rng: np.random.Generator) -> Any:
         """What every genome will face, in any form that `play` understands.

@@ -7,19 +7,17 @@ from numba.extending import register_jitable
 from evospike.compiled.jit import ARITHMETIC
 
 _HALF_PI_HEAD, _HALF_PI_TAIL = 1.5707963267341256, 6.077100506506192e-11  # The head has 33 bits.
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in reversed(range(8)))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k) for k in reversed(range(9)))
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(8))
 
 
 @register_jitable(**ARITHMETIC)
 def sin_cos(angle: float) -> tuple[float, float]:
     """Both, to within 1e-15 for angles up to a million radians."""
-    quarters = 0
-    if abs(angle) > math.pi / 4:
-        quarters = math.floor(angle * (2 / math.pi) + 0.5)
-        angle = angle - quarters * _HALF_PI_HEAD - quarters * _HALF_PI_TAIL
-    square = angle * angle
-    sine, cosine = angle * _series(square, _SINE), _series(square, _COSINE)
+    if abs(angle) <= math.pi / 4:
+        return _near_zero(angle)
+    quarters = math.floor(angle * (2 / math.pi) + 0.5)
+    sine, cosine = _near_zero(angle - quarters * _HALF_PI_HEAD - quarters * _HALF_PI_TAIL)
     if quarters & 1:
         sine, cosine = cosine, -sine
     sign = 1 - (quarters & 2)
@@ -27,11 +25,20 @@ def sin_cos(angle: float) -> tuple[float, float]:
 
 
 @register_jitable(**ARITHMETIC)
-def _series(square: float, coefficients: tuple[float, ...]) -> float:
-    total = coefficients[0]
-    for coefficient in coefficients[1:]:
-        total = total * square + coefficient
-    return total
+def _near_zero(angle: float) -> tuple[float, float]:
+    square = angle * angle
+    return angle * _series(square, _SINE), 1 - square * _series(square, _COSINE)
+
+
+@register_jitable(**ARITHMETIC)
+def _series(x: float, c: tuple[float, ...]) -> float:
+    """Eight terms in pairs (Estrin's scheme), since in a chain each would wait for the last."""
+    square = x * x
+    low, high = (
+        c[0] + c[1] * x + (c[2] + c[3] * x) * square,
+        c[4] + c[5] * x + (c[6] + c[7] * x) * square,
+    )
+    return low + high * (square * square)
 
 
 @register_jitable(**ARITHMETIC)

@@ -9,6 +9,8 @@ import os
 import statistics
 import subprocess
 import sys
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import to_solution
@@ -56,28 +58,22 @@ class ByHand(es.BaseEvaluator):
 
 
 def forward():
-    """The twin gets the better of torch's threads and a worker for each core."""
+    """Each gets the better of its own threads and a worker for each core."""
     import torch
 
     def twin(genome, x, steps):
         with torch.inference_mode():
             return genome.brain()(x, steps)
 
-    def later_generations_ms(work, workers):
-        run = es.evolve(
-            ByHand(work, twin),
-            start=work.genomes[0],
-            generations=3,
-            workers=workers,
-            progress=False,
-        )
-        return 1e3 * run.history.seconds.diff().median()
+    def milliseconds(work, function, generations):
+        evolve = partial(es.evolve, ByHand(work, function), start=work.genomes[0], progress=False)
+        runs = [evolve(generations=generations, workers=workers) for workers in (None, CORES)]
+        return 1e3 * min(run.history.seconds.diff().median() for run in runs)
 
     print("an evaluator that calls genome.forward, against its twin that calls genome.brain()")
     for name in ("small", "wide", "recurrent"):
         work = WORKLOADS[name]()
-        ours, _ = generation_ms(work, evaluator=ByHand(work, es.Genome.forward))
-        report(name, ours, min(later_generations_ms(work, workers) for workers in (None, CORES)))
+        report(name, milliseconds(work, es.Genome.forward, 20), milliseconds(work, twin, 4))
 
 
 def threads():
@@ -85,7 +81,7 @@ def threads():
         program = f"from race import *; print(generation_ms(WORKLOADS[{name!r}]())[0])"
         environment = os.environ | {"NUMBA_NUM_THREADS": str(count)}
         command = [sys.executable, "-c", program]
-        return float(subprocess.check_output(command, env=environment, cwd=sys.path[0]))
+        return float(subprocess.check_output(command, env=environment, cwd=Path(__file__).parent))
 
     print(f"a generation on {CORES} threads, against 1")
     for name in ("wide", "recurrent"):

@@ -14,7 +14,7 @@ from evospike.tasks.data.dataset import Dataset
 from evospike.tasks.task import Phase
 
 _LOGIT_GAIN = {"membrane": 4.0, "spikes": 8.0}
-_COST_OF_EXP = 100  # In multiply-adds.
+_COST_OF_EXP = 300  # In multiply-adds.
 
 
 class Classification(Dataset):
