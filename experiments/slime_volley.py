@@ -1,5 +1,7 @@
 """Pure self-play at SlimeVolley, tested against the opponent built into slimevolleygym."""
 
+import itertools
+
 import gymnasium
 import numpy as np
 from slimevolleygym import SlimeVolleyEnv
@@ -7,7 +9,7 @@ from trials import run_trials
 
 import evospike as es
 
-GAMES = 1000
+LINEAGES, GAMES = 9, 1000
 
 
 class AgainstBuiltIn(gymnasium.Env):
@@ -30,16 +32,36 @@ class AgainstBuiltIn(gymnasium.Env):
 
 
 def train(seed, seconds):
-    return es.evolve(
-        es.TaskEvaluator(es.tasks.SlimeVolley(validation_episodes=64)),
-        es.Network(12, 16, 3),
-        es.ES(128, weight_decay=0.005),
-        schedule=es.Competitive(opponents=1, hall_of_fame=0),
-        stop=es.TimeLimit(seconds),
-        eval_frequency=250,
-        seed=seed,
-        progress=False,
-    )
+    """A league: several lineages play only themselves, and the best in cross-play go on.
+
+    One lineage alone may never learn to rally, or settle for keeping the ball on its own side.
+    """
+    task = es.tasks.SlimeVolley(training_steps=150, drills=0.75, validation_episodes=32)
+    evaluator, seeds = es.TaskEvaluator(task), itertools.count(100 * seed)
+
+    def self_play(share, start=None):
+        return es.evolve(
+            evaluator,
+            es.Network(12, 16, 3),
+            es.ES(64, weight_decay=0.001),
+            schedule=es.Competitive(opponents=1, hall_of_fame=0),
+            start=start,
+            stop=es.TimeLimit(share * seconds),
+            eval_frequency=200,
+            seed=next(seeds),
+            progress=False,
+        )
+
+    def strongest_first(runs):
+        def points(run):
+            matches = (evaluator.evaluate_competitive(run.best, other.best) for other in runs)
+            return sum(match["genome1_score"] for match in matches)
+
+        return sorted(runs, key=points, reverse=True)
+
+    league = strongest_first([self_play(0.68 / LINEAGES) for _ in range(LINEAGES)])
+    finalists = [self_play(0.1, run.best) for run in league[:3]]
+    return strongest_first(league + finalists)[0]
 
 
 def test(run):

@@ -1,6 +1,7 @@
 """The command line that the game experiments share."""
 
 import argparse
+import time
 from collections.abc import Callable
 
 import evospike as es
@@ -18,9 +19,6 @@ def run_trials(
     parser.add_argument("--seconds", type=float, default=seconds, help="of evolution, for a seed")
     arguments = parser.parse_args()
     for seed in arguments.seeds:
+        began = time.perf_counter()
         run = train(seed, arguments.seconds)
-        print(
-            f"seed {seed}: {run.generations} generations in {run.history.seconds.iloc[-1]:.0f} s, "
-            f"validation {run.best_score:.2f}; {test(run)}",
-            flush=True,
-        )
+        print(f"seed {seed}, after {time.perf_counter() - began:.0f} s: {test(run)}", flush=True)

@@ -93,7 +93,7 @@ def test_periods_give_the_answer_that_stepping_gives(shape, batch, steps, seed):
         rng.normal(size=(batch, shape[0])),
         *(brains_of(genomes, "kernel") for _ in "ab"),
     )
-    assert is_periodic(genomes.network, np.full(batch, steps))
+    assert is_periodic(genomes.network, steps)
     expected = stepped.forward(x, steps).mean(axis=1, dtype=np.float64)
     np.testing.assert_allclose(
         by_periods.respond(x, steps), expected, atol=2e-5 * abs(expected).max()

@@ -252,3 +252,12 @@ def test_named_rows_and_targets_are_matched_by_name():
     np.testing.assert_array_equal(task.splits["validation"].targets, X[:, [0, 2]])
     genome, rows = task.network().population(1, 0)[0], [row[::-1] for _, row in table.iterrows()]
     np.testing.assert_array_equal(task.predict(genome, rows), task.predict(genome, X))
+
+
+def test_a_sequence_of_one_frame_earns_the_same_in_any_company():
+    sequences = [X[:1], X[1:2], X[2:5]]
+    task = es.tasks.Regression(sequences, [0, 1, 2], steps=6, validation=0)
+    genome = task.adapt(es.Network(3, 20, 1)).population(1, 0)[0]
+    assert (
+        task.predict(genome, sequences[:2]).tolist() == task.predict(genome, sequences)[:2].tolist()
+    )

@@ -1,5 +1,6 @@
 import copy
 import math
+import pickle
 import random
 from itertools import permutations
 
@@ -279,3 +280,13 @@ def test_a_patched_hook_of_a_stock_evaluator_is_called(monkeypatch, on_class):
     monkeypatch.setattr(type(evaluator) if on_class else evaluator, "_score", lambda *_: 7.0)
     run = es.evolve(evaluator, es.Network(2, 3, 1), generations=1, progress=False)
     assert run.history["min"].tolist() == [7]
+
+
+def test_true_and_false_count_as_numbers_in_a_team():
+    succeeds = es.CustomEvaluator(lambda rollout: np.True_)
+    assert succeeds.evaluate_team(es.Network(2, 3, 1).population(2, 0)[:])["team_score"] == 1
+
+
+def test_a_played_rollout_can_be_copied():
+    rollout = es.DefaultEvaluator().rollout(es.Network(2, 3, 1).population(1, 0)[0])
+    assert rollout.reward == pickle.loads(pickle.dumps(rollout)).reward

@@ -142,8 +142,8 @@ def test_drills_begin_in_mid_rally_and_only_in_training():
         np.testing.assert_allclose(cases.observations[:, 4:8], cases.states[:, 8:12] / 10)
         return cases.observations[:, 4]
 
-    assert np.count_nonzero(balls("training")) == 12
-    assert not balls("training", drills=0).any()
+    assert np.count_nonzero(balls("training", drills=0.75)) == 12
+    assert not balls("training").any()
     assert not balls("validation", drills=1).any()
 
 

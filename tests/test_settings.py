@@ -115,3 +115,10 @@ def test_a_setting_that_is_newer_than_the_file_must_be_at_its_default():
     stored = {"class": "Method", "size": 1}
     assert differences(stored, describe(Method())) == []
     assert differences(stored, describe(Method(newer=0.7))) == ["newer was unset and is now 0.7"]
+
+
+def test_a_new_option_of_a_task_counts_only_if_it_is_chosen():
+    stored = describe(es.tasks.SlimeVolley())
+    del stored["drills"]
+    assert not differences(stored, describe(es.tasks.SlimeVolley()))
+    assert differences(stored, describe(es.tasks.SlimeVolley(drills=0.5)))

@@ -12,7 +12,7 @@ from evospike.genome import Genome
 from evospike.lineups import Lineup
 from evospike.tasks import Phase, Probe, Task
 
-PROBE = Probe()
+_PROBE = Probe()
 _OUTSIDE_RUNS = Session()  # Only for its stream, which no hook call starts anew.
 
 
@@ -44,11 +44,11 @@ class BaseEvaluator(ABC):
         Within a run, the first request simulates the whole generation at once. Outside one, the
         genome plays fixed test cases.
         """
-        return (current.get() or Session()).rollout(self.task or PROBE, genome)
+        return (current.get() or Session()).rollout(task_of(self), genome)
 
     def rollouts(self, lineup: Lineup) -> list[Rollout]:
         """Each member's result, with the line-up playing together if the task is a game."""
-        return (current.get() or Session()).rollouts(self.task or PROBE, lineup)
+        return (current.get() or Session()).rollouts(task_of(self), lineup)
 
     @property
     def phase(self) -> Phase:
@@ -66,3 +66,8 @@ class BaseEvaluator(ABC):
     @rng.setter
     def rng(self, _: Any) -> None:
         raise AttributeError("an evaluator's rng is provided by the run; give yours another name")
+
+
+def task_of(evaluator: BaseEvaluator) -> Task:
+    """Its task, or else the probe."""
+    return evaluator.task or _PROBE

@@ -109,7 +109,7 @@ class CustomEvaluator(_MemberScoring):
 
 def _total(scores: list[Any]) -> Any:
     """`sum` may round numbers otherwise than it does whole columns of them."""
-    return reduce(add, scores)
+    return reduce(add, scores, 0)
 
 
 _SCORING = ("evaluate_team", "evaluate_competitive", "_scores", "_score", "rollout")

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from evospike.checks import Array
-from evospike.evaluators.base import PROBE, BaseEvaluator
+from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.hooks import HookError
 from evospike.evaluators.referee import Referee
 from evospike.evaluators.session import Occasion
@@ -30,7 +30,7 @@ def check_evaluator(
         team_size: By default the task's players, or both 1 and 3 for a single-player task.
     """
     referee = Referee(evaluator, Occasion("training"))
-    task, name = evaluator.task or PROBE, type(evaluator).__name__
+    task, name = task_of(evaluator), type(evaluator).__name__
     if network is None and evaluator.task is None:
         network = Network(8, 32, 4)
     networks = [role.adapt(network) if network else role.network() for role in task.roles]

@@ -11,7 +11,7 @@ import numpy as np
 
 from evospike.checks import Array
 from evospike.evaluators import builtin
-from evospike.evaluators.base import PROBE, BaseEvaluator
+from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.hooks import CheckedHooks, HookError
 from evospike.evaluators.rollout import Batch
 from evospike.evaluators.session import Occasion, Session, seated
@@ -54,7 +54,7 @@ class Referee:
     def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
         """(line-ups, scores, objectives). No row depends on another, so workers can share them."""
         session = Session(self.occasion, self.backend, cases=self._cases)
-        combine, task = builtin.reward_combiner(self.evaluator), self.evaluator.task or PROBE
+        combine, task = builtin.reward_combiner(self.evaluator), task_of(self.evaluator)
         may_draw = not combine or task.runs_outside_code
         seed = self.occasion.derive_seed("globals") if may_draw else None
         with nullcontext() if seed is None else seeded_globals(seed), session.entered():
@@ -89,7 +89,7 @@ class Referee:
         combine: Callable[[list[Array]], Array],
     ) -> Array | None:
         """What hooks that only pass rewards on would give; `None` if they would find a fault."""
-        task = self.evaluator.task or PROBE
+        task = task_of(self.evaluator)
         if task.players == 1:  # Each genome plays once, however many line-ups it is in.
             batches = {id(seat): session.batch(task, Lineups([seat])) for seat in lineups.seats}
             seats = zip(lineups.seats, lineups.rows.T, strict=True)

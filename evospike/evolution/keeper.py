@@ -66,7 +66,7 @@ class Keeper:
         with self.folder.claimed(), exit_on_sigterm():
             stored = self._check(resume, settings)  # Another process may have come between.
             if not stored or not self._resume(stored) or resume == "changed_evaluator":
-                self.folder.describe(self.run, settings)
+                self.folder.write_description(self.run, settings)
             try:
                 yield
             except BaseException:

@@ -6,7 +6,7 @@ from typing import Any
 
 from evospike.algorithms import ES, GA, NSGA2, Algorithm
 from evospike.evaluators import BaseEvaluator, CooperativeEvaluator, TaskEvaluator
-from evospike.evaluators.base import PROBE
+from evospike.evaluators.base import task_of
 from evospike.genome import Genome, checked_genomes
 from evospike.network import Network
 from evospike.population import Population, difference, gather
@@ -20,7 +20,7 @@ Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
 
 def chosen_schedule(evaluator: BaseEvaluator, schedule: Schedule | None) -> Schedule:
     """A copy of `schedule` without state, or the default."""
-    task = evaluator.task or PROBE
+    task = task_of(evaluator)
     scores_rewards = type(evaluator) in (TaskEvaluator, CooperativeEvaluator)
     if isinstance(schedule, Teams) and task.rivals and scores_rewards:
         raise ValueError(f"the players of {task!r} are rivals and not a team; use Competitive")
@@ -58,7 +58,7 @@ def started_algorithms(
     seed: int,
 ) -> list[Algorithm]:
     """A started copy of the algorithm for each population of the schedule."""
-    task = evaluator.task or PROBE
+    task = task_of(evaluator)
     objectives = len(evaluator.directions or [0])
     if algorithm is not None:
         algorithm = _copy(algorithm, Algorithm, "algorithm", "GA()")

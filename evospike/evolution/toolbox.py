@@ -10,7 +10,7 @@ from deap import base, tools
 from evospike.algorithms import GA
 from evospike.algorithms.breeding import vary
 from evospike.evaluators import BaseEvaluator
-from evospike.evaluators.base import PROBE
+from evospike.evaluators.base import task_of
 from evospike.evaluators.referee import Referee, signs_of
 from evospike.evaluators.session import Occasion
 from evospike.genome import Fitness, Genome, checked_genomes
@@ -28,7 +28,7 @@ def toolbox(
     Its `map` scores a whole list of genomes at once, on fresh cases at each call. As is usual in
     DEAP, all chance comes from the `random` module: `random.seed` repeats a run.
     """
-    signs, task = signs_of(evaluator), evaluator.task or PROBE
+    signs, task = signs_of(evaluator), task_of(evaluator)
     if task.players != 1:
         raise ValueError(f"DEAP scores genomes one by one, but {task!r} is a game; use evolve")
     fitted = task.network() if network is None else task.adapt(network)

@@ -22,7 +22,7 @@ class Activity(NamedTuple):
 
 def weights(network: Network, genes: Floats) -> list[Floats]:
     """Every weight matrix, feed-forward or recurrent, as (sources, neurons)."""
-    return [part.of(genes) for part in network.segments.values() if len(part.shape) == 2]
+    return [link.segment.of(genes) for link in network.links]
 
 
 class Meter(StandIn):

@@ -15,7 +15,7 @@ from evospike.structure import edges_of, live_parts
 def raster(rollout: Rollout, case: int = 0, *, ax: "Axes | None" = None) -> Axes:
     """Every spike of one case, with a colour for each layer."""
     spikes, ax = _of_case(rollout, rollout.spikes, case), canvas(ax, "step", "neuron")
-    layers = [layer for layer in rollout.genome.network.layers if "threshold" in layer.segments]
+    layers = [layer for layer in rollout.genome.network.layers if layer.fires]
     height, first = float(np.clip(180 / max(spikes.shape[1], 1), 0.4, 8)), 0
     for index, layer in enumerate(layers):
         steps, neurons = np.nonzero(spikes[:, first : first + layer.size])

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from evospike.checks import Array, number, one_of
+from evospike.intervals import mean_interval
 from evospike.plots.canvas import BLUE, GREY, VERMILION, Axes, canvas, literal, style
 from evospike.runs import Run
 from evospike.schedules import Competitive
@@ -77,7 +78,7 @@ def study_curves(
     tasks = list(dict.fromkeys(name for _, name, _ in study.runs))
     task = tasks[0] if task is None and len(tasks) == 1 else task
     one_of(task, "task", tasks)
-    tail, groups = (1 - number(confidence, "confidence", 0, 1)) / 2, dict[str, list[Run]]()
+    confidence, groups = number(confidence, "confidence", 0, 1), dict[str, list[Run]]()
     for (condition, name, _), run in study.runs.items():
         if name == task:
             groups.setdefault(condition, []).append(run)
@@ -86,8 +87,8 @@ def study_curves(
     for index, runs in enumerate(groups.values()):
         x = np.unique(np.linspace(1, max(run.generations for run in runs), _POINTS).astype(int))
         curves = np.array([_best_so_far(run)[np.minimum(x, run.generations) - 1] for run in runs])
-        draws = np.random.default_rng(0).multinomial(len(runs), [1 / len(runs)] * len(runs), 2000)
-        band = np.quantile(draws @ curves / len(runs), [tail, 1 - tail], axis=0)
+        known = np.isfinite(curves).all(axis=0)
+        band = np.where(known, mean_interval(np.nan_to_num(curves), confidence), np.nan)
         ax.fill_between(x, *band, color=style(index)["color"], alpha=0.2, lw=0)
         lines += ax.plot(x, curves.mean(axis=0), marker="o", markevery=[-1], ms=4, **style(index))
     ax.legend(lines, map(literal, groups), title=f"mean and {confidence:.0%} band")

@@ -5,15 +5,16 @@ import platform
 import sys
 import warnings
 from array import array
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
-from evospike import archive, schedules
+from evospike import archive
 from evospike.network import Network
 from evospike.runs import history
+from evospike.runs.blank import blank_run
 from evospike.runs.encoding import Decoder, Encoder
 from evospike.runs.guards import locked
 from evospike.runs.run import Run
@@ -65,7 +66,7 @@ class Folder:
             return None
         description = archive.read_json(self.description_path, "run")
         with archive.blamed(self.description_path, "run"):
-            _blank_run(description)
+            blank_run(description)
         return description
 
     @contextmanager
@@ -75,7 +76,7 @@ class Folder:
                 draft.unlink()
             yield
 
-    def describe(self, run: Run, settings: Any) -> None:
+    def write_description(self, run: Run, settings: Any) -> None:
         header = {"seed": run.seed, "signs": run.signs, "versions": versions()}
         archive.write_json(self.description_path, "run", {**header, "settings": settings})
 
@@ -168,7 +169,7 @@ def load(folder: archive.PathLike) -> Run:
     description = files.description()
     if description is None:
         raise FileNotFoundError(f"{files.path} holds no run: it has no run.json")
-    run = _blank_run(description)
+    run = blank_run(description)
     checkpoint = files.recover(run, [])
     if checkpoint and checkpoint.ending:
         with archive.blamed(files.path, "checkpoint"):
@@ -190,25 +191,3 @@ def versions() -> dict[str, str]:
         with suppress(KeyError):
             found[name] = str(sys.modules[name].__version__)
     return found
-
-
-@dataclass
-class StoredSchedule(schedules.Schedule):
-    """Stands in for a user's own schedule in a loaded run. It holds the best team."""
-
-    name: str = ""
-
-    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
-        raise TypeError(f"{self.name} was loaded without its code; pass an instance of your own")
-
-    prepare = fitness = validate = _refuse
-
-
-def _blank_run(description: Mapping[str, Any]) -> Run:
-    settings = description["settings"]["schedule"]
-    name = settings["class"]
-    schedule: schedules.Schedule = StoredSchedule(name)
-    if name in schedules.__all__:
-        kind = getattr(schedules, name)
-        schedule = kind(**{f.name: settings[f.name] for f in fields(kind) if f.name in settings})
-    return Run(int(description["seed"]), schedule, tuple(map(float, description["signs"])))

@@ -30,7 +30,7 @@ _SETTLED_PACKAGES = {"argparse", "evospike", "gymnasium", "sklearn", "types"}
 
 
 class _Attributes(dict[str, Any]):
-    """An object's description. `chosen` names the dataclass fields that are off their default."""
+    """An object's description. `chosen` names the options that are off their default."""
 
     chosen: Set[str] = frozenset()
 
@@ -100,12 +100,14 @@ def _describe(value: Any, outer: tuple[int, ...]) -> Any:
         return list(listed) if len(value) <= _LONGEST_LIST else _many(list(listed))
     described = _Attributes({"class": type(value).__name__})
     described.update((name, inner(item)) for name, item in _parts(value))
+    defaults = getattr(type(value).__init__, "__kwdefaults__", None) or {}
     if is_dataclass(value):
-        described.chosen = {
-            item.name
-            for item in fields(value)
-            if item.name in described and described[item.name] != inner(item.default)
-        }
+        defaults = {item.name: item.default for item in fields(value)}
+    described.chosen = {
+        name
+        for name in defaults.keys() & described.keys()
+        if described[name] != inner(defaults[name])
+    }
     return described
 
 

@@ -46,8 +46,9 @@ class Brains(ABC):
 
     def respond(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
         """The mean of `forward` over each sample's steps: (genomes, batch, outputs)."""
-        x, lengths, _ = self._checked(x, steps, lengths)
-        return self._run(x, lengths, 1)[:, 0]
+        x, checked, _ = self._checked(x, steps, lengths)
+        run = self._run_held if lengths is None and len(x) == 1 else self._run
+        return run(x, checked, 1)[:, 0]
 
     def start(self, cases: int) -> None:
         """Gives every brain `cases` independent copies at rest."""
@@ -133,6 +134,10 @@ class Brains(ABC):
     @abstractmethod
     def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
         """(genomes, frames, batch, outputs), where a single frame is the mean."""
+
+    def _run_held(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        """`_run` for the mean under one input that all samples hold equally long."""
+        return self._run(x, lengths, frames)
 
     @abstractmethod
     def _start(self) -> None: ...

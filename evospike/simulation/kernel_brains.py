@@ -53,7 +53,10 @@ class KernelBrains(Brains):
                 spikes.append(np.unpackbits(bits, 2, count=layer["size"], bitorder="little"))
         return np.concatenate(spikes, axis=2), np.concatenate(membranes, axis=2)
 
-    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+    def _run_held(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        return self._run(x, lengths, frames, is_periodic(self.network, int(lengths[0])))
+
+    def _run(self, x: Floats, lengths: Array, frames: int, by_periods: bool = False) -> Floats:
         network, batch = self.network, len(lengths)
         lists = (
             np.empty(len(x) * batch + 1, np.uint32),
@@ -65,7 +68,6 @@ class KernelBrains(Brains):
             read_only(x), lengths, network.scaling, *lists, input_activity
         )
         listed, ticks = Events(*lists, are_dense), int(lengths.sum()) / batch
-        by_periods = len(x) == frames == 1 and is_periodic(network, lengths)
         layout = layout_of(network, True) if by_periods else self.layout
         threads, part_size, jobs = self.divide(batch, 1 + ticks / 4 if by_periods else ticks)
         allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.

@@ -97,7 +97,10 @@ class Layout:
         self._ones = np.ones(self._events, np.float32)
         self._dense_spans = (inputs * np.arange(GROUP)[:, None] + (0, network.inputs)).ravel()
         self._dense_sources = np.tile(np.arange(inputs, dtype=np.uint32), GROUP)
-        self._kept = threading.local()
+        self._kept, self._key = threading.local(), (network, periodic)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Layout, self._key
 
     def scratch(self, brains: int, samples: int = GROUP) -> Scratch:
         """Zeroed memory for brains that each hold the state of `samples` samples."""

@@ -23,13 +23,13 @@ _MOST_STEPS = 4096  # Keeps the table of gains small, and its counting exact in 
 _integrate: Any = LEAKY.integrate
 
 
-def is_periodic(network: Network, lengths: Array) -> bool:
-    """Whether `run_periodic` can answer inputs that are held for `lengths`."""
+def is_periodic(network: Network, steps: int) -> bool:
+    """Whether `run_periodic` can answer inputs that are held for `steps`."""
     kind = (len(network.hidden), network.neuron, network.reset, network.readout)
     return (
         kind == (1, "leaky", "zero", "membrane")
         and not (network.recurrent or network.direct)
-        and 1 < lengths.min() == lengths.max() <= _MOST_STEPS
+        and 1 < steps <= _MOST_STEPS
     )
 
 

@@ -13,11 +13,11 @@ from evospike.evaluators import BaseEvaluator
 from evospike.runs import Run, exit_on_sigterm
 from evospike.studies import measuring
 from evospike.studies.cells import Cell, Failure, evolved
+from evospike.studies.exam import Exam, Team
 from evospike.studies.folder import StudyFolder
 from evospike.studies.measuring import Instrument, Metrics
 from evospike.studies.plan import Key, arms_of, seeds_of
 from evospike.studies.tables import Record, Study
-from evospike.studies.testing import Exam, Team
 from evospike.tasks import Task
 from evospike.workers import Pool, Workers
 

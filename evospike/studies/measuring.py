@@ -9,7 +9,7 @@ import numpy as np
 from evospike import metrics as stock
 from evospike.evaluators import BaseEvaluator, TaskEvaluator
 from evospike.metrics import Case, Metric, MetricFactory, Trial
-from evospike.studies.testing import Exam, Team
+from evospike.studies.exam import Exam, Team
 from evospike.tasks import Task
 
 if TYPE_CHECKING:

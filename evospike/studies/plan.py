@@ -8,7 +8,7 @@ from evospike.algorithms import Algorithm
 from evospike.checks import one_of, whole
 from evospike.evaluators import BaseEvaluator
 from evospike.evolution import evolve, setup
-from evospike.studies.testing import Exam, Team
+from evospike.studies.exam import Exam, Team
 from evospike.tasks import Task
 
 Pair = tuple[str, str]  # The names of a condition and a task.

@@ -12,7 +12,7 @@ import numpy as np
 
 from evospike.archive import PathLike
 from evospike.checks import Array, number, one_of
-from evospike.randomness import stream
+from evospike.intervals import mean_interval
 from evospike.runs import Run
 from evospike.studies.cells import Failure
 from evospike.studies.measuring import ERROR_LABEL, KEY_LABELS, RUN_LABELS, Instrument
@@ -134,14 +134,10 @@ class Study:
 
 
 def _estimate(values: Array, confidence: float) -> tuple[float, float, float]:
-    from scipy.stats import bootstrap
-
-    if len(values) < 2 or not np.isfinite(values).all():
+    if not np.isfinite(values).all():
         return values.mean(), math.nan, math.nan
-    # BCa, SciPy's default, has no answer when all seeds agree, as they do on a solved task.
-    options = {"confidence_level": confidence, "method": "percentile"}
-    found = bootstrap((values,), np.mean, rng=stream(0, "bootstrap"), **options)
-    return values.mean(), *found.confidence_interval
+    low, high = mean_interval(values, confidence)
+    return values.mean(), float(low), float(high)
 
 
 def _as_text(value: Any) -> Any:

@@ -1,5 +1,6 @@
 """Things for brains to do."""
 
+from evospike.compiled.trigonometry import sin_cos
 from evospike.simulation import Actions, Brains
 from evospike.tasks.acrobot import Acrobot
 from evospike.tasks.cartpole import CartPole
@@ -19,7 +20,6 @@ from evospike.tasks.mountain_car import MountainCar, MountainCarContinuous
 from evospike.tasks.pendulum import Pendulum
 from evospike.tasks.probe import Probe
 from evospike.tasks.task import Phase, Task
-from evospike.tasks.trigonometry import sin_cos
 
 __all__ = [
     "Acrobot",

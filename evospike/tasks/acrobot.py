@@ -7,9 +7,9 @@ from numba.extending import register_jitable
 
 from evospike.checks import Array
 from evospike.compiled.jit import ARITHMETIC, environment
+from evospike.compiled.trigonometry import sin_cos, wrapped
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask
-from evospike.tasks.trigonometry import sin_cos, wrapped
 
 GRAVITY, TIME_STEP = 9.8, 0.2
 SHOULDER_SPEED_LIMIT, ELBOW_SPEED_LIMIT = 4 * math.pi, 9 * math.pi

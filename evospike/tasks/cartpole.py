@@ -7,9 +7,9 @@ import numpy as np
 
 from evospike.checks import Array, one_of
 from evospike.compiled.jit import environment
+from evospike.compiled.trigonometry import sin_cos
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask
-from evospike.tasks.trigonometry import sin_cos
 
 GRAVITY, PUSH, TIME_STEP = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5

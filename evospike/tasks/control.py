@@ -50,11 +50,7 @@ class Control(Task):
         return self.episodes if phase == "training" else self.validation_episodes
 
     def scaling(self) -> tuple[Array, Array] | None:
-        """From the observations of random play."""
-        return self.explore(self.roles.index(self))
-
-    def explore(self, seat: int) -> tuple[Array, Array] | None:
-        """The scaling for a seat, from the observations of a few episodes of random play."""
+        """From the observations of a few episodes of random play."""
         if not self._scalings:
             rng = stream(0, "exploration")
             seats = [Explorer(role.inputs, role.outputs, rng) for role in self.roles]
@@ -62,7 +58,7 @@ class Control(Task):
                 for _ in range(-(-_EXPLORED_EPISODES // self.episodes)):
                     self.play(seats, self.cases("training", rng))
             self._scalings = [explorer.scaling() for explorer in seats]
-        return self._scalings[seat]
+        return self._scalings[self.roles.index(self)]
 
     def interface(self) -> dict[str, Any]:
         return {"ticks": self.ticks}

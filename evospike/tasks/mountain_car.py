@@ -5,9 +5,9 @@ from numba.extending import register_jitable
 
 from evospike.checks import Array
 from evospike.compiled.jit import ARITHMETIC, environment
+from evospike.compiled.trigonometry import sin_cos
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask
-from evospike.tasks.trigonometry import sin_cos
 
 LEFT_WALL, RIGHT_END, SPEED_LIMIT, GRAVITY = -1.2, 0.6, 0.07, 0.0025
 

@@ -6,9 +6,9 @@ import numpy as np
 
 from evospike.checks import Array
 from evospike.compiled.jit import environment
+from evospike.compiled.trigonometry import sin_cos, wrapped
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask
-from evospike.tasks.trigonometry import sin_cos, wrapped
 
 GRAVITY, TIME_STEP, SPEED_LIMIT = 10.0, 0.05, 8.0
 

@@ -1,9 +1,9 @@
 """The batched extension point: a task scores many brains on the same cases."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,12 @@ from evospike.network import Network
 from evospike.simulation import Brains
 
 Phase = Literal["training", "validation", "test"]
+Split = TypeVar("Split")
+
+
+def split_for(phase: Phase, splits: Mapping[Phase, Split]) -> Split:
+    """Validation stands in for a missing test split, and training for both."""
+    return splits.get(phase, splits.get("validation", splits["training"]))
 
 
 class Task(ABC):

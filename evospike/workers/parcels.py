@@ -28,7 +28,7 @@ class WorkerTraceback(Exception):
     """Shows, as an error's cause, where it was raised on a worker."""
 
 
-class Failure(NamedTuple):
+class PackedError(NamedTuple):
     """An error on its way to the driver. It is taken apart, as many errors do not unpickle."""
 
     kind: type[BaseException]
@@ -38,7 +38,7 @@ class Failure(NamedTuple):
     trace: traceback.TracebackException  # Its lines are looked up where a notebook's cells are.
 
     @classmethod
-    def of(cls, error: BaseException) -> "Failure":
+    def of(cls, error: BaseException) -> "PackedError":
         is_intact = _travels(error) and str(copy.copy(error)) == str(error)
         return cls(
             type(error),
@@ -88,7 +88,7 @@ def serve(key: str, shared: bytes | None, job: bytes, _ticket: int) -> bytes | N
             function, argument = pickle.loads(job)
             return dumps(function(_unpacked[key], argument))
         except Exception as error:
-            return dumps(Failure.of(error))
+            return dumps(PackedError.of(error))
 
 
 def _unpack(parcel: bytes) -> Any:

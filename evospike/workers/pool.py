@@ -115,7 +115,7 @@ class Pool:
     def _opened(self, answer: bytes) -> Any:
         self.traffic.update(results=len(answer))
         result = pickle.loads(answer)
-        if isinstance(result, parcels.Failure):
+        if isinstance(result, parcels.PackedError):
             raise result.error()
         return result
 

@@ -15,7 +15,7 @@ def median_ms(function, seconds=1.0, least=3):
     """The median of the calls that fit in `seconds`, after one to warm up."""
     function()
     times, deadline = [], time.perf_counter() + seconds
-    while len(times) < least or time.perf_counter() < deadline:
+    while (len(times) < least and sum(times) < 20) or time.perf_counter() < deadline:
         start = time.perf_counter()
         function()
         times.append(time.perf_counter() - start)

@@ -16,7 +16,7 @@ from evospike.simulation import Brains, backend_named
 from evospike.tasks.data.encoders import ENCODERS, Delta, Direct, Encoder, Latency, encoder_named
 from evospike.tasks.data.samples import Samples, read_samples, split_pairs
 from evospike.tasks.scaling import standardisation
-from evospike.tasks.task import Phase, Task
+from evospike.tasks.task import Phase, Task, split_for
 
 _VALUES_AT_ONCE = 2**22  # The most inputs, or outputs, in one call of the simulation.
 _SPARSE = 0.3  # Sequences with at most this share of non-zero values are taken as spike trains.
@@ -96,8 +96,7 @@ class Dataset(Task):
         self._interface = self._describe(self.splits["training"])
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> MiniBatch:
-        splits = self.splits
-        split = splits.get(phase) or splits.get("validation") or splits["training"]
+        split = split_for(phase, self.splits)
         count = len(split.samples)
         if phase == "training" and count > self.batch_size:
             return MiniBatch(phase, split, rng.choice(count, self.batch_size, replace=False))
@@ -164,9 +163,13 @@ class Dataset(Task):
                 low, span = np.array(interface["range"], np.float32)
                 frames = (frames - low) / span
             x = encoder.encode(frames, steps)
+            # A part of sequences may look like a table, but must be answered as all parts are.
+            given = None if samples.is_table else lengths
             yield (
                 part,
-                brains.respond(x[0], steps) if len(x) == 1 else brains.respond(x, None, lengths),
+                brains.respond(x[0], steps, given)
+                if len(x) == 1
+                else brains.respond(x, None, given),
             )
 
     def _describe(self, training: Split) -> dict[str, Any]:

@@ -46,7 +46,7 @@ class SlimeVolley(CompiledTask):
     max_steps = 3000
     episodes, validation_episodes = 16, 32
 
-    def __init__(self, *, training_steps: int = 150, drills: float = 0.75, **settings: int) -> None:
+    def __init__(self, *, training_steps: int = 400, drills: float = 0, **settings: int) -> None:
         super().__init__(**settings)
         self.training_steps = whole(training_steps, "training_steps")
         self.drills = number(drills, "drills", 0, 1)

@@ -15,7 +15,7 @@ from evospike.ranking import ranks_from_scores
 from evospike.simulation import Brains, backend_named
 from evospike.tasks.data import labels
 from evospike.tasks.graph.triples import COLUMNS, entity_codes, numbered, read_graph, read_rows
-from evospike.tasks.task import Phase, Task
+from evospike.tasks.task import Phase, Task, split_for
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -93,8 +93,7 @@ class LinkPrediction(Task):
             self._known[phase] = keys
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> Triples:
-        splits = self.splits
-        numbers = splits.get(phase, splits.get("validation", splits["training"]))
+        numbers = split_for(phase, self.splits)
         if phase == "training" and len(numbers) > self.batch_size:
             numbers = rng.choice(numbers, self.batch_size, replace=False)
         return Triples(phase, numbers)
