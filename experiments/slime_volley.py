@@ -1,7 +1,5 @@
 """Pure self-play at SlimeVolley, tested against the opponent built into slimevolleygym."""
 
-import itertools
-
 import gymnasium
 import numpy as np
 from slimevolleygym import SlimeVolleyEnv
@@ -9,7 +7,7 @@ from trials import run_trials
 
 import evospike as es
 
-LINEAGES, GAMES = 9, 1000
+GAMES = 1000
 
 
 class AgainstBuiltIn(gymnasium.Env):
@@ -32,36 +30,28 @@ class AgainstBuiltIn(gymnasium.Env):
 
 
 def train(seed, seconds):
-    """A league: several lineages play only themselves, and the best in cross-play go on.
+    """Two lineages learn to rally, since one may fail to. The stronger then learns to attack."""
 
-    One lineage alone may never learn to rally, or settle for keeping the ball on its own side.
-    """
-    task = es.tasks.SlimeVolley(training_steps=150, drills=0.75, validation_episodes=32)
-    evaluator, seeds = es.TaskEvaluator(task), itertools.count(100 * seed)
-
-    def self_play(share, start=None):
+    def self_play(share, stage, start=None, **rules):
+        task = es.tasks.SlimeVolley(
+            training_steps=150, drills=0.75, validation_episodes=64, **rules
+        )
         return es.evolve(
-            evaluator,
+            es.TaskEvaluator(task),
             es.Network(12, 16, 3),
-            es.ES(64, weight_decay=0.001),
+            es.ES(128, weight_decay=0.003),
             schedule=es.Competitive(opponents=1, hall_of_fame=0),
             start=start,
             stop=es.TimeLimit(share * seconds),
-            eval_frequency=200,
-            seed=next(seeds),
+            eval_frequency=250,
+            seed=3 * seed + stage,
             progress=False,
         )
 
-    def strongest_first(runs):
-        def points(run):
-            matches = (evaluator.evaluate_competitive(run.best, other.best) for other in runs)
-            return sum(match["genome1_score"] for match in matches)
-
-        return sorted(runs, key=points, reverse=True)
-
-    league = strongest_first([self_play(0.68 / LINEAGES) for _ in range(LINEAGES)])
-    finalists = [self_play(0.1, run.best) for run in league[:3]]
-    return strongest_first(league + finalists)[0]
+    first, second = (self_play(0.1, stage).best for stage in (0, 1))
+    match = es.TaskEvaluator(es.tasks.SlimeVolley()).evaluate_competitive(first, second)
+    stronger = first if match["genome1_score"] >= 0 else second
+    return self_play(0.8, 2, stronger, possession_cost=0.001)
 
 
 def test(run):

@@ -147,6 +147,16 @@ def test_drills_begin_in_mid_rally_and_only_in_training():
     assert not balls("validation", drills=1).any()
 
 
+def test_possession_costs_the_player_whose_side_the_ball_is_on():
+    task, reward = es.tasks.SlimeVolley(possession_cost=0.25), np.zeros(2)
+    state, seen = task.reset(np.random.default_rng(0))
+    task.step(state, np.zeros(6), seen, reward)
+    assert not reward.any()  # The serve is not yet in play.
+    state[8], state[12] = 10, 0
+    task.step(state, np.zeros(6), seen, reward)
+    assert reward.tolist() == [-0.25, 0.25]
+
+
 def test_a_team_learns_to_spread():
     evaluator = es.TaskEvaluator(es.tasks.Spread(validation_episodes=128))
     run = es.evolve(evaluator, generations=60, seed=0, progress=False)

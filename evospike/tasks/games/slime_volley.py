@@ -21,7 +21,7 @@ PAUSE_STEPS, WINNING_POINTS = 30, 5
 
 # The state. Each body is x, y and their speeds. A slime's x is its distance from the net, and the
 # ball's is positive on the first player's side. Every serve is drawn in advance.
-SLIMES, BALL, PAUSE, STEPS_LEFT, POINTS, SERVES = 0, 8, 12, 13, 14, 16
+SLIMES, BALL, PAUSE, STEPS_LEFT, POINTS, COST, SERVES = 0, 8, 12, 13, 14, 16, 17
 
 Body = tuple[float, float, float, float]
 _rule = register_jitable(**ARITHMETIC)
@@ -38,6 +38,8 @@ class SlimeVolley(CompiledTask):
             games teach more than a few long ones.
         drills: The share of training games that begin in mid-rally, with the players anywhere and
             the ball on any course. Rivals that always play alike would never show them such balls.
+        possession_cost: What a player pays its rival for each step with the ball in play on its
+            side. Without it, juggling the ball is a perfect defence that never wins.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
     """
 
@@ -46,10 +48,18 @@ class SlimeVolley(CompiledTask):
     max_steps = 3000
     episodes, validation_episodes = 16, 32
 
-    def __init__(self, *, training_steps: int = 400, drills: float = 0, **settings: int) -> None:
+    def __init__(
+        self,
+        *,
+        training_steps: int = 400,
+        drills: float = 0,
+        possession_cost: float = 0,
+        **settings: int,
+    ) -> None:
         super().__init__(**settings)
         self.training_steps = whole(training_steps, "training_steps")
         self.drills = number(drills, "drills", 0, 1)
+        self.possession_cost = number(possession_cost, "possession_cost", 0, 1)
 
     def scaling(self) -> tuple[Array, Array]:
         """About two units for each deviation of what a player sees in a rally."""
@@ -73,7 +83,7 @@ class SlimeVolley(CompiledTask):
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state, observation = np.zeros(SERVES + 4 * WINNING_POINTS), np.zeros(24)
         state[SLIMES:BALL] = (WALL / 2, GROUND, 0, 0) * 2
-        state[STEPS_LEFT] = self.max_steps
+        state[STEPS_LEFT], state[COST] = self.max_steps, self.possession_cost
         state[SERVES:] = rng.uniform((-20, 10), (20, 25), (2 * WINNING_POINTS, 2)).ravel()
         _serve(state)
         _observe(state, observation)
@@ -92,6 +102,8 @@ class SlimeVolley(CompiledTask):
             state[PAUSE] -= 1
         else:
             ball = _fly(ball)
+            reward[1] = math.copysign(state[COST], ball[0])
+            reward[0] = -reward[1]
         ball = _bounce(ball, _mirrored(left), SLIME_RADIUS)
         ball = _bounce(ball, right, SLIME_RADIUS)
         ball = _bounce(ball, (0.0, NET_HEIGHT, 0.0, 0.0), NET_RADIUS)
