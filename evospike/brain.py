@@ -28,9 +28,9 @@ class SpikingLayer(nn.Module):
 
     synapses: Any
 
-    def __init__(self, network: Network, layer: Layer, genes: Any) -> None:
+    def __init__(self, network: Network, layer: Layer, genes: Floats) -> None:
         super().__init__()
-        values = {name: torch.clone(part) for name, part in layer.of(genes).items()}
+        values = {name: torch.tensor(part) for name, part in layer.of(genes).items()}
         if genes.ndim == 2:  # A population: leave an axis for the batch.
             values = {name: v.unsqueeze(1) if v.ndim == 2 else v for name, v in values.items()}
         self.synapses, self.recurrent, self.direct = (
@@ -68,10 +68,10 @@ class Brain(nn.Module):
 
     scaling: Tensor
 
-    def __init__(self, network: Network, genes: Floats, device: torch.device | None = None) -> None:
+    def __init__(self, network: Network, genes: Floats) -> None:
         super().__init__()
-        self.network, expressed = network, torch.tensor(network.expressed(genes), device=device)
-        self.register_buffer("scaling", torch.tensor(network.scaling, device=device))
+        self.network, expressed = network, network.expressed(genes)
+        self.register_buffer("scaling", torch.tensor(network.scaling))
         self.layers: Any = nn.ModuleList(
             SpikingLayer(network, layer, expressed) for layer in network.layers
         )

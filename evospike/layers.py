@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from evospike.checks import Array
 from evospike.neurons import LEAKY, MODELS, THRESHOLD, Gene, NeuronModel
@@ -45,8 +45,8 @@ class Layer(NamedTuple):
     def fires(self) -> bool:
         return "threshold" in self.segments
 
-    def of(self, genes: Any) -> dict[str, Any]:
-        """A view of each segment of an array or tensor, by name."""
+    def of(self, genes: Array) -> dict[str, Array]:
+        """A view of each segment, by name."""
         return {name: segment.of(genes) for name, segment in self.segments.items()}
 
 

@@ -56,4 +56,4 @@ def test(run):
 
 
 if __name__ == "__main__":
-    run_trials(__doc__, train, test, seconds=290)
+    run_trials(__doc__, train, test, seconds=60)

@@ -36,8 +36,8 @@ class Workload:
         """Each gene's deviation in a search."""
         return self.sigma * self.network.mutation_scale
 
-    def scores(self, backend="kernel"):
-        toolbox = es.toolbox(es.TaskEvaluator(self.task), self.network, backend=backend)
+    def scores(self):
+        toolbox = es.toolbox(es.TaskEvaluator(self.task), self.network)
         return np.ravel(toolbox.map(toolbox.evaluate, self.genomes))
 
 
