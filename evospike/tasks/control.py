@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from evospike.checks import Array, as_floats, whole
+from evospike.defaults import notes_defaults
 from evospike.genome import Genome, checked_genomes
 from evospike.network import Network
 from evospike.population import gather
@@ -35,6 +36,7 @@ class Control(Task):
     episodes, validation_episodes, ticks = 16, 256, 1  # Defaults, which a subclass may change.
     _scalings: Sequence[tuple[Array, Array] | None] = ()
 
+    @notes_defaults
     def __init__(
         self,
         *,

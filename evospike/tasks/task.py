@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from evospike.checks import Array
+from evospike.defaults import left_to_default
 from evospike.network import Network
 from evospike.simulation import Brains
 
@@ -93,6 +94,16 @@ class Task(ABC):
                 f"{type(self).__name__} needs a network with {self.inputs} inputs and "
                 f"{self.outputs} outputs, not {network.inputs} and {network.outputs}"
             )
+
+    def resume_with(self, stored: Mapping[str, Any]) -> None:
+        """Takes a stored run's value for each setting that the script left to its default.
+
+        Args:
+            stored: The task's public attributes, as the run's folder describes them.
+        """
+        for name in left_to_default(self) & stored.keys():
+            if isinstance(stored[name], int | float):
+                setattr(self, name, stored[name])
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"

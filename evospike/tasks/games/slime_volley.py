@@ -7,6 +7,7 @@ from numba.extending import register_jitable
 
 from evospike.checks import Array, number, read_only, whole
 from evospike.compiled.jit import ARITHMETIC, environment
+from evospike.defaults import notes_defaults
 from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask, Starts
 from evospike.tasks.task import Phase
@@ -48,6 +49,7 @@ class SlimeVolley(CompiledTask):
     max_steps = 3000
     episodes, validation_episodes = 16, 32
 
+    @notes_defaults
     def __init__(
         self,
         *,
