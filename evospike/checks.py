@@ -15,12 +15,14 @@ Floats = NDArray[np.float32]
 _SURELY_FITS = 2**26  # Bytes. Below this, asking the system costs more than the allocation.
 
 
-def whole(value: Any, name: str, minimum: int = 1) -> int:
-    """`value` as an int of at least `minimum`."""
+def whole(value: Any, name: str, minimum: int = 1, maximum: float = math.inf) -> int:
+    """`value` as an int from `minimum` to `maximum`."""
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value:,}")
     return int(value)
 
 
