@@ -12,6 +12,10 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Floats = NDArray[np.float32]
 
+MAX_STEPS = 10**6  # Of one sequence, or the ticks of one step. Their outputs add up in float32.
+MAX_CASES = 10**8  # That brains step side by side.
+MAX_GENOMES = 10**7  # In one population.
+
 _SURELY_FITS = 2**26  # Bytes. Below this, asking the system costs more than the allocation.
 
 

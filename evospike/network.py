@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from evospike.checks import Array, Floats, as_floats, one_of, read_only, whole
+from evospike.checks import MAX_STEPS, Array, Floats, as_floats, one_of, read_only, whole
 from evospike.display import as_html
 from evospike.layers import Layer, Link, Segment, layers_of, links_of
 from evospike.neurons import MODELS
@@ -265,10 +265,10 @@ class Network:
         if len(shape) == 2:
             if steps is None:
                 raise ValueError(f"x of shape {shape} is held constant: say for how many steps=")
-            return whole(steps, "steps")
+            return whole(steps, "steps", maximum=MAX_STEPS)
         if steps is not None and steps != shape[0]:
             raise ValueError(f"x has {shape[0]} steps but steps={steps}; leave steps out")
-        return whole(shape[0], "the number of steps in x")
+        return whole(shape[0], "the number of steps in x", maximum=MAX_STEPS)
 
 
 def _per_input(value: Any, name: str, inputs: int) -> tuple[float, ...] | None:

@@ -6,7 +6,7 @@ from typing import Any, overload
 
 import numpy as np
 
-from evospike.checks import Array, Floats, read_only, require_memory, whole
+from evospike.checks import MAX_GENOMES, Array, Floats, read_only, require_memory, whole
 from evospike.genome import Fitness, Genome, checked_genomes
 from evospike.initialisation import fresh_genes
 from evospike.network import Network
@@ -43,7 +43,7 @@ class Population(Sequence[Genome]):
     @classmethod
     def fresh(cls, network: Network, size: int, seed: int | None = None) -> "Population":
         """`size` random genomes."""
-        require_room(network, whole(size, "size"))
+        require_room(network, whole(size, "size", maximum=MAX_GENOMES))
         return cls.over(network, fresh_genes(network, size, stream(resolve_seed(seed), "genes")))
 
     @property

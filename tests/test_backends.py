@@ -213,7 +213,7 @@ def test_every_usual_form_of_input_gives_the_same(convert):
         ([[1, 1e39, 1]], {"steps": 1}, "infinite in float32"),
         ([[1, 2, 3], [1]], {"steps": 1}, "unequal lengths"),
         ([["a", "b", "c"]], {"steps": 1}, "real numbers"),
-        (np.ones((1, 3)), {"steps": 10**13}, "GiB"),
+        (np.ones((10**5, 3)), {"steps": 10**6}, "GiB"),
         (np.ones((1, 3)), {"steps": 1, "backend": "jax"}, "backend must be"),
         (np.ones((1, 3)), {"steps": 1, "backend": "snntorch:abacus"}, "abacus"),
     ],

@@ -125,7 +125,7 @@ def test_damaged_foreign_and_newer_files_are_refused(genome, tmp_path):
         (lambda: es.Network(3, 4, 2, neuron="lif"), "'leaky', 'synaptic'"),
         (lambda: es.Network(3, 4, 2, input_scale=[1, 2]), "input_scale"),
         (lambda: es.Network(3, 10**5, 2, recurrent=True), "the limit is"),
-        (lambda: NETWORK.population(10**12), "GiB"),
+        (lambda: es.Network(3, 10**6, 2).population(10**6), "GiB"),
         (lambda: NETWORK.population(3, seed=-1), "seed"),
         (lambda: es.Genome(NETWORK, [1, 2]), "genes of shape"),
         (

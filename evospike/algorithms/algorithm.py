@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from evospike.checks import Array, Floats, as_array, read_only, whole
+from evospike.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
 from evospike.genome import Genome
 from evospike.initialisation import fresh_genes
 from evospike.network import Network
@@ -29,7 +29,7 @@ class Algorithm(ABC):
     asked: Floats | None = state()
 
     def __post_init__(self) -> None:
-        self.population_size = whole(self.population_size, "population_size", minimum=2)
+        self.population_size = whole(self.population_size, "population_size", 2, MAX_GENOMES)
 
     def start(
         self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None

@@ -57,9 +57,11 @@ def offspring(
         network.is_weight[: network.gene_count * by_strength],
         *network.bounds,
     )
+    cost = children.size * _COST_PER_GENE
     share(
         lambda counter: _breed(counter, *crossing, *mutation, *limits, children),
-        thread_count(children.size * _COST_PER_GENE),
+        thread_count(cost),
+        cost,
     )
     return children
 

@@ -1,6 +1,7 @@
 """The ways in which evospike's functions are compiled."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
@@ -8,7 +9,7 @@ from zlib import crc32
 
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import CompileResultCacheImpl, FunctionCache, InTreeCacheLocator
 from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -32,13 +33,34 @@ def kernel(function: Callable[..., Any], **options: Any) -> Any:
     return compiled
 
 
+# These three classes build on Numba's internals, so pyproject.toml pins its minor version.
+class _ReadOnlyFolder(InTreeCacheLocator):
+    """The package's own cache, which may have been filled when a container's image was built."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _CacheFolders(CompileResultCacheImpl):
+    _locator_classes = (*CompileResultCacheImpl._locator_classes, _ReadOnlyFolder)
+
+
 class _QuickCache(FunctionCache):
-    """Loads machine code without first importing Numba's compiler, a third of a start's time."""
+    """Loads machine code without first importing Numba's compiler, a third of a start's time.
+
+    A cache that cannot be read or written costs only the time to compile.
+    """
+
+    _impl_class = _CacheFolders
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         rtsys.initialize(context)
-        with self._guard_against_spurious_io_errors():
+        with suppress(OSError):
             return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(OSError):
+            self._save_overload(signature, compiled)
 
 
 def environment(step: Function) -> Function:

@@ -2,12 +2,15 @@
 
 Each thread calls the kernel once, and the kernel takes job numbers from a shared counter. So a
 slow or late core holds nobody up, and no result depends on which thread made it.
+
+Python handles a signal only between compiled calls. So the caller leaves long work to other
+threads and waits; on Ctrl-C it cancels the counter, which kernels look at in their long loops.
 """
 
 import math
 import os
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
@@ -22,6 +25,8 @@ from evospike.checks import Array
 from evospike.compiled.jit import inlined
 
 WORK_PER_THREAD = 6_000_000  # In multiply-adds: about what waking a thread costs.
+_LONG_WORK = 1e9  # For one thread: about a tenth of a second.
+_CANCELLED = 2**62  # A counter beyond every job.
 _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
 
@@ -41,19 +46,29 @@ def single_threaded() -> Iterator[None]:
         _is_single.reset(token)
 
 
-def share(work: Callable[[Array], None], threads: int) -> None:
-    """Calls `work(counter)` on up to `threads` threads, and returns when all jobs are done."""
-    counter = np.zeros(1, np.int64)
-    if threads == 1:
+def share(work: Callable[[Array], None], threads: int, cost: float = 0) -> None:
+    """Calls `work(counter)` on up to `threads` threads, and returns when all jobs are done.
+
+    `cost` is the most multiply-adds that all jobs may take. If that is long, signals get through.
+    """
+    counter, is_short = np.zeros(1, np.int64), cost < threads * _LONG_WORK
+    if threads == 1 and is_short:
         return work(counter)
-    helpers = [_pool().submit(work, counter) for _ in range(threads - 1)]
+    helpers = []
     try:
-        work(counter)
-    finally:
-        counter[0] = 2**62  # After an error, the helpers find no more jobs.
+        for _ in range(threads - is_short):
+            helpers.append(_pool().submit(work, counter))
+        if is_short:
+            work(counter)
+            helpers = [helper for helper in helpers if not helper.cancel()]
         for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+            while not is_short and not wait([helper], timeout=0.1).done:
+                pass  # A signal that reached another thread does not end a wait.
+            helper.result()
+    except BaseException:
+        counter[0] = _CANCELLED
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
     return None
 
 
@@ -78,6 +93,18 @@ def _next_job(_: Any, counter: Any) -> Any:
         return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
 
     return types.int64(counter), emit
+
+
+@intrinsic
+def is_cancelled(_: Any, counter: Any) -> Any:
+    """Whether the kernel should return at once, since nobody will read its results."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = context.make_array(counter)(context, builder, args[0]).data
+        count = builder.load_atomic(address, "monotonic", 8)
+        return builder.icmp_signed(">=", count, count.type(_CANCELLED))
+
+    return types.boolean(counter), emit
 
 
 @cache

@@ -5,7 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, Floats, as_array, as_floats, read_only, require_memory, whole
+from evospike.checks import (
+    MAX_CASES,
+    MAX_STEPS,
+    Array,
+    Floats,
+    as_array,
+    as_floats,
+    read_only,
+    require_memory,
+    whole,
+)
 from evospike.network import Network
 
 MAX_INPUT_VALUES = 2**32 - 2  # The kernel indexes them with 32 bits.
@@ -52,7 +62,7 @@ class Brains(ABC):
 
     def start(self, cases: int) -> None:
         """Gives every brain `cases` independent copies at rest."""
-        self._cases = whole(cases, "cases")
+        self._cases = whole(cases, "cases", maximum=MAX_CASES)
         self._lengths.append(np.zeros((len(self), cases), np.int64))
         self._elapsed = self._lengths[-1]
         self._start()
@@ -72,9 +82,9 @@ class Brains(ABC):
         live = np.ones(shape[:2], bool) if live is None else np.array(live, bool, order="C")
         if live.shape != shape[:2]:
             raise ValueError(f"live must have shape {shape[:2]}, not {live.shape}")
-        return self._step(
-            x, live, ticks if type(ticks) is int and ticks > 0 else whole(ticks, "ticks")
-        )
+        if type(ticks) is not int or not 0 < ticks <= MAX_STEPS:  # Spares most steps the call.
+            ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
+        return self._step(x, live, ticks)
 
     @property
     def lengths(self) -> Array:

@@ -8,7 +8,7 @@ from numba import types
 
 from evospike.checks import Array, Floats
 from evospike.compiled.jit import inlined, kernel
-from evospike.compiled.threads import jobs
+from evospike.compiled.threads import is_cancelled, jobs
 from evospike.simulation.actions import decode
 from evospike.simulation.layout import GROUP, Scratch
 from evospike.simulation.packing import pack
@@ -79,6 +79,8 @@ def _play_episodes(
                         seen, player * width, scaling, scratch.inputs, cell.activity, ticks
                     )
                     for repeat in range(ticks):
+                        if is_cancelled(counter):
+                            return
                         tick(layers, cell, live, scratch.inputs, repeat > 0, repeat == 0)
                     for slot in range(live):
                         read_output(layers, cell.state, slot, ticks, outputs[slot])

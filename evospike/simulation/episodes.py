@@ -14,6 +14,8 @@ from evospike.simulation.kernel_brains import KernelBrains
 from evospike.simulation.layout import GROUP
 from evospike.simulation.world import new_world, stepper_of
 
+_UNKNOWN_STEP_COST = 100_000  # In multiply-adds: a user's step may be far slower than the brain.
+
 
 class Episodes(NamedTuple):
     """The rules of an environment, and each case's start: (cases, ...) in float64."""
@@ -70,7 +72,10 @@ def _play_fused(seats: Sequence[KernelBrains], episodes: Episodes) -> Array:
             activity,
         )
 
-    share(work, threads)
+    cost = first.cost(cases, sum(episodes.ticks) * episodes.max_steps)
+    if not episodes.step.__module__.startswith("evospike."):
+        cost += _UNKNOWN_STEP_COST * lengths.size * episodes.max_steps
+    share(work, threads, cost)
     for seat, counters in zip(seats, activity, strict=True):
         seat.log(lengths, counters)
     return returns

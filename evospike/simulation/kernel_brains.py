@@ -24,9 +24,13 @@ class KernelBrains(Brains):
         self.layout = layout_of(network)
         self._counters = self.layout.counters(len(members))
 
+    def cost(self, cases: int, ticks: float) -> float:
+        """The multiply-adds of running every brain on that many cases."""
+        return len(self) * cases * ticks * (self.genes.shape[1] + _TICK_OVERHEAD)
+
     def divide(self, cases: int, ticks: float) -> tuple[int, int, int]:
         """The threads, the cases in each job, and the jobs. Few genomes are split by cases."""
-        threads = thread_count(len(self) * cases * ticks * (self.genes.shape[1] + _TICK_OVERHEAD))
+        threads = thread_count(self.cost(cases, ticks))
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // len(self))
         part_size = round_up(-(-cases // parts), GROUP)
         jobs = len(self) * -(-cases // part_size)
@@ -84,7 +88,7 @@ class KernelBrains(Brains):
             else:
                 open_loop.run_sequences(*job, lengths, (-lengths).argsort(), output, counters)
 
-        share(work, threads)
+        share(work, threads, self.cost(batch, ticks))
         self.log(lengths, counters)
         self._counters[:, : network.inputs] += input_activity
         return output
@@ -94,7 +98,7 @@ class KernelBrains(Brains):
         size = 4 * len(self) * (layout.weight_size + self._cases * layout.state_size)
         require_memory(size, "stepping these brains", "step fewer genomes or cases at a time")
         self._scratch = layout.scratch(len(self), self._cases)
-        self._step_work = len(self) * self._cases * (self.genes.shape[1] + _TICK_OVERHEAD)
+        self._step_work = self.cost(self._cases, 1)
         open_loop.pack_all(
             layout.layers, layout.copies, self.genes, self.members, self._scratch.weights
         )
@@ -114,5 +118,6 @@ class KernelBrains(Brains):
             scratch = self.layout.scratch(0)._replace(**shared)  # Each lists its own events.
             open_loop.run_step(counter, self.layout.layers, scratch, *arguments)
 
-        share(work, min(len(self), thread_count(self._step_work * ticks * live.mean())))
+        cost = self._step_work * ticks * live.mean()
+        share(work, min(len(self), thread_count(cost)), cost)
         return output

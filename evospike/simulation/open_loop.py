@@ -2,7 +2,7 @@
 
 from evospike.checks import Array, Floats
 from evospike.compiled.jit import index, kernel
-from evospike.compiled.threads import jobs
+from evospike.compiled.threads import is_cancelled, jobs
 from evospike.simulation.layout import GROUP, Events, Scratch
 from evospike.simulation.packing import pack
 from evospike.simulation.tick import (
@@ -82,6 +82,8 @@ def run_sequences(
             live = len(group)
             clear(cell.state, live * layers[0]["pitch"])
             for step in range(lengths[group[0]]):
+                if is_cancelled(counter):
+                    return
                 held = step >= listed_steps
                 for slot in range(0 if held else live):
                     span = index(group[slot] * listed_steps + step)
@@ -130,6 +132,8 @@ def run_step(
                     x[genome, first:end], 0, scaling, scratch.inputs, cell.activity, ticks
                 )
                 for repeat in range(ticks):
+                    if is_cancelled(counter):
+                        return
                     tick(layers, cell, end - first, scratch.inputs, repeat > 0, repeat == 0)
                 for case in range(first, end):
                     read_output(layers, cell.state, case - first, ticks, output[genome, case])

@@ -10,7 +10,7 @@ from typing import Any
 from evospike.checks import Array, Floats
 from evospike.compiled import vectors as v
 from evospike.compiled.jit import index, inlined, kernel
-from evospike.compiled.threads import jobs
+from evospike.compiled.threads import is_cancelled, jobs
 from evospike.compiled.vectors import LANES
 from evospike.network import Network
 from evospike.neurons import LEAKY
@@ -62,6 +62,8 @@ def run_periodic(
         for vector in range(len(gains)):
             _tabulate_gains(readout, cell.weights, vector * LANES, steps, gains[vector])
         for first in range(begin, min(begin + part_size, batch), GROUP):
+            if is_cancelled(counter):
+                return
             samples = min(GROUP, batch - first)
             for slot in range(samples):
                 inputs.spans[2 * slot] = listed.spans[index(first + slot)]
