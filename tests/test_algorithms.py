@@ -87,7 +87,7 @@ def test_misuse_is_refused(make):
     with pytest.raises(ValueError, match="population_size must be at least 2"):
         make(1)
     with pytest.raises(MemoryError, match="smaller population"):
-        make(10**12).start(NETWORK)
+        make(10**6).start(es.Network(2, 10**6, 1))
     with pytest.raises(RuntimeError, match="start"):
         make(3).ask()
     algorithm = make(3).start(NETWORK)

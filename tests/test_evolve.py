@@ -170,7 +170,7 @@ def test_a_start_keeps_its_own_scaling():
         ((es.DefaultEvaluator(),), {}, "suggests no network"),
         ((es.DefaultEvaluator(), es.GA()), {}, "network must be"),
         ((es.DefaultEvaluator(), NETWORK, "GA"), {}, "algorithm must be"),
-        ((es.DefaultEvaluator(), NETWORK, es.GA(10**11)), {}, "GiB"),
+        ((es.DefaultEvaluator(), es.Network(2, 10**6, 1), es.GA(10**6)), {}, "GiB"),
         ((es.DefaultEvaluator(np.ones((2, 1, 3))), NETWORK), {}, "stimulus has 3 inputs"),
         ((es.DefaultEvaluator(), NETWORK), {"stop": 500}, "stop must be"),
         (
