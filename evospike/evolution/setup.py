@@ -13,7 +13,7 @@ from evospike.population import Population, difference, gather
 from evospike.randomness import derive_seed
 from evospike.schedules import Competitive, Schedule, Solo, Teams
 from evospike.stopping import EarlyStop, StopRule, TimeLimit
-from evospike.tasks import Task
+from evospike.tasks.task import Role
 
 Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
 
@@ -119,7 +119,7 @@ def _founders(start: Any, count: int) -> Sequence[Iterable[Genome] | None]:
     return [[item] if isinstance(item, Genome) else item for item in items]
 
 
-def _adopted(founders: Iterable[Genome], given: Network | None, role: Task) -> Population:
+def _adopted(founders: Iterable[Genome], given: Network | None, role: Role) -> Population:
     """The founders under the task's interface. They keep their scaling, and so their behaviour."""
     genomes = checked_genomes(founders)
     options = {name: getattr(given, name) for name in ("sparse", "direct", "weight_bits") if given}

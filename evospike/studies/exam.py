@@ -19,7 +19,7 @@ from evospike.lineups import Lineup, Lineups
 from evospike.metrics import Case, Trial
 from evospike.metrics.meter import Meter
 from evospike.simulation import backend_named
-from evospike.tasks import PettingZoo, Probe, Task
+from evospike.tasks import Probe, Task
 
 Team = Genome | Iterable[Genome]
 
@@ -108,7 +108,7 @@ class Exam:
         ours = [seat] if task.rivals else list(range(task.players))
 
         # A side's brain runs once for each of its agents, and a case's runs lie side by side.
-        copies = list(map(len, task.sides)) if isinstance(task, PettingZoo) else [1] * task.players
+        copies = task.side_sizes
         total = rewards.shape[1]
 
         @cache

@@ -21,49 +21,16 @@ def split_for(phase: Phase, splits: Mapping[Phase, Split]) -> Split:
     return splits.get(phase, splits.get("validation", splits["training"]))
 
 
-class Task(ABC):
-    """Draws cases, such as episodes or samples, and rewards brains on them.
-
-    A subclass sets `inputs` and `outputs`, and writes `cases` and `play`.
+class Role:
+    """What one player's network must be like. A task whose players are all alike is its own role.
 
     Attributes:
         inputs: The inputs that a brain must have.
         outputs: The outputs that a brain must have.
-        players: How many brains take part in one case.
-        rivals: Whether several players compete, rather than form a team.
-        has_test_cases: False if a test would reuse cases that evolution has seen.
     """
 
     inputs: int
     outputs: int
-    players: int = 1
-    rivals: bool = False
-    has_test_cases: bool = True
-
-    @property
-    def roles(self) -> Sequence["Task"]:
-        """For each player, the task that suggests, adapts and checks its network."""
-        return [self] * self.players
-
-    @property
-    def runs_outside_code(self) -> bool:
-        """Whether playing may draw from the global generators, which must then be seeded."""
-        return not type(self).__module__.startswith("evospike.")
-
-    @abstractmethod
-    def cases(self, phase: Phase, rng: np.random.Generator) -> Any:
-        """What every genome will face, in any form that `play` understands.
-
-        `rng` is new for each generation of training, and the same at every validation or test.
-        """
-
-    @abstractmethod
-    def play(self, seats: Sequence[Brains], cases: Any) -> Array:
-        """Each reward: (line-ups, players, cases), or (line-ups, cases) for one player.
-
-        `seats` holds each player's brains, one for each line-up. A reward must depend on its
-        line-up and its case alone.
-        """
 
     def network(self) -> Network:
         """The network that `evolve` uses when it is given none."""
@@ -94,6 +61,52 @@ class Task(ABC):
                 f"{type(self).__name__} needs a network with {self.inputs} inputs and "
                 f"{self.outputs} outputs, not {network.inputs} and {network.outputs}"
             )
+
+
+class Task(Role, ABC):
+    """Draws cases, such as episodes or samples, and rewards brains on them.
+
+    A subclass sets `inputs` and `outputs`, and writes `cases` and `play`.
+
+    Attributes:
+        players: How many brains take part in one case.
+        rivals: Whether several players compete, rather than form a team.
+        has_test_cases: False if a test would reuse cases that evolution has seen.
+    """
+
+    players: int = 1
+    rivals: bool = False
+    has_test_cases: bool = True
+
+    @property
+    def roles(self) -> Sequence[Role]:
+        """For each player, what suggests, adapts and checks its network."""
+        return [self] * self.players
+
+    @property
+    def side_sizes(self) -> list[int]:
+        """For each player, how many copies of its brain run in one case. They lie side by side."""
+        return [1] * self.players
+
+    @property
+    def runs_outside_code(self) -> bool:
+        """Whether playing may draw from the global generators, which must then be seeded."""
+        return not type(self).__module__.startswith("evospike.")
+
+    @abstractmethod
+    def cases(self, phase: Phase, rng: np.random.Generator) -> Any:
+        """What every genome will face, in any form that `play` understands.
+
+        `rng` is new for each generation of training, and the same at every validation or test.
+        """
+
+    @abstractmethod
+    def play(self, seats: Sequence[Brains], cases: Any) -> Array:
+        """Each reward: (line-ups, players, cases), or (line-ups, cases) for one player.
+
+        `seats` holds each player's brains, one for each line-up. A reward must depend on its
+        line-up and its case alone.
+        """
 
     def resume_with(self, stored: Mapping[str, Any]) -> None:
         """Takes a stored run's value for each setting that the script left to its default.

@@ -79,6 +79,10 @@ class PettingZoo(EnvironmentPool):
     def roles(self) -> list[Role]:
         return [self._roles[side[0]] for side in self.sides]
 
+    @property
+    def side_sizes(self) -> list[int]:
+        return [len(side) for side in self.sides]
+
     def scaling(self) -> tuple[Array, Array] | None:
         return self.roles[0].scaling()
 
