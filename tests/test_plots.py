@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -92,3 +94,57 @@ def test_a_replay_is_an_animated_gif(tmp_path):
         assert (gif.format, gif.n_frames) == ("GIF", 5)
     with pytest.raises(ValueError, match="rgb_array"):
         es.plots.replay(task, genome, tmp_path / "x.gif", environment=gymnasium.make("Pendulum-v1"))
+
+
+def within_budget(rollout):
+    return rollout.reward if rollout.genome[0] > 0 else -np.inf
+
+
+def labelled(ax, label):
+    (line,) = (line for a in ax.figure.axes for line in a.lines if line.get_label() == label)
+    return line
+
+
+@pytest.mark.parametrize("generations", [6, 900])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_infinite_scores_leave_the_finite_ones_in_view(generations, sign):
+    run = es.Run(0, es.Solo(), (sign,))
+    for n in range(generations):  # In every other generation, no genome has a finite score.
+        best, mean, worst = sign * np.array([3, 2, -np.inf] if n % 2 else [-np.inf] * 3)
+        run.add([], (max(best, worst), mean, min(best, worst), best, 0.1, 0))
+    ax = drawn(es.plots.fitness, run)
+    means = labelled(ax, "training mean").get_ydata()
+    assert list(means[~np.isnan(means)]) == [2 * sign] * min(generations // 2, 400)
+    assert {2 * sign, 3 * sign} == {y for p in ax.collections[0].get_paths() for _, y in p.vertices}
+    marks = labelled(ax, f"validation score at {-sign * np.inf}")
+    assert list(marks.get_xdata()) == list(range(1, generations, 2))
+    assert len(labelled(ax, f"some genomes at {-sign * np.inf}").get_xdata())
+
+
+def test_the_best_score_is_drawn_where_the_mean_is_infinite():
+    run = es.Run(0, es.Solo(), (1,))
+    run.add([], (7, -np.inf, -np.inf, 7, 0.1, 0))
+    assert list(labelled(drawn(es.plots.fitness, run), "training best").get_ydata()) == [7]
+
+
+def test_infinite_standings_are_marked():
+    both = es.CustomEvaluator(lambda r: (within_budget(r), r.genome[0]), directions=("max", "min"))
+    run = evolved(both)
+    assert [g.fitness.values[1] for g in run.front if g.fitness.values[0] == -np.inf] == list(
+        labelled(drawn(es.plots.front, run), "at -inf").get_xdata()
+    )
+    run = evolved(schedule=es.Competitive(1), algorithm=es.GA(6))
+    run.schedule.cross_play, run.schedule.ratings = np.array([[-np.inf, 1], [5, 3]]), [-np.inf, 3]
+    ax = drawn(es.plots.cross_play, run)
+    assert ax.images[0].get_clim() == (1, 5)
+    assert labelled(ax, "infinite").get_xydata().tolist() == [[0, 0]]
+    assert list(labelled(drawn(es.plots.ratings, run), "at -inf").get_xdata()) == [0]
+
+
+def test_a_seed_without_a_finite_score_does_not_blank_its_condition():
+    runs = {("a", "task", seed): es.Run(seed, es.Solo(), (1,)) for seed in range(3)}
+    for run, score in zip(runs.values(), (1, -np.inf, 3), strict=True):
+        run.add([], (0, 0, 0, score, 0.1, 0))
+    ax = drawn(es.plots.study_curves, SimpleNamespace(runs=runs))
+    assert ax.get_legend().texts[0].get_text() == "a (finite in 2 of 3 seeds)"
+    assert list(ax.lines[-1].get_ydata()) == [2]

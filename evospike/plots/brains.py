@@ -57,7 +57,9 @@ def membrane(
         nearness = np.abs(spikes.mean(axis=0) - 0.15) + ~spikes.any(axis=0)
         neurons = np.sort(np.argsort(nearness)[:3]).tolist() or [0]
     neurons = [whole(neuron, "a neuron", minimum=0) for neuron in neurons]
-    if max(neurons, default=0) >= traces.shape[1]:
+    if not neurons:
+        raise ValueError("neurons is empty; leave it out to see three that fire")
+    if max(neurons) >= traces.shape[1]:
         raise ValueError(f"the brain has {traces.shape[1]} neurons, so none is {max(neurons)}")
     ax, shown = canvas(ax, "step", "membrane potential"), traces[:, neurons]
     for index, neuron in enumerate(neurons):

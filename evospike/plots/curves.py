@@ -1,12 +1,22 @@
 """Scores over the generations."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from evospike.checks import Array, number, one_of
 from evospike.intervals import mean_interval
-from evospike.plots.canvas import BLUE, GREY, VERMILION, Axes, canvas, literal, style
+from evospike.plots.canvas import (
+    BLUE,
+    GREY,
+    VERMILION,
+    Axes,
+    canvas,
+    finite,
+    literal,
+    mark_infinite,
+    style,
+)
 from evospike.runs import Run
 from evospike.schedules import Competitive
 
@@ -21,20 +31,36 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
 
     Validation gets an axis of its own where it is in other units: a rating, a hypervolume, or
     values that never meet the training scores, as accuracy never meets a log-probability.
+    Infinite scores are marked at the edge of the axes.
     """
     ax = checks = canvas(ax, "generation", "score")
     generations = np.arange(1.0, run.generations + 1)
     low, mean, high, validation = (
-        _finite(run.column(c)) for c in ("min", "mean", "max", "validation")
+        finite(run.column(c)) for c in ("min", "mean", "max", "validation")
     )
     edges = np.unique(np.linspace(0, run.generations, _POINTS, endpoint=False).astype(int))
-    sizes = np.diff(edges, append=run.generations)
-    x, y = (np.add.reduceat(values, edges) / sizes for values in (generations, mean))
-    extremes = np.fmin.reduceat(low, edges), np.fmax.reduceat(high, edges)
+    x, y = _bin_means(generations, edges), _bin_means(mean, edges)
+    # Where an extreme is infinite, the band ends at the mean.
+    extremes = (
+        np.fmin.reduceat(np.fmin(low, mean), edges),
+        np.fmax.reduceat(np.fmax(high, mean), edges),
+    )
     band = ax.fill_between(x, *extremes, color=BLUE, alpha=0.2, lw=0, label="training range")
-    handles = [*ax.plot(x, y, color=BLUE, label="training mean"), band]
+    handles = [*ax.plot(x, y, color=BLUE, label="training mean", **_dots_where_alone(y)), band]
+    best = extremes[1] if run.signs[0] > 0 else extremes[0]
+    if (bare := np.isnan(y) & ~np.isnan(best)).any():  # A stored history's mean may be infinite.
+        handles += ax.plot(x[bare], best[bare], ".", color=BLUE, label="training best")
+    worst = run.signs[0] * np.minimum.reduceat(
+        run.signs[0] * run.column("min" if run.signs[0] > 0 else "max"), edges
+    )
+    handles += mark_infinite(ax, x, worst, BLUE, "some genomes at")
     checked, label = ~np.isnan(validation), _validation_label(run)
-    is_apart = checked.any() and not (high >= 0).any() and validation[checked].min() > 0
+    is_apart = (
+        checked.any()
+        and (high < 0).any()
+        and not (high >= 0).any()
+        and validation[checked].min() > 0
+    )
     if label != "validation score" or is_apart:
         checks = ax.twinx()
         checks.set_ylabel(label, color=VERMILION)
@@ -43,6 +69,9 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
     marker = "o" if checked.sum() < 60 else ""
     handles += checks.plot(
         generations[checked], validation[checked], color=VERMILION, marker=marker, ms=4, label=label
+    )
+    handles += mark_infinite(
+        checks, generations, run.column("validation"), VERMILION, f"{label} at"
     )
     if run.stop_reason:
         reason = run.stop_reason.replace("_", " ")
@@ -53,13 +82,13 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
         handles=handles,
         loc="lower center",
         bbox_to_anchor=(0.5, 1),
-        ncols=4,
+        ncols=4 if len(handles) <= 4 else 3,
         fontsize=8,
         frameon=False,
         columnspacing=1,
     )
     if np.isfinite(y).any():  # A few hopeless genomes must not flatten the curves.
-        lines = np.concatenate([y, validation[checked] if checks is ax else []])
+        lines = np.concatenate([y, best[bare], validation[checked] if checks is ax else []])
         (bottom, top), least, most = ax.get_ylim(), float(np.nanmin(lines)), float(np.nanmax(lines))
         if margin := (most - least) / 2:
             ax.set_ylim(max(bottom, least - margin), min(top, most + margin))
@@ -74,6 +103,7 @@ def study_curves(
 
     Args:
         task: Which one, if the study has several. A run that has stopped keeps its last score.
+            While only some seeds have a finite score, their mean is drawn as faint dots.
     """
     tasks = list(dict.fromkeys(name for _, name, _ in study.runs))
     task = tasks[0] if task is None and len(tasks) == 1 else task
@@ -83,22 +113,28 @@ def study_curves(
         if name == task:
             groups.setdefault(condition, []).append(run)
     first = next(iter(groups.values()))[0]
-    ax, lines = canvas(ax, "generation", f"best {_validation_label(first)}"), []
-    for index, runs in enumerate(groups.values()):
+    ax, lines, names = canvas(ax, "generation", f"best {_validation_label(first)}"), [], []
+    for index, (condition, runs) in enumerate(groups.items()):
         x = np.unique(np.linspace(1, max(run.generations for run in runs), _POINTS).astype(int))
         curves = np.array([_best_so_far(run)[np.minimum(x, run.generations) - 1] for run in runs])
         known = np.isfinite(curves).all(axis=0)
         band = np.where(known, mean_interval(np.nan_to_num(curves), confidence), np.nan)
         ax.fill_between(x, *band, color=style(index)["color"], alpha=0.2, lw=0)
         lines += ax.plot(x, curves.mean(axis=0), marker="o", markevery=[-1], ms=4, **style(index))
-    ax.legend(lines, map(literal, groups), title=f"mean and {confidence:.0%} band")
+        counts = np.isfinite(curves).sum(axis=0)
+        if (some := ~known & (counts > 0)).any():
+            means = np.nanmean(curves[:, some], axis=0)
+            ax.plot(x[some], means, ".", color=style(index)["color"], alpha=0.4, ms=3)
+        note = "" if known[-1] else f" (finite in {counts[-1]} of {len(runs)} seeds)"
+        names.append(literal(condition) + note)
+    ax.legend(lines, names, title=f"mean and {confidence:.0%} band")
     ax.set_title(literal(task))
     return ax
 
 
 def _best_so_far(run: Run) -> Array:
     sign = run.validation_sign
-    return sign * np.fmax.accumulate(sign * _finite(run.column("validation")))
+    return sign * np.fmax.accumulate(sign * finite(run.column("validation")))
 
 
 def _validation_label(run: Run) -> str:
@@ -107,5 +143,14 @@ def _validation_label(run: Run) -> str:
     return "rating" if isinstance(run.schedule, Competitive) else "validation score"
 
 
-def _finite(values: Array) -> Array:
-    return np.where(np.isfinite(values), values, np.nan)
+def _bin_means(values: Array, edges: Array) -> Array:
+    """The mean of each bin's values that are not NaN; NaN if there are none."""
+    counts = np.add.reduceat(~np.isnan(values), edges, dtype=int)
+    return np.add.reduceat(np.nan_to_num(values), edges) / np.where(counts, counts, np.nan)
+
+
+def _dots_where_alone(values: Array) -> dict[str, Any]:
+    """A line's options that show the points which have no neighbour to be joined to."""
+    gaps = np.pad(np.isnan(values), 1, constant_values=True)
+    alone = gaps[:-2] & gaps[2:] & ~gaps[1:-1]
+    return {"marker": ".", "markevery": alone.tolist()} if alone.any() else {}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from evospike.checks import number
-from evospike.plots.canvas import BLUE, GREY, Axes, canvas, literal
+from evospike.plots.canvas import BLUE, GREY, Axes, canvas, finite, literal, mark_infinite
 from evospike.runs import Run
 from evospike.schedules import Competitive
 
@@ -23,8 +23,8 @@ def front(run: Run, labels: Sequence[str] | None = None, *, ax: "Axes | None" = 
     if count not in (2, 3):
         raise ValueError(f"a front is drawn for 2 or 3 objectives, but the run has {count}")
     labels = [f"objective {n + 1}" for n in range(count)] if labels is None else labels
-    if len(labels) != count:
-        raise ValueError(f"labels must name {count} objectives, not {len(labels)}")
+    if isinstance(labels, str) or len(labels) != count:
+        raise ValueError(f"labels must name {count} objectives, not {labels!r}")
     names = [
         f"{name} ({'higher' if sign > 0 else 'lower'} is better)"
         for name, sign in zip(labels, run.signs, strict=True)
@@ -36,17 +36,25 @@ def front(run: Run, labels: Sequence[str] | None = None, *, ax: "Axes | None" = 
     else:
         points = ax.scatter(values[1], values[0], c=values[2], cmap="cividis")
         ax.figure.colorbar(points, ax=ax, label=literal(names[2]))
+        if (uncoloured := np.isinf(values[2])).any():
+            ax.plot(*values[1::-1, uncoloured], "x", color=GREY, label="infinite in colour")
+    mark_infinite(ax, values[1], values[0], GREY, "at")
+    _legend_if_needed(ax)
     return ax
 
 
 def cross_play(run: Run, *, ax: "Axes | None" = None) -> Axes:
-    """Each title holder's mean score against each other one."""
+    """Each title holder's mean score against each other one. An infinite one is crossed out."""
     scores = _contest(run).cross_play
     ax = canvas(ax, "opponent, oldest first", _HOLDER, height=4.6)
-    middle = scores.diagonal().mean()
-    reach = np.abs(scores - middle).max() or 1
+    own = scores.diagonal()[np.isfinite(scores.diagonal())]
+    middle = own.mean() if len(own) else 0
+    reach = np.nanmax(np.abs(finite(scores) - middle), initial=0) or 1
     image = ax.imshow(scores, cmap="RdBu", vmin=middle - reach, vmax=middle + reach)
     ax.figure.colorbar(image, ax=ax, label="the holder's mean score")
+    if np.isinf(scores).any():
+        ax.plot(*np.nonzero(np.isinf(scores).T), "x", color=GREY, label="infinite")
+    _legend_if_needed(ax)
     ax.locator_params(integer=True)
     return ax
 
@@ -55,6 +63,8 @@ def ratings(run: Run, *, ax: "Axes | None" = None) -> Axes:
     """Each title holder's rating."""
     values, ax = _contest(run).ratings, canvas(ax, _HOLDER, "rating")
     ax.plot(values, "o-", color=BLUE)
+    mark_infinite(ax, range(len(values)), values, GREY, "at")
+    _legend_if_needed(ax)
     ax.locator_params(axis="x", integer=True)
     return ax
 
@@ -77,6 +87,11 @@ def relations(scores: Mapping[Any, Any], metric: str = "mrr", *, ax: "Axes | Non
     ax.margins(y=0.01)
     ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
     return ax
+
+
+def _legend_if_needed(ax: Axes) -> None:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, ncols=3)
 
 
 def _contest(run: Run) -> Competitive:
