@@ -1,5 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pytest
@@ -226,3 +226,31 @@ def test_low_bit_and_direct_weights_are_counted_as_they_are_used():
     operations = results["effective_acs"] + results["effective_macs"]
     assert operations / results["steps"] == pytest.approx(rollout.synops)
     assert results["connection_sparsity"] > 0
+
+
+@pytest.mark.parametrize("shape", [(40, 6), (40, 10, 6)])
+@pytest.mark.parametrize("density", [0.05, 0.5])
+def test_inputs_of_0_and_1_are_spikes_under_any_scaling(shape, density):
+    x = np.random.default_rng(0).random(shape) < density
+    task = es.tasks.Classification(x, np.arange(40) % 2, test=0.25)
+    genome = task.adapt(es.Network(6, (), 2)).population(1, 0)[0]
+    unscaled = es.Genome(replace(genome.network, input_offset=0, input_scale=1), genome.genes)
+    scaled, plain = (
+        es.measure(task, g, [metrics.SynapticOperations()]).results for g in (genome, unscaled)
+    )
+    assert scaled == plain
+    assert scaled["effective_macs"] == 0 < scaled["effective_acs"] < scaled["dense_ops"]
+
+
+def test_the_packed_size_stands_beside_the_footprint():
+    task = es.tasks.Classification(np.eye(100, 64), np.arange(100) % 10, test=0.2)
+
+    def size(**options):
+        genome = es.Network(64, 64, 10, interface=task.interface(), **options).population(1, 0)[0]
+        return es.measure(task, genome, [metrics.Size()]).results
+
+    weights, others = 64 * 64 + 64 * 10, 3 * 64 + 2 * 10
+    assert size()["packed_bytes"] == 4 * (weights + others)
+    small = size(weight_bits=4, input_offset=1, input_scale=2)
+    assert small["packed_bytes"] == weights // 2 + 4 * (others + 2 + 2 * 64) == 3736
+    assert small["footprint_bytes"] > 4 * weights

@@ -1,5 +1,6 @@
 """Stock metrics of what a brain costs. Where NeuroBench defines one, this is its definition."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,6 +9,7 @@ from evospike.genome import Genome
 from evospike.metrics.meter import Activity, weights
 from evospike.metrics.metric import DataclassMetric, MeanMetric
 from evospike.metrics.trial import Case, Trial
+from evospike.network import Network
 from evospike.tasks import Task
 
 
@@ -87,7 +89,10 @@ class ConnectionSparsity(_OfTheTeam):
 
 
 class Size(_OfTheTeam):
-    """Neurons, non-zero weights, and the torch module's parameters and bytes. It loads torch."""
+    """Neurons, non-zero weights, the torch module's parameters and bytes, and the packed bytes.
+
+    It loads torch.
+    """
 
     @dataclass
     class Result:
@@ -95,6 +100,7 @@ class Size(_OfTheTeam):
         synapses: int
         parameters: int
         footprint_bytes: int
+        packed_bytes: int
 
     def aggregate(self, context: list[Genome]) -> Result:
         brains = [genome.brain() for genome in context]
@@ -105,4 +111,13 @@ class Size(_OfTheTeam):
             synapses=self.synapses(context)[0],
             parameters=sum(tensor.numel() for tensor in parameters),
             footprint_bytes=sum(tensor.nbytes for tensor in parameters + buffers),
+            packed_bytes=sum(_packed_bytes(genome.network) for genome in context),
         )
+
+
+def _packed_bytes(network: Network) -> int:
+    """Each weight in `weight_bits` bits; all other genes, and any input scaling, in float32."""
+    sizes = [math.prod(link.segment.shape) for link in network.links]
+    scaling = len(network.input_offset or ()) + len(network.input_scale or ())
+    matrices = sum(math.ceil(size * (network.weight_bits or 32) / 8) for size in sizes)
+    return matrices + 4 * (network.gene_count - sum(sizes) + scaling)

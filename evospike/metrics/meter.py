@@ -25,6 +25,11 @@ def weights(network: Network, genes: Floats) -> list[Floats]:
     return [link.segment.of(genes) for link in network.links]
 
 
+def _are_spikes(inputs: Floats) -> Array:
+    """For each row, whether all its values are -1, 0 or 1."""
+    return ((inputs == 0) | (np.abs(inputs) == 1)).all(axis=1)
+
+
 class Meter(StandIn):
     """Stands in for a single brain while a task plays it."""
 
@@ -52,8 +57,10 @@ class Meter(StandIn):
     def _watch(self, x: Floats, live: Array, output: Floats) -> None:
         rows = np.flatnonzero(live[0])
         offset, scale = self.network.scaling
-        inputs = (x[0, rows] - offset) * scale
-        are_spikes = ((inputs == 0) | (np.abs(inputs) == 1)).all(axis=1)
+        raw = x[0, rows]
+        # Raw spikes stay spikes: a chip folds their scale and offset into weights and biases.
+        inputs = np.where(_are_spikes(raw)[:, None], raw, (raw - offset) * scale)
+        are_spikes = _are_spikes(inputs)
         from_inputs = (inputs != 0) @ self._from_inputs
         fired = self.neurons()[0][0, rows] != 0
         accumulates = from_inputs * are_spikes + fired @ self._onward + self._pending[rows]
