@@ -104,13 +104,14 @@ def optional_module(name: str, extra: str) -> Any:
 
 
 def require_memory(size: float, what: str, remedy: str) -> None:
-    """Refuses a job of `size` bytes that the free memory cannot hold."""
+    """Refuses a job of `size` bytes that the machine, a ulimit or a cgroup has no room for."""
     if size < _SURELY_FITS:
         return
-    import psutil
+    from evospike.memory import free_memory
 
-    free = psutil.virtual_memory().available
+    free, where = free_memory()
     if size > free:
         raise MemoryError(
-            f"{what} needs {size / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB is free; {remedy}"
+            f"{what} needs {size / 2**30:,.2f} GiB, but {free / 2**30:,.2f} GiB is free {where}; "
+            f"{remedy}"
         )

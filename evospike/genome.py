@@ -11,6 +11,7 @@ from deap import base
 from evospike import archive, structure
 from evospike.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.display import as_html
+from evospike.gene_values import GeneValues
 from evospike.network import Network
 from evospike.simulation import KernelBrains
 
@@ -36,20 +37,21 @@ class Genome:
     """A DEAP individual: a mutable sequence of genes with a `fitness`.
 
     Index it by position, by slice or by a segment's name, as in `genome["hidden1.beta"] = 0.9`.
-    Reading gives copies. Writing clears the fitness; by position or slice it clips values to
-    their bounds, so that any DEAP operator is safe, and by name it refuses values outside them.
+    An index into the segment may follow its name: `genome["output.weight", 0] = 0`.
+    Reading gives read-only copies. Writing clears the fitness; by position or slice it clips values
+    to their bounds, so that DEAP's operators are safe, and by name it refuses values outside them.
 
     Args:
         network: The network that the genes describe.
         genes: `network.gene_count` finite numbers within `network.bounds`. They are copied.
     """
 
-    __slots__ = ("__dict__", "__weakref__", "_fitness", "_matrix", "_row", "network")
+    __slots__ = ("__dict__", "__weakref__", "_fitness", "_matrix", "_network", "_row")
 
     def __init__(self, network: Network, genes: Any) -> None:
         if not isinstance(network, Network):
             raise TypeError(f"Genome(network, genes) needs a Network first, not {type(network)}")
-        self.network = network
+        self._network = network
         self._matrix, self._row = network.check_genes(genes, 1)[None].copy(), 0
         self._fitness: Fitness | None = None
 
@@ -57,7 +59,7 @@ class Genome:
     def _in_row(cls, network: Network, matrix: Floats, row: int) -> "Genome":
         """A genome whose genes are a row of a checked matrix."""
         genome = object.__new__(cls)
-        genome.network, genome._matrix, genome._row, genome._fitness = network, matrix, row, None
+        genome._network, genome._matrix, genome._row, genome._fitness = network, matrix, row, None
         return genome
 
     @classmethod
@@ -88,6 +90,14 @@ class Genome:
         archive.write(path, "genome", header, {"genes": self.genes})
 
     @property
+    def network(self) -> Network:
+        return self._network
+
+    @network.setter
+    def network(self, network: Network) -> None:
+        raise AttributeError("a genome keeps its network; make a new Genome(network, genome.genes)")
+
+    @property
     def genes(self) -> Floats:
         """A read-only view of the genes."""
         return read_only(self._matrix[self._row])
@@ -100,6 +110,10 @@ class Genome:
 
     @fitness.setter
     def fitness(self, fitness: Fitness) -> None:
+        if not isinstance(fitness, base.Fitness):
+            raise TypeError(
+                f"to give a genome a score, set fitness.values, not fitness={fitness!r}"
+            )
         self._fitness = fitness
 
     def brain(self) -> "Brain":
@@ -135,15 +149,15 @@ class Genome:
         return Genome(network, structure.converted(self.network, self.genes, network))
 
     def _twin(self) -> "Genome":
-        """Another object over the same genes."""
-        return self._in_row(self.network, self._matrix, self._row)
+        """Another object over the same genes, which it cannot change."""
+        return self._in_row(self.network, read_only(self._matrix), self._row)
 
     def copy(self) -> "Genome":
         """An independent genome with equal genes and fitness."""
         copy = self._in_row(self.network, self.genes[None].copy(), 0)
         vars(copy).update(vars(self))
         if self._fitness is not None:
-            copy.fitness = self._fitness.__deepcopy__({})
+            copy._fitness = self._fitness.__deepcopy__({})
         return copy
 
     __copy__ = copy
@@ -169,22 +183,29 @@ class Genome:
     def __getitem__(self, key: Any) -> Any:
         if isinstance(key, int):
             return self._matrix.item(self._row, key)
-        if isinstance(key, str):
-            return self.network.segment(key).of(self.genes).copy()
-        return self.genes[key].copy()
+        name, index = _name_and_index(key)
+        values = (self.genes if name is None else self.network.segment(name).of(self.genes))[index]
+        # DEAP's crossovers read two slices before they write either, so a view would not do.
+        return GeneValues.of(values.copy()) if values.ndim else values.item()
 
     def __setitem__(self, key: Any, value: Any) -> None:
         if not self._matrix.flags.writeable:
             raise ValueError("the genomes of a run are read-only; change a genome.copy()")
         genes, (low, high) = self._matrix[self._row], self.network.bounds
-        if isinstance(key, str):
-            changed = genes.copy()
-            self.network.segment(key).of(changed)[...] = as_floats(value, key)
-            genes[:] = self.network.check_genes(changed, 1)
-        elif isinstance(key, int) and isinstance(value, float) and value == value:
+        if isinstance(key, int) and isinstance(value, float) and value == value:
             genes[key] = min(max(value, low.item(key)), high.item(key))
+        elif (named := _name_and_index(key))[0] is not None:
+            changed = genes.copy()
+            self.network.segment(named[0]).of(changed)[named[1]] = as_floats(value, named[0])
+            genes[:] = self.network.check_genes(changed, 1)
         else:
-            genes[key] = np.clip(as_floats(value, "a gene"), low[key], high[key])
+            values, places = as_floats(value, "a gene"), genes[key]
+            if values.ndim and values.shape != places.shape:
+                raise ValueError(
+                    f"{values.size} values cannot replace {places.size} of a genome's genes: their "
+                    "number is fixed, which rules out operators such as cxMessyOnePoint"
+                )
+            genes[key] = np.clip(values, low[key], high[key])
         if self._fitness is not None:
             del self._fitness.values
 
@@ -205,6 +226,15 @@ class Genome:
     def __repr__(self) -> str:
         fitness = f", fitness={self.fitness.values}" if self.fitness.valid else ""
         return f"Genome({self.network}, {len(self):,} genes{fitness})"
+
+
+def _name_and_index(key: Any) -> tuple[str | None, Any]:
+    """The segment that a key names, if any, and the index into that or into all genes."""
+    if isinstance(key, str):
+        return key, ...
+    if isinstance(key, tuple) and key and isinstance(key[0], str):
+        return key[0], key[1:]
+    return None, key
 
 
 def checked_genomes(genomes: Iterable[Any]) -> list[Genome]:

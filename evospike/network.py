@@ -12,6 +12,7 @@ import numpy as np
 
 from evospike.checks import MAX_STEPS, Array, Floats, as_floats, one_of, read_only, whole
 from evospike.display import as_html
+from evospike.gene_values import GeneValues
 from evospike.layers import Layer, Link, Segment, layers_of, links_of
 from evospike.neurons import MODELS
 
@@ -105,6 +106,10 @@ class Network:
         )
         if self.recurrent and not self.hidden:
             raise ValueError("recurrent=True needs a hidden layer")
+        if direct and not self.hidden:
+            raise ValueError(
+                "direct=True needs a hidden layer; without one every synapse is direct"
+            )
         if self.gene_count > MAX_GENES:
             raise ValueError(f"{self} has {self.gene_count:,} genes; the limit is {MAX_GENES:,}")
 
@@ -223,7 +228,7 @@ class Network:
         values = np.empty(self.gene_count, np.float32)
         for segment in self.segments.values():
             values[segment.span] = getattr(segment, attribute)
-        return read_only(values)
+        return GeneValues.of(values)
 
     @cached_property
     def is_weight(self) -> Array:

@@ -1,6 +1,7 @@
 """Many genomes over one gene matrix, and their simulation."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
 from functools import cached_property
 from typing import Any, overload
 
@@ -26,8 +27,12 @@ class Population(Sequence[Genome]):
         self._adopt(network, network.check_genes(genes, 2).copy())
 
     def _adopt(self, network: Network, matrix: Floats) -> None:
-        self.network, self._matrix = network, matrix
+        self._network, self._matrix = network, matrix
         vars(self).pop("_genomes", None)
+
+    @property
+    def network(self) -> Network:
+        return self._network
 
     @cached_property
     def _genomes(self) -> list[Genome]:
@@ -76,12 +81,18 @@ class Population(Sequence[Genome]):
 
     def __setitem__(self, key: int | slice, value: Any) -> None:
         """Replaces genomes, as DEAP's algorithms do. The genes move to a new matrix."""
-        genomes = self[:]
+        if not self._matrix.flags.writeable:
+            raise ValueError("the populations of a run are read-only; change a list(population)")
+        before, genomes = self[:], self[:]
         genomes[key] = value
         network, matrix, rows = gather(genomes)
         self._adopt(network, matrix[rows])
-        for new, old in zip(self, genomes, strict=True):
-            new.fitness = old.fitness.__deepcopy__({})
+        for row, given in enumerate(genomes):
+            # One that keeps its place stays the same object, so that writes to it still arrive.
+            stays = row < len(before) and given is before[row]
+            genomes[row] = genome = given if stays else deepcopy(given)
+            genome._matrix, genome._row = self._matrix, row
+        self._genomes = genomes
 
     def __getstate__(self) -> tuple[Any, ...]:
         return self.network, self._matrix, [genome._fitness for genome in self]

@@ -3,9 +3,76 @@
 Fields that `__init__` takes are settings, so `dataclasses.replace` gives a copy without state.
 """
 
-from collections.abc import Mapping
-from dataclasses import field, fields
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import Field, field, fields, replace
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+_lent: ContextVar[tuple[object, ...]] = ContextVar("evospike's settings in use", default=())
+
+
+class Settings:
+    """A base for such dataclasses, under which an assignment takes effect or is refused."""
+
+    if TYPE_CHECKING:
+        __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        item = self.__dataclass_fields__.get(name)
+        if item is None:
+            refuse_unknown(self, name, (known.name for known in fields(self) if known.init))
+        elif item.init and name in self.__dict__ and np.any(value != self.__dict__[name]):
+            return self._change(name, value)
+        return super().__setattr__(name, value)
+
+    def _change(self, name: str, value: Any) -> None:
+        if any(self is lent for lent in _lent.get()):
+            raise AttributeError(
+                f"the run has its own copy of this {type(self).__name__}, so setting {name} would "
+                "not reach it; end the run, and continue with start=run.population"
+            )
+        if _is_ours(self):  # A new object checks the value, also against the other settings.
+            value = getattr(replace(self, **{name: value}), name)
+        old, self.__dict__[name] = self.__dict__[name], value
+        try:
+            self._on_change(name, old)
+        except Exception:
+            self.__dict__[name] = old
+            raise
+
+    def _on_change(self, name: str, old: Any) -> None:
+        """Brings the state into line with a setting that was just assigned, or raises."""
+
+    def _refuse_unused(self, name: str, reason: str) -> None:
+        """Refuses a setting that can have no effect, unless it is at its default."""
+        if (value := getattr(self, name)) != self.__dataclass_fields__[name].default:
+            raise ValueError(f"{name}={value!r} would have no effect, since {reason}; leave it out")
+
+
+def refuse_unknown(owner: object, name: str, settings: Iterable[str]) -> None:
+    """Refuses a public attribute that nothing would read. Users' subclasses may add their own."""
+    if _is_ours(owner) and not name.startswith("_") and not hasattr(owner, name):
+        raise AttributeError(
+            f"{type(owner).__name__} has no setting {name!r}, only: {', '.join(settings) or 'none'}"
+        )
+
+
+def _is_ours(owner: object) -> bool:
+    return type(owner).__module__.startswith("evospike.")
+
+
+@contextmanager
+def lent(*given: object) -> Iterator[None]:
+    """Refuses changes to these settings, or lists of them, while a run works on their copies."""
+    lists = (item if isinstance(item, list | tuple) else [item] for item in given)
+    token = _lent.set((*_lent.get(), *(item for items in lists for item in items)))
+    try:
+        yield
+    finally:
+        _lent.reset(token)
 
 
 def state(default: Any = None) -> Any:
@@ -20,5 +87,4 @@ def state_of(owner: Any) -> dict[str, Any]:
 
 def restore(owner: Any, saved: Mapping[str, Any]) -> None:
     """Sets the state fields that `saved` has. One that is newer than `saved` keeps its default."""
-    for name in state_of(owner).keys() & saved.keys():
-        setattr(owner, name, saved[name])
+    vars(owner).update({name: saved[name] for name in state_of(owner).keys() & saved.keys()})

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import Literal, get_args
 
 from evospike.checks import number, one_of, whole
-from evospike.state import state
+from evospike.state import Settings, state
 
 Strategy = Literal["patience", "average_increase", "consecutive_increase"]
 
 
 @dataclass(kw_only=True)
-class EarlyStop:
+class EarlyStop(Settings):
     """Stops when validation scores no longer improve.
 
     Args:
@@ -41,6 +41,8 @@ class EarlyStop:
         self.min_improvement = number(self.min_improvement, "min_improvement", low=0)
         one_of(self.strategy, "strategy", get_args(Strategy))
         one_of(self.higher_is_better, "higher_is_better", (True, False))
+        if self.strategy != "patience" and self.min_improvement:
+            self._refuse_unused("min_improvement", 'only the strategy "patience" reads it')
 
     def update(self, score: float) -> bool:
         """Takes the next validation score and says whether to stop. NaN is refused."""
@@ -73,7 +75,7 @@ def improves(score: float, best: float, share: float) -> bool:
 
 
 @dataclass
-class Target:
+class Target(Settings):
     """Stops when the validation score reaches `score`."""
 
     score: float
@@ -83,7 +85,7 @@ class Target:
 
 
 @dataclass
-class TimeLimit:
+class TimeLimit(Settings):
     """Stops after the generation in which `seconds` of wall time have passed."""
 
     seconds: float

@@ -6,9 +6,11 @@ import sys
 import threading
 
 import numpy as np
+import psutil
 import pytest
 
 import evospike as es
+from evospike import memory
 from evospike.simulation import KernelBrains, backend_named
 
 NETWORK = es.Network(3, 8, 2)
@@ -39,6 +41,12 @@ SIZES = {
     "ticks": step_for,
     "population": NETWORK.population,
     "population_size": es.ES,
+    "tournament_size": lambda n: es.GA(tournament_size=n),
+    "team_size": es.Teams,
+    "rounds": lambda n: es.Teams(rounds=n),
+    "hall_of_fame": lambda n: es.Competitive(hall_of_fame=n).prepare(2, 8),
+    "round robin": lambda n: es.Competitive("all").prepare(2, n),
+    "draws": lambda n: es.toolbox(es.DefaultEvaluator(), NETWORK, draws=n),
 }
 
 
@@ -87,6 +95,61 @@ def test_ctrl_c_ends_a_long_compiled_call(name, threads, monkeypatch):
     threading.Timer(0.2, signal.raise_signal, [signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
         LONG_CALLS[name](large=True)
+
+
+GIB = 2**30
+CGROUPS = {
+    "version 1": (
+        "5:cpu,cpuacct:/\n4:memory:/job/step\n0::/",
+        {
+            "memory/job/memory.limit_in_bytes": GIB,
+            "memory/job/memory.usage_in_bytes": GIB,
+            "memory/job/memory.stat": f"inactive_file 0\ntotal_inactive_file {GIB // 4}",
+            "memory/job/step/memory.limit_in_bytes": 2**63 - 4096,
+            "memory/job/step/memory.usage_in_bytes": GIB,
+        },
+    ),
+    "version 2": (
+        "0::/job/step",
+        {
+            "job/memory.max": GIB,
+            "job/memory.current": GIB,
+            "job/memory.stat": f"anon 1\nactive_file {GIB // 8}\ninactive_file {GIB // 8}",
+            "job/step/memory.max": "max",
+            "job/step/memory.current": GIB,
+        },
+    ),
+    "a container that sees only its own group": (
+        "0::/docker/4f2a",
+        {"memory.max": GIB // 2, "memory.current": GIB // 4},
+    ),
+}
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="caps are read on Linux")
+
+
+@on_linux
+@pytest.mark.parametrize(("memberships", "files"), CGROUPS.values(), ids=CGROUPS)
+def test_the_memory_guard_reads_a_cgroups_cap(memberships, files, tmp_path, monkeypatch):
+    for name, content in (files | {"memberships": memberships}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    monkeypatch.setattr(memory, "_MEMBERSHIPS", tmp_path / "memberships")
+    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
+    with pytest.raises(MemoryError, match=r"0\.25 GiB is free under the cap of this container"):
+        es.Network(100, 1000, 2).population(1000)
+
+
+@on_linux
+@pytest.mark.parametrize(("name", "used", "flag"), [("AS", "vms", "v"), ("DATA", "data", "d")])
+def test_the_memory_guard_reads_a_ulimit(name, used, flag):
+    process, kind = psutil.Process(), getattr(psutil, f"RLIMIT_{name}")
+    before = process.rlimit(kind)
+    process.rlimit(kind, (getattr(process.memory_info(), used) + GIB // 4, before[1]))
+    try:
+        with pytest.raises(MemoryError, match=f"free under ulimit -{flag}"):
+            es.Network(100, 1000, 2).population(1000)
+    finally:
+        process.rlimit(kind, before)
 
 
 READ_ONLY = """

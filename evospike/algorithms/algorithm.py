@@ -13,11 +13,11 @@ from evospike.initialisation import fresh_genes
 from evospike.network import Network
 from evospike.population import Population, difference, gather, require_room
 from evospike.randomness import resolve_seed, stream
-from evospike.state import restore, state, state_of
+from evospike.state import Settings, restore, state, state_of
 
 
 @dataclass
-class Algorithm(ABC):
+class Algorithm(Settings, ABC):
     """Call `start` once; then `ask` for a population and `tell` its scores, over and over."""
 
     population_size: int = 128
@@ -31,6 +31,19 @@ class Algorithm(ABC):
     def __post_init__(self) -> None:
         self.population_size = whole(self.population_size, "population_size", 2, MAX_GENOMES)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("network", "seed") and name in self.__dict__:
+            raise AttributeError(
+                f"an algorithm takes its {name} from evolve or start; pass it there"
+            )
+        super().__setattr__(name, value)
+
+    def _on_change(self, name: str, old: Any) -> None:
+        if self.asked is not None:
+            raise AttributeError(f"{name} cannot change between ask and tell; set it after tell")
+        if self.network is not None:
+            self.check_network(self.network)
+
     def start(
         self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
     ) -> Self:
@@ -39,7 +52,7 @@ class Algorithm(ABC):
             raise TypeError(f"start needs a Network, not {network!r}")
         self.check_network(network)
         restore(self, state_of(replace(self)))
-        self.network, self.seed = network, resolve_seed(seed)
+        restore(self, {"network": network, "seed": resolve_seed(seed)})
         if genomes is not None:
             theirs, genes, rows = gather(genomes)
             if theirs != network:
@@ -79,8 +92,11 @@ class Algorithm(ABC):
             raise RuntimeError("there are no champions before the first tell")
         return Population.over(self.network, read_only(np.array(self._champions())))
 
-    def review(self, score: float) -> None:  # noqa: B027
+    def review(self, score: float) -> None:
         """Hears the champions' best validation score, by which a search can tell it is stuck."""
+
+    def check_without_review(self, reason: str) -> None:
+        """Refuses the settings that need `review`, which for this reason will not be called."""
 
     def check_network(self, network: Network) -> None:
         require_room(network, 2 * self.population_size)

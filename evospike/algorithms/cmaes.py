@@ -55,6 +55,11 @@ class CMAES(Algorithm):
         super().__post_init__()
         self.sigma = number(self.sigma, "sigma", 1e-9, 1e9)
 
+    def _on_change(self, name: str, old: Any) -> None:
+        super()._on_change(name, old)
+        if name == "sigma":
+            self.step_size *= self.sigma / old
+
     def check_network(self, network: Network) -> None:
         super().check_network(network)
         genes, size = network.gene_count, 8 * _MATRICES * network.gene_count**2
@@ -86,7 +91,7 @@ class CMAES(Algorithm):
             if self.update_count % rates.decomposition_gap == 0:
                 variances, self.B = np.linalg.eigh(self.C)
                 self.diagD = np.sqrt(variances.clip(0))
-        self.centroid = np.clip(self.centroid, *(network.bounds / network.mutation_scale))
+        self.centroid = np.clip(self.centroid, *np.divide(network.bounds, network.mutation_scale))
         (least, most), spread = _SPREAD_RANGE, self.step_size * self.diagD[-1] / self.sigma
         is_conditioned = self.diagD[-1] ** 2 < _WORST_CONDITION * self.diagD[0] ** 2
         self.is_searching = bool(is_conditioned and least < spread < most)

@@ -1,13 +1,17 @@
 """An evolution strategy with mirrored samples."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import KW_ONLY, dataclass
+from typing import Any, Self
 
 import numpy as np
 
 from evospike.algorithms.algorithm import Algorithm, mid_ranks
 from evospike.algorithms.variation import Noise, offspring, weighted_moments
-from evospike.checks import Array, Floats, number, whole
+from evospike.checks import Array, Floats, number, one_of, whole
+from evospike.genome import Genome
+from evospike.network import Network
 from evospike.state import state
 from evospike.stopping import improves
 
@@ -38,8 +42,10 @@ class ES(Algorithm):
             just where the step is noisy, to keep that noise from piling up.
         restart_after: The generations without a better validation score after which a search
             that has also stopped improving in training begins again; more, where the step is
-            noisy, and twice as many after each restart. `None` never restarts.
-        keep_structure: For a sparse network, tunes just the synapses that the first centre has.
+            noisy, and twice as many after each restart. `None` never restarts. Only `Solo`
+            restarts a search.
+        keep_structure: Tunes just the synapses that the first centre has: a weight of zero stays
+            zero. The search then never restarts.
     """
 
     _: KW_ONLY
@@ -70,6 +76,28 @@ class ES(Algorithm):
             self.learning_rate = number(self.learning_rate, "learning_rate", 0, 1e3)
         if self.restart_after is not None:
             self.restart_after = whole(self.restart_after, "restart_after")
+        one_of(self.keep_structure, "keep_structure", (False, True))
+        if self.keep_structure:
+            self.check_without_review("a restart would lose what keep_structure keeps")
+
+    def _on_change(self, name: str, old: Any) -> None:
+        super()._on_change(name, old)
+        if name == "keep_structure" and self.age:
+            raise AttributeError("keep_structure cannot change during a search; make a new ES")
+        if name == "sigma" and self.age:
+            self.spread = self.spread * (self.sigma / old)
+
+    def start(
+        self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
+    ) -> Self:
+        super().start(network, seed, genomes)
+        if genomes is None and not (network.sparse or network.weight_bits):
+            self._refuse_unused("keep_structure", "fresh dense genomes have every synapse")
+        return self
+
+    def check_without_review(self, reason: str) -> None:
+        if self.restart_after is not None:
+            self._refuse_unused("restart_after", reason)
 
     def takes_sparse_networks(self) -> bool:
         return self.keep_structure
@@ -102,8 +130,8 @@ class ES(Algorithm):
             self.centre = self.average = self.leader
             self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
             self.record, self.record_age = -math.inf, 0
-            if self.network.sparse:
-                self.spread[self.network.is_weight & (self.leader == 0)] = 0
+            if self.keep_structure:
+                self.spread[self.network.is_weight & (self.network.expressed(self.leader) == 0)] = 0
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
         else:

@@ -8,11 +8,14 @@ import numpy as np
 
 from evospike.algorithms.algorithm import mid_ranks
 from evospike.algorithms.breeding import Breeding, tournaments, vary
+from evospike.algorithms.operators import explained, first_child
 from evospike.checks import Array, Floats, whole
 from evospike.genome import Genome
 from evospike.population import Population, gather
 from evospike.randomness import seeded_globals
 from evospike.state import state
+
+MAX_TOURNAMENT = 10_000
 
 
 @dataclass
@@ -43,20 +46,33 @@ class GA(Breeding):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        self.tournament_size = whole(self.tournament_size, "tournament_size")
+        self.tournament_size = whole(self.tournament_size, "tournament_size", 1, MAX_TOURNAMENT)
         self.elites = whole(self.elites, "elites", minimum=0)
         if self.elites >= self.population_size:
             raise ValueError(
                 f"{self.elites} elites leave no room for children among {self.population_size}"
             )
+        for name in ("select", "mate", "mutate"):
+            if not (getattr(self, name) is None or callable(getattr(self, name))):
+                raise TypeError(f"{name} must be a DEAP operator, not {getattr(self, name)!r}")
+        if self.select:
+            self._refuse_unused("tournament_size", "select= replaces the tournament")
+        if self.mutate:
+            self._refuse_unused("sigma", "mutate= replaces the mutation")
+        if not self.crossover_rate:
+            self._refuse_unused("mate", "crossover_rate is 0")
 
     def takes_sparse_networks(self) -> bool:
         return not (self.mate or self.mutate)  # DEAP's operators know no structure.
 
     def _propose(self, rng: np.random.Generator) -> Floats:
-        if not self.generation:
+        if not self.generation and (self.founders is None or not self.mutate):
             return self._first_generation(rng)
         with seeded_globals(int(rng.integers(2**32))):
+            if self.founders is not None:
+                self.asked_grace = np.zeros(self.population_size, int)
+                copies = np.resize(self.founders, (self.population_size, self.network.gene_count))
+                return self._mutated(copies, len(self.founders))
             mothers = self._select(self.parents, self.population_size, rng)
             mothers[: self.elites] = np.argsort(-self.scores, kind="stable")[: self.elites]
             mothers, fathers = self._couples(mothers, self.scores, self.elites, rng)
@@ -69,7 +85,7 @@ class GA(Breeding):
             return tournaments(self.scores, count, self.tournament_size, rng)
         ranks = mid_ranks(self.scores) + 1
         ranked = list(Population.over(self.network, parents).with_fitness(ranks))
-        chosen = self.select(ranked, count)
+        chosen = explained(self.select)(ranked, count)
         if len(chosen) != count:
             raise ValueError(f"select was asked for {count} genomes, but gave {len(chosen)}")
         # A selection may give copies, which no longer know their rows.
@@ -81,19 +97,23 @@ class GA(Breeding):
         network = self.network
         if self.mate:
             genomes = Population.over(network, parents)
-            children = [
-                genomes[a] if a == b else self.mate(genomes[a].copy(), genomes[b].copy())[0]
-                for a, b in zip(mothers.tolist(), fathers.tolist(), strict=True)
-            ]
+            children = [genomes[row].copy() for row in mothers.tolist()]
+            for row in np.flatnonzero(mothers != fathers):
+                child, father = children[row], genomes[fathers[row]].copy()
+                child[:] = first_child(self.mate, "mate", child, father)
             _, parents, mothers = gather(children)
             fathers = mothers
         genes, grew = vary(
             network, parents, mothers, fathers, 0 if self.mutate else self.sigma, self.elites, rng
         )
+        return self._mutated(genes, self.elites), grew
+
+    def _mutated(self, genes: Floats, kept: int) -> Floats:
+        """Applies `mutate`, if there is one, in place to all but the first `kept`."""
         if self.mutate:
-            for child in Population.over(network, genes)[self.elites :]:
-                child[:] = self.mutate(child)[0]
-        return genes, grew
+            for child in Population.over(self.network, genes)[kept:]:
+                child[:] = first_child(self.mutate, "mutate", child)
+        return genes
 
     def _learn(self, genes: Floats, scores: Array) -> None:
         self.parents, self.scores, self.grace = genes, scores, self.asked_grace

@@ -34,7 +34,7 @@ class NSGA2(Breeding):
     def _propose(self, rng: np.random.Generator) -> Floats:
         if not self.generation:
             return self._first_generation(rng)
-        survivors = np.arange(len(self.parents))  # Best first.
+        survivors = np.arange(min(len(self.parents), self.population_size // 2))  # Best first.
         winners = tournaments(-survivors, self.population_size - len(survivors), 2, rng)
         mothers = np.concatenate([survivors, winners])
         mothers, fathers = self._couples(mothers, self.scores[:, 0], len(survivors), rng)

@@ -53,9 +53,9 @@ def offspring(
     crossing = (read_only(parents), couples, flags, network.owners)
     mutation = (noise.pool, windows.astype(np.int64) * noise.stride, steps.astype(np.float32))
     limits = (
-        read_only(scale),
+        read_only(np.asarray(scale)),
         network.is_weight[: network.gene_count * by_strength],
-        *network.bounds,
+        *map(np.asarray, network.bounds),  # Numba is slow to recognise a subclass.
     )
     cost = children.size * _COST_PER_GENE
     share(

@@ -27,6 +27,7 @@ from evospike.runs.folder import Folder
 from evospike.runs.run import Run, StopReason
 from evospike.schedules import Schedule, Solo
 from evospike.simulation import backend_named
+from evospike.state import lent
 from evospike.stopping import EarlyStop, StopRule, Target, TimeLimit
 from evospike.workers import Workers
 from evospike.workers.scoring import Panel
@@ -83,7 +84,8 @@ def evolve(
     """
     signs, eval_frequency = signs_of(evaluator).tolist(), whole(eval_frequency, "eval_frequency")
     one_of(resume, "resume", (False, True, "changed_evaluator"))
-    if folder is None and (resume or save_every):
+    one_of(progress, "progress", (False, True))
+    if folder is None and (resume or save_every is not None):
         raise ValueError("resume and save_every need the folder= that keeps the run")
     files = None if folder is None else Folder(folder)
     stored = stored_seed(files, resume) if files else None
@@ -105,6 +107,7 @@ def evolve(
     )
     fixed = {"backend": backend, "eval_frequency": eval_frequency}
     with (
+        lent(algorithm, schedule, stop),
         keeper.keeping(resume, fixed) if keeper else nullcontext(),
         progress_bar(run, evolution.describe(), generations, progress) as show,
     ):

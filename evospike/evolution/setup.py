@@ -63,6 +63,8 @@ def started_algorithms(
     if algorithm is not None:
         algorithm = _copy(algorithm, Algorithm, "algorithm", "GA()")
         algorithm.check_objectives(objectives)
+        if not isinstance(schedule, Solo):
+            algorithm.check_without_review("only the Solo schedule restarts a search")
     if objectives > 1 and not isinstance(schedule, Solo):
         raise ValueError(f"several objectives need the Solo schedule, not {schedule!r}")
     count = schedule.prepare(task.players, (algorithm or ES()).population_size)

@@ -7,9 +7,12 @@ from typing import Any
 
 from evospike.checks import number, one_of, whole
 from evospike.ranking import checked_metrics, score_ranks
+from evospike.state import refuse_unknown
 from evospike.stopping import EarlyStop, Strategy
 
 NOT_AVAILABLE = "N/A"
+_DEFAULT_STOP = EarlyStop(rounds=3, strategy="average_increase")
+_SETTINGS = ("eval_frequency", "major_etype", "use_early_stop", "early_stop")
 
 ByEtype = Mapping[Any, Any]
 Scores = dict[str, Any]  # {metric: {etype: score}}, or {metric: "N/A"}.
@@ -23,7 +26,8 @@ class PerEtypeLPEvaluator:
         eval_metric_list: Of `"mrr"`, `"hit_at_K"` and `"amri"`. By default `["mrr"]`. Ranks of
             validation scores and early stopping follow the first.
         major_etype: The edge type that selects the best model, or `"ALL"` for the sum over all.
-        use_early_stop: Whether `do_early_stop` may say yes.
+        use_early_stop: Whether `do_early_stop` may say yes. By default not, and then the
+            three options below are refused.
         early_stop_burnin_rounds: `EarlyStop`'s `burnin_rounds`.
         early_stop_rounds: `EarlyStop`'s `rounds`.
         early_stop_strategy: `EarlyStop`'s `strategy`.
@@ -40,29 +44,36 @@ class PerEtypeLPEvaluator:
         eval_frequency: int,
         eval_metric_list: Iterable[str] | None = None,
         major_etype: Any = "ALL",
-        use_early_stop: bool = False,
+        use_early_stop: bool | None = None,
         early_stop_burnin_rounds: int = 0,
         early_stop_rounds: int = 3,
         early_stop_strategy: Strategy = "average_increase",
     ) -> None:
-        one_of(use_early_stop, "use_early_stop", (False, True))
+        one_of(use_early_stop, "use_early_stop", (None, False, True))
         self.eval_frequency = whole(eval_frequency, "eval_frequency", minimum=0)
         self.metric_list = checked_metrics("mrr" if eval_metric_list is None else eval_metric_list)
         # A canonical edge type comes out of JSON or YAML as a list.
         self.major_etype = tuple(major_etype) if isinstance(major_etype, list) else major_etype
         if major_etype is None or not isinstance(self.major_etype, Hashable):
             raise TypeError(f'major_etype must be an edge type or "ALL", not {major_etype!r}')
-        self.use_early_stop = use_early_stop
+        self.use_early_stop = bool(use_early_stop)
         self.early_stop = EarlyStop(
             rounds=early_stop_rounds,
             burnin_rounds=early_stop_burnin_rounds,
             strategy=early_stop_strategy,
         )
+        if use_early_stop is None and self.early_stop != _DEFAULT_STOP:
+            raise ValueError("the early_stop_ options have no effect without use_early_stop=True")
         self.best_val_score: dict[str, Any] = dict.fromkeys(self.metric_list)
         self.best_test_score: dict[str, Any] = dict.fromkeys(self.metric_list)
         self.best_iter_num: dict[str, Any] = dict.fromkeys(self.metric_list)
         self.history: list[tuple[Scores, Scores]] = []
         self._ranked: list[float] = []
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if hasattr(self, "_ranked"):  # The last attribute that __init__ sets.
+            refuse_unknown(self, name, _SETTINGS)
+        super().__setattr__(name, value)
 
     def evaluate(
         self,

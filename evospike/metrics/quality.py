@@ -1,7 +1,7 @@
 """Stock metrics of how well a brain does its task."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from evospike.checks import Array, number
 from evospike.metrics.metric import DataclassMetric, MeanMetric, Metric
 from evospike.metrics.trial import Case, Trial
 from evospike.ranking import checked_metrics, score_ranks
+from evospike.state import Settings
 from evospike.tasks import Classification, LinkPrediction, Regression, Task
 
 
@@ -39,15 +40,18 @@ class Score(DataclassMetric[Trial]):
         return self.Result(context.score())
 
 
-class WinRate(MeanMetric):
+@dataclass(eq=False)
+class WinRate(Settings, MeanMetric):
     """The shares of matches with more reward than the opponent, and with as much.
 
     Args:
-        above: For a task that plays the opponent itself, the reward that a win must exceed.
+        above: The reward that a win must exceed instead, as where the task plays the opponent.
     """
 
-    def __init__(self, above: float | None = None) -> None:
-        self.above = None if above is None else number(above, "above")
+    above: float | None = None
+
+    def __post_init__(self) -> None:
+        self.above = None if self.above is None else number(self.above, "above")
 
     @dataclass
     class CaseResult:
@@ -63,7 +67,7 @@ class WinRate(MeanMetric):
         return task is not None and (task.rivals or self.above is not None)
 
     def measure(self, case: Case, context: object) -> CaseResult:
-        bar: Any = self.above if case.rival_reward is None else case.rival_reward
+        bar: Any = case.rival_reward if self.above is None else self.above
         return self.CaseResult(case.reward > bar, case.reward == bar)
 
 
@@ -129,13 +133,14 @@ class Errors(DataclassMetric[Array]):
         return self.Result(math.sqrt(np.mean(context**2)), float(np.abs(context).mean()))
 
 
-class Ranking(Metric[dict[str, list[Any]]]):
+@dataclass(eq=False)
+class Ranking(Settings, Metric[dict[str, list[Any]]]):
     """`"mrr"`, `"hit_at_K"` and `"amri"` over all test triples, from filtered mid-ranks."""
 
-    def __init__(
-        self, metrics: Iterable[str] = ("mrr", "hit_at_1", "hit_at_3", "hit_at_10", "amri")
-    ) -> None:
-        self.metrics = checked_metrics(metrics)
+    metrics: Sequence[str] = ("mrr", "hit_at_1", "hit_at_3", "hit_at_10", "amri")
+
+    def __post_init__(self) -> None:
+        vars(self)["metrics"] = checked_metrics(self.metrics)
 
     def suits(self, task: Task | None) -> bool:
         return isinstance(task, LinkPrediction)

@@ -49,7 +49,7 @@ class Run:
     @property
     def best_team(self) -> list[Genome]:
         """The line-up with the best validation score, in role order; empty before the first."""
-        team = [genome.copy() for genome in self.schedule.best_team]
+        team = [genome._twin() for genome in self.schedule.best_team]
         for genome in team:
             genome.fitness = Fitness(
                 np.multiply(self.schedule.best_scores, self.signs).tolist(), self.signs
@@ -74,7 +74,7 @@ class Run:
         """
         if len(self.signs) == 1 or not isinstance(self.schedule, Solo):
             return self.best_team[:1]
-        front = [genome.copy() for genome in self.schedule.front]
+        front = [genome._twin() for genome in self.schedule.front]
         for row, genome in enumerate(front):
             genome.fitness = Fitness(
                 (self.schedule.front_scores[row] * self.signs).tolist(), self.signs

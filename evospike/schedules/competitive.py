@@ -14,6 +14,7 @@ from evospike.schedules.schedule import Judge, Schedule, mean_credit
 from evospike.state import state
 
 _HALL_SIZE, _RECENT = 16, 8  # Recent holders expose short cycles, and old ones slow drift.
+MAX_MATCHES = 10**7  # In one generation.
 
 
 @dataclass
@@ -63,6 +64,10 @@ class Competitive(Schedule):
             raise ValueError(
                 f"opponents={self.opponents!r} needs {needed} genomes, not {population_size}"
             )
+        whole(self.hall_of_fame, "hall_of_fame", 0, _HALL_SIZE)
+        rivals = population_size / 2 if self.opponents == "all" else self.opponents
+        matches = int(2 * population_size * (rivals + self.hall_of_fame))
+        whole(matches, "a generation's matches, by population_size and opponents,", 1, MAX_MATCHES)
         return self.populations
 
     def fitness(

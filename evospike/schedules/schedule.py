@@ -10,7 +10,7 @@ import numpy as np
 from evospike.checks import Array
 from evospike.genome import Genome
 from evospike.lineups import Lineup
-from evospike.state import state
+from evospike.state import Settings, state
 
 
 class Judge(Protocol):
@@ -26,7 +26,7 @@ class Judge(Protocol):
 
 
 @dataclass
-class Schedule(ABC):
+class Schedule(Settings, ABC):
     """The base of schedules. `evolve` works on a copy, which holds the run's state.
 
     Attributes:

@@ -16,6 +16,8 @@ Members = Literal["mixed", "clones", "roles"]
 Credit = Literal["team", "individual", "marginal"]
 Item = TypeVar("Item")
 
+MAX_TEAM_SIZE = MAX_ROUNDS = 1000
+
 
 @dataclass
 class Teams(Schedule):
@@ -40,12 +42,15 @@ class Teams(Schedule):
     leaders: list[Genome] = state([])
 
     def __post_init__(self) -> None:
-        self.team_size = None if self.team_size is None else whole(self.team_size, "team_size")
-        self.rounds = whole(self.rounds, "rounds")
+        if self.team_size is not None:
+            self.team_size = whole(self.team_size, "team_size", maximum=MAX_TEAM_SIZE)
+        self.rounds = whole(self.rounds, "rounds", maximum=MAX_ROUNDS)
         one_of(self.members, "members", get_args(Members))
         one_of(self.credit, "credit", get_args(Credit))
 
     def prepare(self, players: int, population_size: int) -> int:
+        if self.members == "clones" and self.rounds != 1:
+            self._refuse_unused("rounds", "each genome forms just one team of clones")
         self.team_size = self.team_size or max(players, 2)
         if players not in (1, self.team_size):
             raise ValueError(f"the game has {players} players, but team_size is {self.team_size}")
