@@ -367,6 +367,32 @@ def test_what_could_have_no_effect_is_refused(request_, message):
         request_()
 
 
+@pytest.mark.parametrize(
+    "use",
+    [
+        evolved,
+        lambda **options: scored(es.toolbox(POLE, **options)),
+        partial(es.simulate, [genome()], X),
+    ],
+    ids=["evolve", "toolbox", "simulate"],
+)
+def test_the_chosen_back_end_runs(use, monkeypatch):
+    from evospike.brain import Brain
+
+    calls, advance = [], Brain.advance
+    monkeypatch.setattr(Brain, "advance", lambda *given: calls.append(1) or advance(*given))
+    use()
+    assert not calls
+    use(backend="snntorch")
+    assert calls
+
+
+@pytest.mark.parametrize("progress", [False, True])
+def test_progress_shows_only_if_asked(progress, capsys):
+    evolved(progress=progress)
+    assert any(capsys.readouterr()) == progress
+
+
 def test_a_users_subclass_may_keep_its_own_attributes():
     class Counting(es.GA):
         def _learn(self, genes, scores):

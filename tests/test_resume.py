@@ -233,9 +233,9 @@ def test_a_run_that_failed_in_its_first_generation_does_not_block_its_folder(tmp
 def test_another_version_of_a_library_gets_a_warning(tmp_path):
     evolve(folder=tmp_path, generations=2)
     description = json.loads((tmp_path / "run.json").read_text())
-    description["versions"]["numpy"] = "2.0.0"
+    description["versions"]["numpy"] = "1.0.0"
     (tmp_path / "run.json").write_text(json.dumps(description))
-    with pytest.warns(RuntimeWarning, match="numpy was 2.0.0"):
+    with pytest.warns(RuntimeWarning, match="numpy was 1.0.0"):
         evolve(folder=tmp_path, resume=True)
 
 
