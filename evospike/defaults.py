@@ -16,8 +16,8 @@ def notes_defaults(init: Init) -> Init:
     @wraps(init)
     def noting(self: Any, *arguments: Any, **named: Any) -> None:
         init(self, *arguments, **named)
-        left_out = {name: getattr(self, name, None) for name in options if named.get(name) is None}
-        self._left_out = getattr(self, "_left_out", {}) | left_out
+        omitted = {name: getattr(self, name, None) for name in options if named.get(name) is None}
+        self._left_out = getattr(self, "_left_out", {}) | omitted
 
     return cast(Init, noting)
 

@@ -104,7 +104,9 @@ class Session:
 
     def batch(self, task: Task, lineups: Lineups) -> Batch:
         if id(task) not in self.cases:
-            cases = task.cases(self.occasion.phase, self.occasion.stream("cases"))
+            phase = self.occasion.phase
+            phase = "validation" if phase == "test" and not task.has_test_cases else phase
+            cases = task.cases(phase, self.occasion.stream("cases"))
             self.cases[id(task)] = task, cases  # Holding the task keeps its id from being reused.
         return Batch(task, self.cases[id(task)][1], backend_named(self.backend), lineups)
 

@@ -100,7 +100,7 @@ def _describe(value: Any, outer: tuple[int, ...]) -> Any:
         return list(listed) if len(value) <= _LONGEST_LIST else _many(list(listed))
     described = _Attributes({"class": type(value).__name__})
     described.update((name, inner(item)) for name, item in _parts(value))
-    defaults = getattr(type(value).__init__, "__kwdefaults__", None) or {}
+    defaults = getattr(inspect.unwrap(type(value).__init__), "__kwdefaults__", None) or {}
     if is_dataclass(value):
         defaults = {item.name: item.default for item in fields(value)}
     described.chosen = {
