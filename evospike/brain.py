@@ -13,6 +13,7 @@ from torch import Tensor, nn
 from evospike.checks import Floats, as_floats
 from evospike.layers import Layer
 from evospike.network import Network
+from evospike.precision import network_inputs
 
 _MATRICES = ("weight", "recurrent", "direct")
 
@@ -159,6 +160,7 @@ class Brain(nn.Module):
         return genes
 
     def _checked(self, x: Any) -> Tensor:
+        x = network_inputs(x, self.network.interface)
         if not isinstance(x, Tensor):
             x = torch.tensor(as_floats(x, "x"))
         elif x.is_complex() or not x.isfinite().all():

@@ -7,6 +7,7 @@ import numpy as np
 
 from evospike.checks import number, optional_module
 from evospike.genome import Genome, checked_genomes
+from evospike.precision import raw_scaling
 
 
 def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
@@ -32,7 +33,7 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
         edges.append((source, name))
         return name
 
-    inputs, (offset, scale) = "input", network.scaling
+    inputs, (offset, scale) = "input", raw_scaling(network.scaling, network.interface)
     if offset.any():  # A node of its own leaves low-bit weights as they are.
         inputs = add("input_scaling", nir.Affine(np.diag(scale), -offset * scale), inputs)
     elif (scale != 1).any():

@@ -13,6 +13,7 @@ from evospike.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.display import as_html
 from evospike.gene_values import GeneValues
 from evospike.network import Network
+from evospike.precision import network_inputs
 from evospike.simulation import KernelBrains
 
 if TYPE_CHECKING:
@@ -124,6 +125,7 @@ class Genome:
 
     def forward(self, x: Any, steps: int | None = None) -> Floats:
         """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
+        x = network_inputs(x, self.network.interface)
         return KernelBrains(self.network, self._matrix, np.array([self._row])).forward(x, steps)[0]
 
     @property

@@ -11,6 +11,7 @@ from evospike.checks import MAX_GENOMES, Array, Floats, read_only, require_memor
 from evospike.genome import Fitness, Genome, checked_genomes
 from evospike.initialisation import fresh_genes
 from evospike.network import Network
+from evospike.precision import network_inputs
 from evospike.randomness import resolve_seed, stream
 from evospike.simulation import backend_named
 
@@ -117,7 +118,8 @@ def simulate(
     """
     if isinstance(genomes, Genome):
         raise TypeError("simulate takes several genomes: pass [genome], or call genome.forward(x)")
-    return backend_named(backend)(*gather(genomes)).forward(x, steps)
+    brains = backend_named(backend)(*gather(genomes))
+    return brains.forward(network_inputs(x, brains.network.interface), steps)
 
 
 def gather(genomes: Iterable[Genome]) -> tuple[Network, Floats, Array]:

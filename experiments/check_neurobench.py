@@ -51,7 +51,7 @@ def main():
         es.Network(6, 16, 3, neuron="synaptic", reset="subtract", recurrent=True),
     ]
     for x in (currents, (currents > 0.5).astype(np.float32)):
-        task = es.tasks.Classification(x, y, test=(x, y))
+        task = es.tasks.Classification(x[:, ::-1], y, test=(x, y))
         for network in networks:
             genome = network.population(1, seed=0)[0]
             for name in ("hidden1.weight", "output.weight"):

@@ -62,11 +62,11 @@ def test_ragged_sequences_are_learnt_and_padding_changes_nothing(encoder):
 @pytest.mark.parametrize("readout", ["membrane", "spikes"])
 def test_regression_answers_in_the_users_units(readout):
     y = 1e9 + 30 * np.float64(X[:, 0])
-    task = Regression(X, y, validation=(X[:30], y[:30]), steps=16)
+    task = Regression(X[30:], y[30:], validation=(X[:30], y[:30]), steps=16)
     run = evolved(task, 100, readout=readout)
     errors = task.predict(run.best, X[:30]) - y[:30]
     assert errors.shape == (30,)
-    assert 0.8 < run.best_score == pytest.approx(1 - np.mean(errors**2) / y.var())
+    assert 0.8 < run.best_score == pytest.approx(1 - np.mean(errors**2) / y[30:].var())
     both = Regression(X, np.stack([y, -y], axis=1))
     assert both.predict(evolved(both, 1).best, X).shape == (90, 2)
 
@@ -222,7 +222,6 @@ def spoiled(value):
         (lambda: Classification(X, Y, encoder="morse"), "'direct', 'rate'"),
         (lambda: Classification(Pairs([np.zeros(4, "i4,i4")] * 2, [0, 1])), "ToFrame"),
         (lambda: Regression(X, spoiled(np.nan)["mass"]), "y has a missing value.*sample 4"),
-        (lambda: Classification(np.float64(X) + 1.7e9, Y), "column 0 .*subtract its mean"),
         (lambda: Classification(X, Y, encoder=type("Own", (encoders.Rate,), {})()), "own encoder"),
         (lambda: Regression(X, np.ones(90)), "constant"),
     ],
@@ -248,8 +247,9 @@ def test_a_reused_network_takes_the_new_tasks_settings():
 
 def test_named_rows_and_targets_are_matched_by_name():
     table = pd.DataFrame(X, columns=["a", "b", "c"])
-    task = Regression(table, table[["a", "c"]], validation=[table, table[["c", "a"]]])
-    np.testing.assert_array_equal(task.splits["validation"].targets, X[:, [0, 2]])
+    main, held = table[:60], table[60:]
+    task = Regression(main, main[["a", "c"]], validation=[held, held[["c", "a"]]])
+    np.testing.assert_array_equal(task.splits["validation"].targets, X[60:, [0, 2]])
     genome, rows = task.network().population(1, 0)[0], [row[::-1] for _, row in table.iterrows()]
     np.testing.assert_array_equal(task.predict(genome, rows), task.predict(genome, X))
 

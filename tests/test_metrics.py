@@ -138,7 +138,7 @@ def test_errors_agree_with_scikit_learn(y):
 @pytest.mark.parametrize("backend", ["kernel", "snntorch"])
 def test_costs_of_a_brain_that_can_be_counted_by_hand(backend):
     x = [np.ones((3, 1)), np.full((2, 1), 0.5), np.zeros((4, 1))]
-    task = es.tasks.Classification(x, [0, 1, 0], validation=0, test=(x, [0, 1, 0]))
+    task = es.tasks.Classification([2 * x[0], 2 * x[1]], [0, 1], validation=0, test=(x, [0, 1, 0]))
     genome = es.Network(1, 2, 2, recurrent=True).population(1, 0)[0]
     genome["hidden1.weight"], genome["hidden1.bias"] = [[4, 0]], 0  # Only neuron 0 fires.
     genome["hidden1.recurrent"] = [[0, -1], [0, 0]]

@@ -1,20 +1,16 @@
 """Predict a label."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, Floats
-from evospike.compiled.jit import kernel
-from evospike.compiled.threads import jobs, share, thread_count
+from evospike.checks import Array, Floats, read_only
 from evospike.network import Network
 from evospike.tasks.data import labels
-from evospike.tasks.data.dataset import Dataset
-from evospike.tasks.task import Phase
+from evospike.tasks.data.dataset import Dataset, MiniBatch
+from evospike.tasks.softmax import log_probabilities
 
 _LOGIT_GAIN = {"membrane": 4.0, "spikes": 8.0}
-_COST_OF_EXP = 300  # In multiply-adds.
 
 
 class Classification(Dataset):
@@ -29,7 +25,7 @@ class Classification(Dataset):
 
     def _learn_targets(self, y: Any) -> Array:
         given = labels.read_labels(y)
-        self.classes = labels.distinct(given)
+        self.classes = read_only(labels.distinct(given))
         self.outputs = len(self.classes)
         if self.outputs < 2:
             raise ValueError(f"y needs at least two classes, but has only {self.classes.tolist()}")
@@ -50,39 +46,25 @@ class Classification(Dataset):
     def _strata(self, targets: Array) -> Array:
         return targets
 
-    def _describe_targets(self, targets: Array) -> dict[str, Any]:
+    def _describe_targets(self) -> dict[str, Any]:
         return {"labels": labels.to_json(self.classes), "label_type": self.classes.dtype.str}
 
-    def _rewards(self, outputs: Floats, targets: Array, network: Network, phase: Phase) -> Array:
+    def _rewards(self, outputs: Floats, cases: MiniBatch, network: Network) -> Array:
         theirs, ours = self.interface_of(network)["labels"], self._interface["labels"]
         if theirs != ours:
             raise ValueError(f"the genome's labels are {theirs}, but the task's are {ours}")
-        if phase != "training":
+        targets = cases.targets
+        if not cases.is_for_learning:
             right = np.take_along_axis(outputs, targets[None, :, None], axis=2)
             return np.count_nonzero(outputs >= right, axis=2) == 1
-        rewards, gain = np.empty(outputs.shape[:2]), _LOGIT_GAIN[network.readout]
-        outputs = np.ascontiguousarray(outputs)
-        share(
-            lambda counter: _log_probabilities(counter, outputs, targets, gain, rewards),
-            thread_count(outputs.size * _COST_OF_EXP),
-        )
-        return rewards
+        gain, by_class = np.float32(_LOGIT_GAIN[network.readout]), outputs.transpose(0, 2, 1)
+
+        def logits_of(some: slice) -> Floats:
+            return np.multiply(by_class[some], gain, order="C")
+
+        return log_probabilities(logits_of, len(outputs), self.outputs, targets)
 
     def _decode(self, outputs: Floats, network: Network) -> Array:
         interface = self.interface_of(network)
         classes = labels.from_json(interface["labels"], interface["label_type"], self.classes)
         return classes[outputs.argmax(axis=1)]
-
-
-@kernel
-def _log_probabilities(
-    counter: Array, outputs: Floats, targets: Array, gain: float, rewards: Array
-) -> None:
-    for genome in jobs(counter, len(outputs)):
-        for sample in range(len(targets)):
-            row, highest, total = outputs[genome, sample], np.float32(-np.inf), np.float32(0)
-            for option in range(len(row)):
-                highest = max(highest, row[option])
-            for option in range(len(row)):
-                total += np.exp(np.float32(gain) * (row[option] - highest))
-            rewards[genome, sample] = gain * (row[targets[sample]] - highest) - math.log(total)

@@ -8,6 +8,8 @@ import numpy as np
 
 from evospike.checks import Floats, number, one_of, whole
 
+MAX_NEURONS = 1024  # For each feature of a population code.
+
 
 @dataclass(frozen=True)
 class Encoder(ABC):
@@ -103,7 +105,7 @@ class PopulationCode(Encoder):
     neurons: int = 8
 
     def __post_init__(self) -> None:
-        vars(self)["neurons"] = whole(self.neurons, "neurons", minimum=2)
+        vars(self)["neurons"] = whole(self.neurons, "neurons", minimum=2, maximum=MAX_NEURONS)
 
     @property
     def fan_out(self) -> int:

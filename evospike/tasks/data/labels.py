@@ -1,6 +1,6 @@
 """Class labels of any type, and their form in a genome's JSON."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ from evospike.checks import Array, as_array
 
 def read_labels(y: Any) -> Array:
     """A row of hashable labels, none missing."""
+    y = list(y) if isinstance(y, Iterator) else y
     if isinstance(y, list | tuple):
         items = [item.item() if getattr(item, "shape", None) in ((), (1,)) else item for item in y]
         is_uniform = len(set(map(type, items))) == 1 and type(items[0]) in (
@@ -20,8 +21,12 @@ def read_labels(y: Any) -> Array:
             list,
         )
         labels = as_array(items, "y") if is_uniform else _objects(items)
+        if labels.dtype.kind == "f" and type(items[0]) is int:  # No integer type holds them all.
+            labels = _objects(items)
     else:
         labels = as_array(y, "y")
+    if labels.dtype.kind == "T":  # NumPy's strings of any length, which may be missing.
+        return read_labels(labels.tolist())
     if labels.ndim == 2 and labels.shape[1] == 1:
         labels = labels[:, 0]
     if labels.ndim != 1 or (
@@ -44,10 +49,15 @@ def read_labels(y: Any) -> Array:
 
 def distinct(labels: Array) -> Array:
     """The classes, in an order that does not depend on the samples'."""
+    return _objects(in_order(set(labels))) if labels.dtype == object else np.unique(labels)
+
+
+def in_order(labels: Collection[Any]) -> list[Any]:
+    """Sorted, even if they cannot be compared."""
     try:
-        return np.unique(labels)
-    except TypeError:  # They cannot be compared.
-        return _objects(sorted(set(labels), key=repr))
+        return sorted(labels)
+    except TypeError:
+        return sorted(labels, key=repr)
 
 
 def to_json(classes: Array) -> list[Any]:

@@ -6,44 +6,60 @@ import numpy as np
 
 from evospike.checks import Array, Floats, as_array
 from evospike.network import Network
-from evospike.tasks.data.dataset import Dataset
-from evospike.tasks.data.samples import read_samples
-from evospike.tasks.task import Phase
+from evospike.tasks.data.dataset import Dataset, MiniBatch
+from evospike.tasks.data.ranges import usual_range
+from evospike.tasks.data.reading import read_samples
+from evospike.tasks.data.samples import column_order
+from evospike.tasks.tables import columns_of
 
 _DEVIATIONS = 3  # How far from the targets' mean a spike rate of 0 or 1 lies.
+_WORST_LOSS = 100**2  # Only an outlier among the inputs puts an answer 100 deviations off.
 
 
 class Regression(Dataset):
     """One output for each column of `y`. See `Dataset` for the arguments.
 
     The reward is 1 minus the squared error over the training targets' variance: like R², it is 1
-    for a perfect fit and about 0 for predicting the mean.
+    for a perfect fit and about 0 for predicting the mean. One wild sample would outweigh all
+    others, so outside the test an outlier in `y` counts as the nearest usual value, and no error
+    counts as more than 100 standard deviations.
     """
 
     def _learn_targets(self, y: Any) -> Array:
-        values, self._columns = _values(y), list(getattr(y, "columns", []))
-        self._shape, self.outputs = values.shape[1:], values[0].size
-        return self._read_targets(values)
+        values, self._columns, self._shape = _read(y)
+        self.outputs = values.shape[1]
+        return values
 
     def _read_targets(self, y: Any) -> Array:
-        if self._columns and hasattr(y, "columns"):
-            y = y[self._columns]
-        values = _values(y)
-        if values[0].size != self.outputs:
-            raise ValueError(f"y has {values[0].size} columns here, but {self.outputs} in training")
-        return values.reshape(len(values), -1)
+        values, columns, _ = _read(y)
+        if self._columns and columns and columns != self._columns:
+            values = values[:, column_order(columns, self._columns, "y")]
+        if values.shape[1] != self.outputs:
+            raise ValueError(
+                f"y has {values.shape[1]} columns here, but {self.outputs} in training"
+            )
+        return values
 
-    def _describe_targets(self, targets: Array) -> dict[str, Any]:
+    def _describe_targets(self) -> dict[str, Any]:
+        seen = np.concatenate([s.targets for phase, s in self.splits.items() if phase != "test"])
+        with np.errstate(over="ignore"):
+            self._usual = usual_range(seen, seen, 0.99, 8 if self.version > 1 else np.inf)
+            targets = self.splits["training"].targets.clip(*self._usual)
+            mean, deviation = targets.mean(axis=0), targets.std(axis=0)
         if (constant := np.ptp(targets, axis=0) == 0).any():
             raise ValueError(
                 f"column {constant.argmax()} of y is constant, so there is nothing to learn"
             )
-        moments = [targets.mean(axis=0).tolist(), targets.std(axis=0).tolist()]
-        return {"target_moments": moments, "target_shape": self._shape}
+        if not (np.isfinite(deviation) & (deviation > 0)).all():
+            raise ValueError("the squares of y are beyond float64; give y in other units")
+        return {"target_moments": [mean.tolist(), deviation.tolist()], "target_shape": self._shape}
 
-    def _rewards(self, outputs: Floats, targets: Array, network: Network, phase: Phase) -> Array:
+    def _rewards(self, outputs: Floats, cases: MiniBatch, network: Network) -> Array:
+        is_robust = cases.phase != "test" and self.version > 1
+        targets = cases.targets.clip(*self._usual) if is_robust else cases.targets
         errors = (self._in_units(outputs, network) - targets) / self._interface["target_moments"][1]
-        return 1 - np.einsum("gso,gso->gs", errors, errors) / self.outputs
+        losses = np.einsum("gso,gso->gs", errors, errors) / self.outputs
+        return 1 - (np.minimum(losses, _WORST_LOSS) if is_robust else losses)
 
     def _decode(self, outputs: Floats, network: Network) -> Array:
         return self._in_units(outputs, network).reshape(
@@ -57,13 +73,20 @@ class Regression(Dataset):
         return mean + deviation * outputs
 
 
-def _values(y: Any) -> Array:
-    """(samples,) or (samples, targets), in float64 so that a large mean hides no detail."""
-    array = as_array(y, "y")
-    if array.ndim not in (1, 2):
-        raise ValueError(f"y must have shape (samples,) or (samples, targets), not {array.shape}")
-    table = y.to_frame() if hasattr(y, "to_frame") else y
-    read_samples(
-        table if hasattr(table, "columns") else array[:, None] if array.ndim == 1 else array, "y"
-    )
-    return array.astype(np.float64)
+def _read(y: Any) -> tuple[Array, list[str] | None, tuple[int, ...]]:
+    """The targets as (samples, targets) in float64, their names, and the shape of one."""
+    columns = columns_of(y)
+    parts = [as_array(part, "y") for part in ([c for _, c in columns] if columns else [y])]
+    if not columns and parts[0].ndim not in (1, 2):
+        raise ValueError(
+            f"y must have shape (samples,) or (samples, targets), not {parts[0].shape}"
+        )
+    if any(part.dtype.kind in "mM" for part in parts):
+        raise TypeError("y holds times, but answers are numbers; give y in seconds or days")
+    table = read_samples(y if columns else parts[0], "y", row_size=1)
+    values = table.store.real.astype(np.float64, order="C")
+    if (abs(table.store.imag).max(axis=0) > 1e-3 * np.ptp(values, axis=0)).any():
+        raise ValueError(
+            "y varies too little at its size for answers in float64; subtract its mean"
+        )
+    return values, table.columns, values.shape[1:] if columns else parts[0].shape[1:]

@@ -1,12 +1,12 @@
 """Given a head and a relation, rank the tails."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, Floats, one_of, whole
-from evospike.compiled.threads import share, thread_count
+from evospike.checks import MAX_STEPS, Array, Floats, one_of, read_only, require_memory, whole
+from evospike.defaults import notes_defaults
 from evospike.genome import Genome
 from evospike.network import Network
 from evospike.population import gather
@@ -14,24 +14,49 @@ from evospike.randomness import stream
 from evospike.ranking import ranks_from_scores
 from evospike.simulation import Brains, backend_named
 from evospike.tasks.data import labels
-from evospike.tasks.graph.triples import COLUMNS, entity_codes, numbered, read_graph, read_rows
-from evospike.tasks.task import Phase, Task, split_for
+from evospike.tasks.graph import codes
+from evospike.tasks.graph.graph import Graph
+from evospike.tasks.graph.reading import COLUMNS, checked_order, read_rows
+from evospike.tasks.softmax import log_probabilities
+from evospike.tasks.splits import PHASES, SplitTask, is_share
+from evospike.tasks.task import Phase
 
 if TYPE_CHECKING:
     import pandas as pd
 
+MAX_DIMENSIONS = 4096
+
 _GAIN = {"membrane": 4.0, "spikes": 16.0}  # From scores to logits.
 _SCORES_AT_ONCE = 2**20  # For one genome.
-_SCORES_IN_CACHE = 2**17
-_PHASES: tuple[Phase, ...] = ("training", "validation", "test")
+_MOST_RIVALS = 4096  # In training. Of more entities, so many are drawn for each generation.
+_MOST_VALIDATED = 2000  # By default. Each costs a pass over all entities.
+
+
+class _TenthAtMost:
+    def __repr__(self) -> str:
+        return f"<0.1, but at most {_MOST_VALIDATED:,} triples>"
+
+
+_DEFAULT_VALIDATION = _TenthAtMost()
 
 
 class Triples(NamedTuple):
-    phase: Phase
+    phase: Phase  # The split that the triples come from.
     numbers: Array  # Rows of head, relation and tail.
+    is_for_learning: bool = False  # Whether evolution learns from the rewards, or only judges.
+    drawn: Array | None = None  # The entities that may be rivals, if not all.
 
 
-class LinkPrediction(Task):
+class _Codebook(NamedTuple):
+    """A genome's interface as arrays, by this task's numbers."""
+
+    interface: dict[str, Any]
+    heads: Floats
+    tails: Floats
+    relation_inputs: Array
+
+
+class LinkPrediction(SplitTask):
     """Ranks every entity as the tail of a (head, relation) pair.
 
     The brain sees the head's code and one input for the relation, and answers with a code. An
@@ -41,81 +66,103 @@ class LinkPrediction(Task):
 
     Args:
         triples: Rows of (head, relation, tail), as names or numbers: a list, an array, a tensor,
-            a DataFrame, or the path of a tab-separated file without a header.
-        validation: The share of triples kept apart for validation, or triples of its own. With
-            0, the training triples validate.
+            a DataFrame, or the path of a text file with a triple in each line.
+        validation: The share of triples kept apart for validation, or triples of its own. By
+            default a tenth, but at most 2,000. With 0, the training triples validate.
         test: The same for a test, which evolution never sees, not even in a filter.
-        dimensions: The length of an entity's code.
+        dimensions: The length of an entity's code. By default 32, or the number of entities if
+            that is less.
         steps: The brain's steps for each pair.
         batch_size: The triples drawn afresh for each generation.
         seed: Decides the split and the codes.
+        order: What the columns hold if no header says so, such as `("head", "tail", "relation")`.
+        encoding: That of the files.
 
     Attributes:
         entities: Every head and tail, in the order of their numbers.
         relations: Every relation, likewise.
-        splits: Each phase's triples, as rows of numbers.
+        splits: Each phase's triples, as read-only rows of numbers.
+
+    Raises:
+        ValueError: For an empty cell, columns that seem to be in another order, and a triple that
+            is in two splits.
     """
 
+    entities: Array
+    relations: Array
+    splits: dict[Phase, Array]
+
+    @notes_defaults
     def __init__(
         self,
         triples: Any,
         *,
-        validation: Any = 0.1,
+        validation: Any = _DEFAULT_VALIDATION,
         test: Any = 0,
-        dimensions: int = 32,
+        dimensions: int | None = None,
         steps: int = 4,
         batch_size: int = 64,
         seed: int = 0,
+        order: Sequence[str] | None = None,
+        encoding: str = "utf-8",
     ) -> None:
-        rng = stream(whole(seed, "seed", minimum=0), "graph")
-        graph = read_graph(triples, {"test": test, "validation": validation}, rng)
-        self.entities, self.relations, self.splits = graph
-        self.steps, self.batch_size = whole(steps, "steps"), whole(batch_size, "batch_size")
-        self.has_test_cases = "test" in self.splits
-        self.outputs = min(whole(dimensions, "dimensions"), len(self.entities))
-        self.inputs = self.outputs + len(self.relations)
-        heads, tails = (
-            entity_codes(self.splits["training"], column, len(self.entities), self.outputs, rng)
-            for column in (0, 2)
-        )
-        self._interface = {
-            "entities": labels.to_json(self.entities),
-            "relations": labels.to_json(self.relations),
-            "head_codes": heads.tolist(),
-            "tail_codes": tails.tolist(),
-            "steps": self.steps,
-        }
-        # A phase filters with its own triples and those of the phases before it.
-        self._known, keys = {}, np.empty(0, np.int64)
-        for phase in _PHASES:
-            if phase in self.splits:
-                keys = np.union1d(keys, self._keys(self.splits[phase]) + self.splits[phase][:, 2])
-            self._known[phase] = keys
+        is_default = isinstance(validation, _TenthAtMost)
+        held: dict[Phase, Any] = {"test": test, "validation": 0.1 if is_default else validation}
+        super().__init__(held, batch_size, seed)
+        self._fix(steps=whole(steps, "steps", maximum=MAX_STEPS))
+        if dimensions is not None:
+            dimensions = whole(dimensions, "dimensions", maximum=MAX_DIMENSIONS)
+        order, self._encoding = checked_order(order), encoding
+        tables: dict[Phase, Array] = {"training": read_rows(triples, "triples", 3, order, encoding)}
+        for phase, given in held.items():
+            if not is_share(given):
+                tables[phase] = read_rows(given, phase, 3, order, encoding)
+        self._graph = Graph(tables)
+        entities = len(self._graph.entities.array)
+        if dimensions and dimensions > entities:
+            raise ValueError(
+                f"dimensions must be at most the {entities} entities, not {dimensions}"
+            )
+        self._fix(outputs=dimensions or min(32, entities))
+        if is_default:
+            self.shares["validation"] = min(
+                0.1, _MOST_VALIDATED / len(self._graph.given["training"])
+            )
+        self._prepare()
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> Triples:
-        numbers = split_for(phase, self.splits)
-        if phase == "training" and len(numbers) > self.batch_size:
+        name = self.split_named(phase)
+        numbers, drawn = self.splits[name], None
+        if phase != "training":
+            return Triples(name, numbers)
+        if len(numbers) > self.batch_size:
             numbers = rng.choice(numbers, self.batch_size, replace=False)
-        return Triples(phase, numbers)
+        if len(self.entities) > _MOST_RIVALS and self.version > 1:
+            drawn = rng.choice(len(self.entities), _MOST_RIVALS, replace=False)
+        return Triples(name, numbers, True, drawn)
 
     def play(self, seats: Sequence[Brains], cases: Triples) -> Array:
         (brains,) = seats
-        if cases.phase != "training":
+        if not cases.is_for_learning:
             return 1 / self._ranks(brains, cases)[0]
-        gain = np.float32(_GAIN[brains.network.readout])
+        options = len(self.entities if cases.drawn is None else cases.drawn)
         rewards = [
-            _log_probabilities(answers, gain * codes, part[:, 2], self._rivals(cases.phase, part))
-            for part, answers, codes in self._answers(brains, cases.numbers)
+            self._log_probabilities(answers, cases._replace(numbers=part), brains.network)
+            for part, answers in self._answers(brains, cases.numbers, options)
         ]
         return np.concatenate(rewards, axis=1)
 
     def rank_table(
         self, genome: Genome, phase: Phase = "validation", backend: str = "kernel"
     ) -> "pd.DataFrame":
-        """Each triple's `head`, `relation`, `tail`, filtered mid-`rank` and `candidates`."""
+        """Each triple's `head`, `relation`, `tail`, filtered mid-`rank` and `candidates`.
+
+        Raises:
+            ValueError: If the task has no split of that name.
+        """
         import pandas as pd
 
-        one_of(phase, "phase", self.splits)
+        one_of(phase, "phase", list(self.splits))
         cases = Triples(phase, self.splits[phase])
         ranks, candidates = self._ranks(backend_named(backend)(*gather([genome])), cases)
         names = map(np.take, (self.entities, self.relations, self.entities), cases.numbers.T)
@@ -134,14 +181,14 @@ class LinkPrediction(Task):
 
     def scores(self, genome: Genome, x: Any, backend: str = "kernel") -> Floats:
         """For rows of (head, relation), each entity's score as the tail: (rows, entities)."""
-        brains, pairs = backend_named(backend)(*gather([genome])), read_rows(x, "x", width=2)
-        numbers = list(map(numbered, pairs.T, (self.entities, self.relations), COLUMNS))
-        parts = self._answers(brains, np.stack(numbers, axis=1))
-        return np.concatenate([_scores(answers[0], codes) for _, answers, codes in parts])
+        pairs = self._pairs(x)
+        require_memory(8 * len(pairs) * len(self.entities), "the scores", "pass fewer pairs")
+        return np.concatenate(list(self._scores(genome, pairs, backend)))
 
     def predict(self, genome: Genome, x: Any, backend: str = "kernel") -> Array:
         """For rows of (head, relation), the tail that scores highest, known already or not."""
-        return self.entities[self.scores(genome, x, backend).argmax(axis=1)]
+        parts = self._scores(genome, self._pairs(x), backend)
+        return self.entities[np.concatenate([scores.argmax(axis=1) for scores in parts])]
 
     def network(self) -> Network:
         return self.adapt(Network(self.inputs, 64, self.outputs))
@@ -155,70 +202,117 @@ class LinkPrediction(Task):
 
     def check(self, network: Network) -> None:
         super().check(network)
-        for name in ("entities", "relations"):
-            if network.interface and network.interface.get(name) != self._interface[name]:
-                raise ValueError(f"this genome was evolved on other {name} than this task has")
+        self._codebook(network)
 
-    def _answers(self, brains: Brains, numbers: Array) -> Iterator[tuple[Array, Floats, Floats]]:
-        """The rows in parts, each with its answers (genomes, rows, code) and the tails' codes."""
+    def _prepare(self) -> None:
+        graph, rng = self._graph, stream(self.split_seed, "graph")
+        graph.renumber(as_spelled=self.version == 1)
+        main, entities, relations = graph.given["training"], graph.entities, graph.relations
+        rows = self._divide(np.zeros(len(main), int), rng.permutation, "triples")
+        splits = {**graph.given, **{phase: read_only(main[own]) for phase, own in rows.items()}}
+        self._fix(splits=splits, has_test_cases="test" in splits)
+        self._fix(entities=entities.array, relations=relations.array)
+        self._fix(inputs=self.outputs + len(self.relations))
+        heads, tails = (
+            codes.entity_codes(splits["training"], column, len(self.entities), self.outputs, rng)
+            for column in (0, 2)
+        )
+        self._interface = {
+            "entities": labels.to_json(self.entities),
+            "relations": labels.to_json(self.relations),
+            "head_codes": codes.to_json(heads),
+            "tail_codes": codes.to_json(tails),
+            "steps": self.steps,
+        }
+        self._last_codebook: _Codebook | None = None
+        # A phase filters with its own triples and those of the phases before it.
+        self._known, keys = {}, np.empty(0, np.int64)
+        for phase in (phase for phase in PHASES if phase in splits):
+            keys = self._known[phase] = np.sort(np.append(keys, graph.keys(splits[phase])))
+
+    def _resume_options(self, stored: Mapping[str, Any], left_out: set[str]) -> bool:
+        before = self.outputs
+        if "dimensions" in left_out:
+            self._fix(outputs=min(stored["outputs"], len(self.entities)))
+        return self.outputs != before
+
+    def _codebook(self, network: Network) -> _Codebook:
+        """The genome's own codes, or else the task's. A run decodes them only once."""
+        own, last = network.interface or self._interface, self._last_codebook
+        if last is not None and last.interface is own:
+            return last
+        entities = self._graph.entities.places_in(own.get("entities", []), "entities")
+        relations = self._graph.relations.places_in(own["relations"], "relations")
+        heads, tails = (
+            codes.from_json(own[name], len(entities))[entities]
+            for name in ("head_codes", "tail_codes")
+        )
+        self._last_codebook = book = _Codebook(own, heads, tails, relations)
+        return book
+
+    def _pairs(self, x: Any) -> Array:
+        heads, relations = read_rows(x, "x", 2, encoding=self._encoding).T
+        graph = self._graph
+        return np.c_[
+            graph.entities.numbers(heads, "head"), graph.relations.numbers(relations, "relation")
+        ]
+
+    def _answers(
+        self, brains: Brains, numbers: Array, options: int
+    ) -> Iterator[tuple[Array, Floats]]:
+        """The rows in parts that leave room for so many scores, each with (genomes, rows, code)."""
         self.check(brains.network)
-        own = brains.network.interface or self._interface
-        heads, tails = (np.array(own[name], np.float32) for name in ("head_codes", "tail_codes"))
-        size = max(1, _SCORES_AT_ONCE // max(len(tails), self.inputs))
+        book = self._codebook(brains.network)
+        size = max(1, _SCORES_AT_ONCE // max(options, self.inputs))
         for first in range(0, len(numbers), size):
             part = numbers[first : first + size]
-            x = np.hstack([heads[part[:, 0]], part[:, 1:2] == np.arange(len(self.relations))])
-            yield part, brains.respond(x, own["steps"]), tails
+            relations = book.relation_inputs[part[:, 1:2]] == np.arange(len(self.relations))
+            x = np.hstack([book.heads[part[:, 0]], relations])
+            yield part, brains.respond(x, book.interface["steps"])
+
+    def _scores(self, genome: Genome, pairs: Array, backend: str) -> Iterator[Floats]:
+        brains = backend_named(backend)(*gather([genome]))
+        for _, answers in self._answers(brains, pairs, len(self.entities)):
+            yield _products(answers[0], self._codebook(brains.network).tails)
 
     def _ranks(self, brains: Brains, cases: Triples) -> tuple[Array, Array]:
         """The filtered mid-ranks (genomes, triples), and each triple's number of candidates."""
         ranks, candidates = [], []
-        for part, answers, codes in self._answers(brains, cases.numbers):
-            rivals, right = self._rivals(cases.phase, part), (np.arange(len(part)), part[:, 2])
-            each = (_scores(answer, codes) for answer in answers)
+        for part, answers in self._answers(brains, cases.numbers, len(self.entities)):
+            rivals = np.ones((len(part), len(self.entities)), bool)
+            rivals[self._graph.right_tails(self._known[cases.phase], part)] = False
+            right, tails = (np.arange(len(part)), part[:, 2]), self._codebook(brains.network).tails
+            each = (_products(answer, tails) for answer in answers)
             ranks.append([ranks_from_scores(scores[right], scores, rivals) for scores in each])
-            candidates.append(1 + rivals.sum(axis=1))
+            candidates.append(1 + np.count_nonzero(rivals, axis=1))
         return np.concatenate(ranks, axis=1), np.concatenate(candidates)
 
-    def _keys(self, numbers: Array) -> Array:
-        """A number for each (head, relation), to which a tail's number adds to give a triple's."""
-        return (numbers[:, 0] * len(self.relations) + numbers[:, 1]) * len(self.entities)
+    def _log_probabilities(self, answers: Floats, cases: Triples, network: Network) -> Array:
+        """(genomes, triples): of the right tail, under a softmax over it and its rivals."""
+        tails = cases.numbers[:, 2]
+        drawn = np.arange(len(self.entities)) if cases.drawn is None else cases.drawn
+        options = drawn if cases.drawn is None else np.union1d(drawn, tails)
+        handicap = np.full((len(options), len(tails)), -np.inf, np.float32)
+        handicap[options.searchsorted(drawn)] = 0
+        rows, known = self._graph.right_tails(self._known[cases.phase], cases.numbers)
+        is_option = np.isin(known, options)
+        handicap[options.searchsorted(known[is_option]), rows[is_option]] = -np.inf
+        right = options.searchsorted(tails)
+        handicap[right, np.arange(len(tails))] = 0
+        scaled = np.float32(_GAIN[network.readout]) * self._codebook(network).tails[options]
 
-    def _rivals(self, phase: Phase, numbers: Array) -> Array:
-        """(triples, entities): true for each tail that is not known to be right."""
-        known, keys = self._known[phase], self._keys(numbers)
-        rivals = np.ones((len(numbers), len(self.entities)), bool)
-        begin, end = known.searchsorted([keys, keys + len(self.entities)])
-        rows = np.arange(len(keys)).repeat(end - begin)
-        places = np.arange(len(rows)) + (end - np.cumsum(end - begin))[rows]
-        rivals[rows, known[places] - keys[rows]] = False
-        return rivals
+        def logits_of(some: slice) -> Floats:
+            logits = scaled @ answers[some].transpose(0, 2, 1)
+            logits += handicap
+            return logits
+
+        return log_probabilities(logits_of, len(answers), len(options), right)
 
     def __repr__(self) -> str:
-        sizes = ", ".join(f"{len(self.splits[p]):,} {p}" for p in _PHASES if p in self.splits)
-        return f"{type(self).__name__}({sizes} triples)"
+        counts = f"{len(self.entities):,} entities and {len(self.relations):,} relations"
+        return f"{type(self).__name__}({self._sizes(len)} triples, of {counts})"
 
 
-def _scores(answers: Floats, codes: Floats) -> Floats:
+def _products(answers: Floats, tail_codes: Floats) -> Floats:
     # Unlike BLAS, einsum sums every pair alike, so equal codes tie exactly.
-    return np.einsum("rd,ed->re", answers, codes)
-
-
-def _log_probabilities(answers: Floats, codes: Floats, tails: Array, rivals: Array) -> Array:
-    """(genomes, triples): of the right tail, under a softmax over it and its rivals."""
-    rows, rewards = np.arange(len(tails)), np.empty(answers.shape[:2])
-    handicap = np.where(rivals.T, np.float32(0), np.float32(-np.inf)).copy()
-    handicap[tails, rows] = 0
-    size = max(1, _SCORES_IN_CACHE // handicap.size)
-    firsts = iter(range(0, len(answers), size))  # The threads share it.
-
-    def work(_: Array) -> None:
-        for first in firsts:
-            logits = codes @ answers[first : first + size].transpose(0, 2, 1)
-            logits += handicap
-            logits -= logits.max(axis=1, keepdims=True)
-            right = logits[:, tails, rows]
-            rewards[first : first + size] = right - np.log(np.exp(logits, out=logits).sum(axis=1))
-
-    share(work, thread_count(answers.size * len(codes)))
-    return rewards
+    return np.einsum("rd,ed->re", answers, tail_codes)
