@@ -5,12 +5,14 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from zlib import crc32
 
 import numpy as np
 
 from evospike.checks import whole
 
+_TRIPWIRE_SEED = 0xE705_91CE  # Any that no environment is likely to use itself.
 # These draw from `random` on Dask's own threads, at each heartbeat, in the midst of a seeded hook.
 _BACKGROUND_USERS = (
     "dask.sizeof",
@@ -73,3 +75,42 @@ def seeded_globals(seed: int) -> Iterator[None]:
         np.random.set_state(numpy_state)
         if torch:
             torch.set_rng_state(torch_state)
+
+
+class Tripwire:
+    """Notices, in a microsecond or two, whether any code has used a global generator.
+
+    It seeds them, so it belongs inside `seeded_globals`. Reading a generator's state is slow, so it
+    draws one number instead, and compares that with the number that was due.
+    """
+
+    def __init__(self) -> None:
+        self._arm()
+
+    def is_tripped(self) -> bool:
+        """Whether one has been drawn from or seeded since the last call."""
+        if (
+            random.random(),
+            np.random.random(),
+        ) != self._due.pop() or self._torch != _torch_state():
+            self._arm()
+            return True
+        if not self._due:
+            self._arm()
+        return False
+
+    def _arm(self) -> None:
+        seed_globals(_TRIPWIRE_SEED)
+        self._due, self._torch = list(_tripwire_draws()), _torch_state()
+
+
+@cache
+def _tripwire_draws() -> list[tuple[float, float]]:
+    """The first draws of Python's and NumPy's generators, last first."""
+    python, numpy = random.Random(_TRIPWIRE_SEED), np.random.RandomState(_TRIPWIRE_SEED)
+    return [(python.random(), numpy.random()) for _ in range(256)][::-1]
+
+
+def _torch_state() -> bytes | None:
+    torch = sys.modules.get("torch")
+    return torch.default_generator.get_state().numpy().tobytes() if torch else None

@@ -1,11 +1,13 @@
 """Compiled environments, against Gymnasium's own."""
 
 import math
+from functools import partial
 
 import gymnasium
 import numba
 import numpy as np
 import pytest
+from bad_environments import TugOfWar
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -176,3 +178,30 @@ def test_a_network_that_does_not_fit_is_refused():
     ):
         with pytest.raises(ValueError, match="4 inputs and 2 outputs, not 3 and 2"):
             attempt()
+
+
+@pytest.mark.parametrize("value", [10**9, 10**20, 0, 2.5])
+@pytest.mark.parametrize("name", ["episodes", "validation_episodes", "ticks", "max_steps"])
+def test_a_setting_past_its_limit_is_refused_at_once(name, value):
+    attempts = [
+        partial(setattr, es.tasks.CartPole(), name, value),
+        partial(es.tasks.Gym, "CartPole-v1", **{name: value}),
+        partial(es.tasks.PettingZoo, TugOfWar, **{name: value}),
+        partial(es.tasks.BoardGame, TugOfWar, **{name: value}),
+    ]
+    if value != 2.5:
+        attempts.append(type("Long", (Homing,), {name: value}))
+    for attempt in attempts:
+        with pytest.raises((TypeError, ValueError), match=f"{name} must be (at |a whole)"):
+            attempt()
+
+
+def test_ticks_can_change_between_runs_but_not_within_one():
+    task = es.tasks.CartPole(episodes=1, validation_episodes=2)
+    evolve = partial(es.evolve, es.TaskEvaluator(task), generations=2, seed=0, progress=False)
+    with pytest.raises(ValueError, match="given ticks=3, but this genome keeps the 1"):
+        evolve(callbacks=[lambda run: setattr(task, "ticks", 3)])
+    rollout = es.TaskEvaluator(task).rollout(evolve().best)
+    assert (rollout.lengths == 3 * rollout.rewards).all()
+    with pytest.raises(ValueError, match="given ticks=2, but this genome keeps the 3"):
+        es.tasks.CartPole(ticks=2).policy(rollout.genome)

@@ -1,14 +1,19 @@
 import pickle
+import re
+from fractions import Fraction
+from functools import partial
 
 import gymnasium
 import numpy as np
 import pytest
+import torch
 from gymnasium import spaces
 
 import evospike as es
 
 CHOICE = spaces.Discrete(2)
 LINE = spaces.Box(-np.inf, np.inf, (2,))
+TAXI = next(name for name in gymnasium.registry if name.startswith("Taxi"))
 
 
 class Scripted(gymnasium.Env):
@@ -108,3 +113,169 @@ SHARED = Scripted()
 def test_bad_environments_are_refused(factory, message):
     with pytest.raises((ValueError, TypeError), match=message):
         es.evolve(es.TaskEvaluator(es.tasks.Gym(factory)), generations=1, progress=False)
+
+
+class Echo(gymnasium.Env):
+    """Shows `seen` and `info`, and pays `reward`, or else its action, for three steps."""
+
+    def __init__(self, observations=LINE, seen=(0, 1), actions=CHOICE, info=None, **paid):
+        self.observation_space, self.action_space = observations, actions
+        self.seen, self.info, self.paid = seen, info or {}, paid
+
+    def reset(self, *, seed=None, options=None):
+        self.left = 3
+        return self.seen, self.info
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.left -= 1
+        return self.seen, self.paid.get("reward", np.sum(action)), self.left == 0, False, self.info
+
+
+def echo(*arguments, **options):
+    return es.tasks.Gym(partial(Echo, *arguments, **options), validation_episodes=2)
+
+
+def test_no_move_in_taxi_is_a_masked_one():
+    moves = []
+
+    class Strict(gymnasium.Wrapper):
+        def step(self, action):
+            moves.append(self.unwrapped.action_mask(self.unwrapped.s)[action])
+            return super().step(action)
+
+    def make():
+        return Strict(gymnasium.make(TAXI, max_episode_steps=20))
+
+    task = es.tasks.Gym(make, validation_episodes=4)
+    genome = fresh_rollout(task).genome
+    assert fresh_rollout(task).reward == -20  # An illegal pick-up or drop-off would cost 10.
+    environment, policy = make(), task.policy(genome)
+    observation, info = environment.reset(seed=0)
+    for _ in range(20):
+        observation, *_, info = environment.step(policy(observation, info))
+    assert len(moves) > 400
+    assert all(moves)
+    with pytest.raises(ValueError, match=r"call policy\(observation, info\)"):
+        policy(observation)
+
+
+@pytest.mark.parametrize("choice", range(3))
+@pytest.mark.parametrize("form", [np.int8, list, tuple, np.bool_, torch.tensor])
+def test_a_mask_is_obeyed_in_the_info_and_in_the_observation(choice, form):
+    mask, three = form([int(choice == option) for option in range(3)]), spaces.Discrete(3)
+    both = spaces.Dict(action_mask=spaces.MultiBinary(3), place=LINE)
+    seen = {"action_mask": mask, "place": (0, 1)}
+    for task in echo(actions=three, info={"action_mask": mask}), echo(both, seen, three):
+        rollout = fresh_rollout(task)
+        assert rollout.reward == 3 * choice
+    assert (task.inputs, task.policy(rollout.genome)(seen)) == (5, choice)
+
+
+def test_several_choices_have_a_mask_each():
+    mask = (np.int8([0, 1]), np.int8([0, 0, 1]))
+    task = echo(actions=spaces.MultiDiscrete([2, 3]), info={"action_mask": mask})
+    assert fresh_rollout(task).reward == 9
+
+
+def test_a_replay_obeys_masks(tmp_path):
+    class Drawn(Echo):
+        render_mode = "rgb_array"
+
+        def render(self):
+            return np.full((4, 4, 3), self.left, np.uint8)
+
+        def step(self, action):
+            taken.append(action)
+            return super().step(action)
+
+    for choice in (0, 1):
+        info, taken = {"action_mask": np.arange(2) == choice}, []
+        task = echo(info=info)
+        genome = fresh_rollout(task).genome
+        es.plots.replay(task, genome, tmp_path / "x.gif", environment=Drawn(info=info))
+        assert taken == [choice] * 3
+
+
+@pytest.mark.parametrize(
+    "reward",
+    [2, np.int8(2), np.array(2.0), np.float32([2]), [[2]], torch.tensor([2.0]), Fraction(2)],
+)
+def test_a_reward_may_be_one_number_in_any_form(reward):
+    assert fresh_rollout(echo(reward=reward)).reward == 6
+
+
+@pytest.mark.parametrize("reward", [None, "2", np.ones(2), {"total": 2}])
+def test_any_other_reward_is_shown(reward):
+    with pytest.raises(ValueError, match=f"reward of 'Echo' .* not {re.escape(repr(reward))}"):
+        echo(reward=reward)
+
+
+@pytest.mark.parametrize("readout", ["membrane", "spikes"])
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+@pytest.mark.parametrize("sides", [(-1, 1), (0, 1), (-1, 0)])
+def test_the_largest_float_as_a_bound_means_no_bound(readout, dtype, sides):
+    def reward(largest):
+        low, high = (np.full(2, side and side * largest, dtype) for side in sides)
+        return fresh_rollout(
+            echo(actions=spaces.Box(low, high, dtype=dtype)), readout=readout
+        ).reward
+
+    assert reward(np.finfo(dtype).max) == reward(np.inf)
+    assert abs(reward(np.inf)) < 100
+
+
+@pytest.mark.parametrize(
+    ("space", "seen"),
+    [
+        (spaces.MultiDiscrete([2, 3]), {"a": 1}),
+        (spaces.MultiDiscrete([2, 3]), [2, 0]),
+        (spaces.Discrete(3), None),
+        (spaces.Discrete(3), -1),
+        (spaces.Discrete(3), 1.5),
+        (spaces.MultiBinary(2), [0, 2]),
+        (spaces.Box(0, 1, (1,)), None),
+        (spaces.Box(0, 1, (2, 3)), [[0, 0]] * 3),
+        (LINE, [1, 2, 3]),
+        (LINE, ["1", "2"]),
+        (LINE, [np.inf, 0]),
+        (spaces.Dict(a=LINE), {"b": [0, 0]}),
+        (spaces.Dict(a=LINE), np.zeros(2)),
+        (spaces.Tuple([CHOICE]), (0, 1)),
+    ],
+)
+def test_an_observation_that_does_not_fit_is_shown_with_its_space(space, seen):
+    with pytest.raises(ValueError, match=re.escape(f"of 'Echo' does not fit {space}: {seen!r}")):
+        echo(space, seen)
+
+
+def test_observations_are_flattened_as_gymnasium_does():
+    choices = spaces.MultiDiscrete([[2, 3], [4, 2]], start=[[1, 0], [0, -5]])
+    parts = spaces.Tuple([spaces.Discrete(4, start=-2), spaces.MultiBinary([2, 2])])
+    space = spaces.Dict(z=spaces.Box(0, 1, (2, 3)), a=choices, m=parts, seed=0)
+    task = echo(space, space.sample())
+    for seen in (space.sample() for _ in range(20)):
+        np.testing.assert_array_equal(task.flatten(seen), spaces.flatten(space, seen))
+
+
+@pytest.mark.parametrize("given", ["Pendulum-v1", partial(gymnasium.make, "Pendulum-v1")])
+def test_max_steps_replaces_the_environments_own_limit(given):
+    task = es.tasks.Gym(given, max_steps=210, validation_episodes=1)
+    genome = es.Network(3, 4, 1).population(1, 0)[0]
+    assert es.TaskEvaluator(task).rollout(genome).lengths.tolist() == [210]
+    for max_steps, played in (7, 7), (None, 200), (205, 205):
+        task.max_steps = max_steps
+        assert es.TaskEvaluator(task).rollout(genome).lengths.tolist() == [played]
+
+
+def test_a_limit_that_cannot_be_lifted_is_named():
+    def make():
+        return gymnasium.wrappers.ClipAction(gymnasium.make("Pendulum-v1"))
+
+    task = es.tasks.Gym(make)
+    for attempt in (
+        partial(es.tasks.Gym, make, max_steps=201),
+        partial(setattr, task, "max_steps", 201),
+    ):
+        with pytest.raises(ValueError, match=r"limit of 200.*max_episode_steps=201"):
+            attempt()

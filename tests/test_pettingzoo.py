@@ -1,6 +1,9 @@
 """PettingZoo games: protocols, masks, sides and roles."""
 
 import pickle
+import random
+import re
+from copy import deepcopy
 from functools import partial
 from itertools import product
 
@@ -8,7 +11,13 @@ import numpy as np
 import pettingzoo
 import pytest
 from gymnasium import spaces
-from mpe2 import simple_speaker_listener_v4, simple_tag_v4
+from mpe2 import (
+    simple_crypto_v3,
+    simple_reference_v3,
+    simple_speaker_listener_v4,
+    simple_spread_v4,
+    simple_tag_v4,
+)
 from pettingzoo.utils import parallel_to_aec
 
 import evospike as es
@@ -263,5 +272,149 @@ def test_a_factory_must_make_new_environments_whose_episodes_end(monkeypatch):
     with pytest.raises(ValueError, match="a new environment at each call"):
         evolve(es.tasks.PettingZoo(lambda: shared))
     monkeypatch.setattr("evospike.tasks.games.petting_zoo.ENDLESS", 10)
+    monkeypatch.setattr("evospike.tasks.environments.runner.ENDLESS", 10)
     with pytest.raises(ValueError, match="pass max_steps="):
         evolve(es.tasks.PettingZoo(partial(Relay, last_step=None)))
+
+
+class Pennies(pettingzoo.ParallelEnv):
+    """Five rounds, in which `pay(first, second, luck)` gives the rewards for two choices."""
+
+    metadata, render_mode = {"name": "pennies"}, None
+
+    def __init__(self, pay, seen=0):
+        self.possible_agents, self.pay, self.seen = ["player_0", "player_1"], pay, seen
+
+    def observation_space(self, agent):
+        return spaces.MultiDiscrete([2])
+
+    def action_space(self, agent):
+        return spaces.Discrete(2)
+
+    def reset(self, seed=None, options=None):
+        self.agents, self.left, self.rng = self.possible_agents[:], 5, np.random.default_rng(seed)
+        return {"player_0": [0], "player_1": self.seen}, None
+
+    def step(self, actions):
+        self.left -= 1
+        paid = self.pay(*map(actions.get, self.agents), self.rng.random())
+        rewards = dict(zip([*self.agents, "absent"], [*paid, None], strict=True))
+        ended = dict.fromkeys(self.agents, not self.left)
+        return dict.fromkeys(self.agents, 0), rewards, ended, {}, {}
+
+
+@pytest.mark.parametrize(
+    ("pay", "rivals"),
+    [
+        (lambda a, b, luck: (a == b, a != b), True),
+        (lambda a, b, luck: (a - b, b - a), True),
+        (lambda a, b, luck: (-1 - (a == b), -1 - (a != b)), True),
+        (lambda a, b, luck: (a == b, a == b), False),
+        (lambda a, b, luck: (a + b + 0.1 * a, a + b + 0.1 * b), False),
+        (lambda a, b, luck: (0, 0), None),
+        (lambda a, b, luck: (-0.01, -0.01), None),  # Nobody has won yet.
+        (lambda a, b, luck: (a, b), None),
+        (lambda a, b, luck: (1 + 2 * b - a, 1 + 2 * a - b), None),  # The prisoner's dilemma.
+        (lambda a, b, luck: (20 * luck + (a == b), 20 * luck + (a != b)), None),
+    ],
+)
+def test_rivals_are_never_taken_for_a_team(pay, rivals):
+    factory = partial(Pennies, pay)
+    if rivals is None:
+        with pytest.raises(ValueError, match=r"pass rivals=True if they do, or rivals=False"):
+            es.tasks.PettingZoo(factory)
+        assert es.tasks.PettingZoo(factory, rivals=True).rivals
+    else:
+        assert es.tasks.PettingZoo(factory).rivals is rivals
+
+
+def test_an_eavesdropper_is_not_put_in_its_victims_team():
+    with pytest.raises(ValueError, match=r"eve_0.*rivals=True with sides="):
+        es.tasks.PettingZoo(partial(simple_crypto_v3.parallel_env, max_cycles=5))
+
+
+@pytest.mark.parametrize("game", [simple_spread_v4, simple_reference_v3])
+def test_partners_with_rewards_of_their_own_are_still_a_team(game):
+    assert not es.tasks.PettingZoo(partial(game.parallel_env, max_cycles=8)).rivals
+
+
+def test_a_stored_run_gives_tuning_options_but_never_decides_who_competes():
+    task = es.tasks.PettingZoo(Nim, episodes=3)
+    task.resume_with({"rivals": False, "random_moves": 0.5, "max_steps": 4, "episodes": 9})
+    assert (task.rivals, task.random_moves, task.max_steps, task.episodes) == (True, 0.5, 4, 3)
+
+
+def test_rewards_may_be_arrays_and_none_for_the_absent():
+    task = es.tasks.PettingZoo(partial(Pennies, lambda *_: (np.ones(1), np.array(-2))))
+    assert [r.reward for r in es.TaskEvaluator(task).rollouts(team_for(task))] == [5, -10]
+    with pytest.raises(ValueError, match="reward of 'player_1' must be one number, not None"):
+        es.tasks.PettingZoo(partial(Pennies, lambda *_: (1, None)))
+
+
+@pytest.mark.parametrize("seen", [{"heads": 1}, None])
+def test_an_observation_that_does_not_fit_names_its_agent(seen):
+    message = re.escape(f"of 'player_1' does not fit MultiDiscrete([2]): {seen!r}")
+    with pytest.raises(ValueError, match=message):
+        es.tasks.PettingZoo(partial(Pennies, lambda *_: (1, -1), seen))
+
+
+@pytest.mark.parametrize("kind", [es.tasks.PettingZoo, es.tasks.BoardGame])
+@pytest.mark.parametrize("setting", [{"ticks": 3}, {"random_moves": 0.9}, {"max_steps": 2}])
+def test_a_setting_that_is_assigned_acts_like_one_that_is_passed(kind, setting):
+    def played(task):
+        rollouts = es.TaskEvaluator(task).rollouts(team_for(task))
+        return [(r.rewards.tolist(), r.lengths.tolist()) for r in rollouts]
+
+    options = {"rivals": True, "max_steps": 9, "validation_episodes": 8}
+    task = kind(Nim, **options)
+    before = played(task)
+    setattr(task, *next(iter(setting.items())))
+    assert played(task) == played(kind(Nim, **options | setting))
+    assert played(task) != before
+
+
+@pytest.mark.parametrize("setting", [("rivals", False), ("sides", [["player_1"], ["player_0"]])])
+def test_who_plays_with_whom_cannot_be_assigned(setting):
+    task = es.tasks.PettingZoo(Nim)
+    setattr(task, setting[0], deepcopy(getattr(task, setting[0])))
+    with pytest.raises(AttributeError, match="make a new task"):
+        setattr(task, *setting)
+
+
+class Veteran(Nim):
+    """Starts with fewer stones once it has seen some games."""
+
+    games = 0
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed)
+        self.games += 1
+        self.stones -= self.games > 3
+
+
+class Lucky(Nim):
+    def step(self, action):
+        super().step(action)
+        self.stones += self.stones == 1 and random.random() < 1e-9
+
+
+def test_a_board_game_is_tabulated_from_new_environments_and_has_no_global_chance():
+    tasks = [es.tasks.BoardGame(game, random_moves=0.5) for game in (Nim, Veteran)]
+    plain, veteran = (es.TaskEvaluator(task).rollouts(team_for(tasks[0]))[0] for task in tasks)
+    np.testing.assert_array_equal(plain.lengths, veteran.lengths)
+    with pytest.raises(ValueError, match="chance or hidden state"):
+        es.tasks.BoardGame(Lucky)
+
+
+def test_a_board_game_follows_a_curriculum():
+    class Growing(es.tasks.BoardGame):
+        def __init__(self, stones):
+            self.stones = stones
+            super().__init__(lambda: Nim((self.stones,)), rivals=True, validation_episodes=1)
+
+    task = Growing(3)
+    team = team_for(task)
+    short = es.TaskEvaluator(task).rollouts(team)[0].lengths
+    task.stones = 9
+    lengths = [es.TaskEvaluator(t).rollouts(team)[0].lengths for t in (task, Growing(9))]
+    assert lengths[0] == lengths[1] > short

@@ -1,6 +1,5 @@
 """How a brain's outputs become actions."""
 
-import math
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from evospike.checks import Array, Floats, as_array, whole
 from evospike.compiled.jit import index, inlined, kernel
 
 _CHOICE, _SWITCH, _DIAL = range(3)
+_UNBOUNDED = 1e18  # A range this wide, such as up to the largest float32, stands for infinity.
 _HEAD = np.dtype(
     [("kind", np.int64), ("outputs", np.int64)]
     + [(name, np.float64) for name in ("low", "high", "gain", "shift")]
@@ -42,7 +42,8 @@ class Actions:
     def continuous(cls, low: Any, high: Any) -> "Actions":
         """A number for each pair of bounds, over which its output's range is stretched.
 
-        A membrane's range is -1 to 1, and a spike rate's 0 to 1. Bounds may be infinite.
+        A membrane's range is -1 to 1, and a spike rate's 0 to 1. Bounds that are infinite, or
+        1e18 or more apart, only clip: the range then has a width of 2, around the value nearest 0.
         """
         lows, highs = np.broadcast_arrays(as_array(low, "low"), as_array(high, "high"))
         if not lows.size or not (lows <= highs).all():
@@ -61,11 +62,18 @@ class Actions:
     def are_whole(self) -> bool:
         return all(head[0] != _DIAL for head in self.heads)
 
-    def decode(self, outputs: Floats, readout: str) -> Array:
-        """Float64 actions (..., heads) from outputs (..., outputs)."""
+    def decode(self, outputs: Array, readout: str, legal: Array | None = None) -> Array:
+        """Float64 actions (..., heads) from outputs (..., outputs).
+
+        Args:
+            readout: The network's, which decides the range of the outputs.
+            legal: A flag for each output. A choice that is not legal is made only if none is.
+        """
         if outputs.shape[-1] != self.outputs:
             raise ValueError(f"these actions need {self.outputs} outputs, not {outputs.shape[-1]}")
         rows = np.array(outputs, np.float32, order="C").reshape(-1, outputs.shape[-1])
+        if legal is not None:
+            np.putmask(rows, ~legal, -np.inf)
         actions = np.empty((len(rows), len(self.heads)))
         _decode_rows(head_table(self, readout), rows, actions)
         return actions.reshape(*outputs.shape[:-1], len(self.heads))
@@ -77,7 +85,7 @@ def head_table(actions: Actions, readout: str) -> Array:
     rows = []
     for kind, outputs, low, high in actions.heads:
         gain, shift = 1.0, min(max(0.0, low), high)
-        if math.isfinite(high - low):
+        if high - low < _UNBOUNDED:
             gain, shift = (high - low) / 2, (high + low) / 2
         if readout == "spikes":
             gain, shift = 2 * gain, shift - gain

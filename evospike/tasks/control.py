@@ -1,11 +1,11 @@
 """Tasks in which a brain acts step by step, and the policy that does so anywhere."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from evospike.checks import Array, as_floats, whole
+from evospike.checks import MAX_STEPS, Array, as_floats, whole
 from evospike.defaults import notes_defaults
 from evospike.genome import Genome, checked_genomes
 from evospike.network import Network
@@ -15,16 +15,24 @@ from evospike.simulation import Actions, backend_named
 from evospike.tasks.scaling import Explorer
 from evospike.tasks.task import Phase, Task
 
+MAX_EPISODES, MAX_EPISODE_STEPS = 10**6, 10**7
+_LIMITS = {
+    "episodes": MAX_EPISODES,
+    "validation_episodes": MAX_EPISODES,
+    "ticks": MAX_STEPS,
+    "max_steps": MAX_EPISODE_STEPS,
+}
 _EXPLORED_EPISODES = 16
 
 
 class Control(Task):
-    """A task whose cases are episodes.
+    """A task whose cases are episodes. A setting that is assigned later is checked as well.
 
     Args:
-        episodes: The episodes that each genome plays in a generation.
-        validation_episodes: The episodes of a validation, and of a test.
-        ticks: The brain's steps for each step of the environment. It acts on their mean output.
+        episodes: The episodes that each genome plays in a generation, up to a million.
+        validation_episodes: The episodes of a validation, and of a test, up to a million.
+        ticks: The brain's steps for each step of the environment, up to a million. It acts on
+            their mean output.
 
     Attributes:
         actions: How outputs become actions.
@@ -35,6 +43,7 @@ class Control(Task):
     environment_id: str | None = None
     episodes, validation_episodes, ticks = 16, 256, 1  # Defaults, which a subclass may change.
     _scalings: Sequence[tuple[Array, Array] | None] = ()
+    _are_ticks_chosen = False
 
     @notes_defaults
     def __init__(
@@ -46,7 +55,20 @@ class Control(Task):
     ) -> None:
         given = {"episodes": episodes, "validation_episodes": validation_episodes, "ticks": ticks}
         for name, value in given.items():
-            setattr(self, name, whole(getattr(self, name) if value is None else value, name))
+            setattr(self, name, getattr(self, name) if value is None else value)
+        self._are_ticks_chosen = ticks is not None
+        if isinstance(steps := getattr(type(self), "max_steps", None), int):
+            self._checked("max_steps", steps)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        value = self._checked(name, value)
+        if name == "ticks" and vars(self).get(name, value) != value:
+            self._are_ticks_chosen = True
+        super().__setattr__(name, value)
+
+    def _checked(self, name: str, value: Any) -> Any:
+        """The clean form of a value for an attribute. Raises if the value cannot take effect."""
+        return whole(value, name, maximum=_LIMITS[name]) if name in _LIMITS else value
 
     def episode_count(self, phase: Phase) -> int:
         return self.episodes if phase == "training" else self.validation_episodes
@@ -66,8 +88,14 @@ class Control(Task):
         return {"ticks": self.ticks}
 
     def ticks_of(self, network: Network) -> int:
-        """A genome keeps the ticks that it evolved with."""
-        return whole(network.interface.get("ticks", self.ticks), "ticks")
+        """A genome keeps the ticks that it evolved with, so that it earns its score anywhere."""
+        ticks = whole(network.interface.get("ticks", self.ticks), "ticks", maximum=MAX_STEPS)
+        if self._are_ticks_chosen and ticks != self.ticks:
+            raise ValueError(
+                f"{self!r} was given ticks={self.ticks}, but this genome keeps the {ticks} that it "
+                "evolved with; leave ticks as they are, or evolve new genomes with the new ticks"
+            )
+        return ticks
 
     def policy(self, genome: Genome, backend: str = "kernel") -> "Policy":
         """The genome as a function from raw observations to actions."""
@@ -77,6 +105,10 @@ class Control(Task):
         """An observation as the environment gives it, as a row of `inputs` numbers."""
         return observation
 
+    def legal(self, observation: Any, info: Any) -> Array | None:
+        """A flag for each output whose choice is allowed, or `None` if all are."""
+        return None
+
     def unflatten(self, action: Array) -> Any:
         """A row of numbers from `actions`, as the environment takes it."""
         if not self.actions.are_whole:
@@ -84,10 +116,22 @@ class Control(Task):
         return int(action[0]) if len(action) == 1 else action.astype(np.int64)
 
 
-class Policy:
-    """Call `reset()` when an episode starts, and then `action = policy(observation)`."""
+class Seat(Protocol):
+    """What a policy needs to know of its place: a `Control` task, or one role in a game."""
 
-    def __init__(self, task: Control, genome: Genome, backend: str) -> None:
+    actions: Actions
+
+    def check(self, network: Network) -> None: ...
+    def ticks_of(self, network: Network) -> int: ...
+    def flatten(self, observation: Any) -> Any: ...
+    def legal(self, observation: Any, info: Any) -> Array | None: ...
+    def unflatten(self, action: Array) -> Any: ...
+
+
+class Policy:
+    """Call `reset()` when an episode starts, and then `action = policy(observation, info)`."""
+
+    def __init__(self, task: Seat, genome: Genome, backend: str) -> None:
         checked_genomes([genome])
         task.check(genome.network)
         self._task, self._genome, self._backend = task, genome.copy(), backend
@@ -99,16 +143,23 @@ class Policy:
         self._brain = backend_named(self._backend)(*gather([self._genome]))
         self._brain.start(1)
 
-    def __call__(self, observation: Any) -> Any:
-        task, readout = self._task, self._genome.network.readout
-        return task.unflatten(task.actions.decode(self._output(observation), readout))
+    def __call__(self, observation: Any, info: Any = None) -> Any:
+        """The action, as the environment takes it. It is never one that a mask rules out.
 
-    def _output(self, observation: Any) -> Array:
+        Args:
+            observation: As the environment gives it.
+            info: What came with it. It is needed only where it holds an `"action_mask"`.
+
+        Raises:
+            ValueError: If the observation does not fit, or an `info` that is needed is missing.
+        """
         task, network = self._task, self._genome.network
         x = as_floats(task.flatten(observation), "the observation")
         if x.shape != (network.inputs,):
             raise ValueError(f"an observation must have shape ({network.inputs},), not {x.shape}")
-        return self._brain.step(x[None, None], ticks=self._ticks)[0, 0]
+        legal = task.legal(observation, info)
+        output = self._brain.step(x[None, None], ticks=self._ticks)[0, 0]
+        return task.unflatten(task.actions.decode(output, network.readout, legal))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts at rest."""

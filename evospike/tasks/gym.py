@@ -1,6 +1,6 @@
 """Any Gymnasium environment."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import compress
 from operator import call
@@ -8,22 +8,35 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, optional_module, whole
+from evospike.checks import Array, optional_module
+from evospike.randomness import seeded_globals
 from evospike.simulation import Brains
-from evospike.tasks.environments import ENDLESS, OPEN_ENVIRONMENTS, EnvironmentPool
-from evospike.tasks.spaces import Spaces
+from evospike.tasks.environments.loop import Episodes, Turn
+from evospike.tasks.environments.pool import Opened, bare
+from evospike.tasks.environments.runner import Rules, Runner
+from evospike.tasks.environments.spaces import Spaces, as_rewards
+from evospike.tasks.environments.task import EnvironmentTask
 
 
-class Gym(EnvironmentPool):
+class Gym(EnvironmentTask):
     """Plays a Gymnasium environment, with the brains of all running episodes stepped at once.
+
+    Each episode goes as it would in a new environment, and no brain picks an action that an
+    `"action_mask"` in the info or the observation rules out.
 
     Args:
         id_or_factory: A registered id, or a function that makes a new environment at each call.
-        max_steps: Ends an episode after this many steps, if the environment has not by then.
+        max_steps: Ends an episode after this many steps, up to ten million. It replaces the
+            environment's own time limit, which is the default.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+
+    Raises:
+        ValueError: If the spaces are not supported, or episodes do not repeat from their seed.
     """
 
     episodes, validation_episodes = 1, 48
+    _own_limit: int | None = None  # The default of `max_steps`.
+    _longest: int | None = None  # A limit inside other wrappers, which we cannot lift.
 
     def __init__(
         self,
@@ -36,72 +49,124 @@ class Gym(EnvironmentPool):
         gymnasium = optional_module("gymnasium", extra="gym")
         if isinstance(id_or_factory, str):
             # The spec, unlike the id, also works in a process where it was never registered.
-            spec = gymnasium.make(id_or_factory).unwrapped.spec
-            spec = gymnasium.registry.get(spec.id, spec)
+            with seeded_globals(0), gymnasium.make(id_or_factory) as first:
+                spec = gymnasium.registry.get(first.unwrapped.spec.id, first.unwrapped.spec)
             self.environment_id = spec.id
-            self._make = partial(gymnasium.make, spec, disable_env_checker=True)
+            self._make: Callable[[], Any] = partial(gymnasium.make, spec, disable_env_checker=True)
         elif callable(id_or_factory):
             self._make = id_or_factory
         else:
             raise TypeError(
                 f"Gym needs an id or a function that makes environments, not {id_or_factory!r}"
             )
-        first = self._make()
+        with seeded_globals(0):
+            first = self._make()
         if not isinstance(first, gymnasium.Env):
             raise TypeError(f"the factory must make a single gymnasium.Env, not {type(first)}")
-        self._idle = [first]
         self.name = first.spec.id if first.spec else type(first.unwrapped).__name__
         self.spaces = Spaces(first.observation_space, first.action_space)
         self.inputs, self.actions = self.spaces.inputs, self.spaces.actions
         self.outputs = self.actions.outputs
-        is_limited = first.has_wrapper_attr("_max_episode_steps")
-        self.max_steps = first.get_wrapper_attr("_max_episode_steps") if is_limited else None
-        if max_steps is not None:
-            self.max_steps = whole(max_steps, "max_steps")
+        wrappers = gymnasium.wrappers
+        needless = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
+        limits, inner = _time_limits(first), _time_limits(bare(lambda: first, needless))
+        self._own_limit = min(limits[: len(limits) - len(inner)] or inner[:1], default=None)
+        self._longest = min(inner, default=None)
+        first.close()
+        self.max_steps = (self.max_steps or self._own_limit) if max_steps is None else max_steps
+        self._runner = Runner(self.name, partial(bare, self._make, needless), _spaces_of)
+        self._runner.try_out(self._rules())
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
-        (brains,) = seats
-        width = max(1, OPEN_ENVIRONMENTS // len(brains))
-        parts = (cases[first : first + width] for first in range(0, len(cases), width))
-        return np.concatenate([self._play_side_by_side(brains, seeds) for seeds in parts], axis=1)
-
-    def _play_side_by_side(self, brains: Brains, seeds: list[int]) -> Array:
-        shape, network = (len(brains), len(seeds)), brains.network
-        environments, ticks = self._borrow(shape[0] * shape[1]), self.ticks_of(network)
-        x, live = np.zeros((len(environments), self.inputs), np.float32), np.ones(shape, bool)
-        returns, running = np.zeros(len(environments)), np.arange(len(environments))
-        steppers = [environment.step for environment in environments]
-        seen: Sequence[Any] = [
-            environment.reset(seed=seed)[0]
-            for environment, seed in zip(environments, seeds * len(brains), strict=True)
-        ]
-        x[:] = self.spaces.flatten(seen)
-        brains.start(len(seeds))
-        by_genome, gained, readout = x.reshape(*shape, -1), returns.copy(), network.readout
-        for _ in range(self.max_steps or ENDLESS):
-            output = brains.step(by_genome, live, ticks).reshape(len(x), -1).take(running, 0)
-            actions = self.spaces.unflatten(self.actions.decode(output, readout))
-            seen, rewards, ended, cut, _ = zip(*map(call, steppers, actions), strict=True)
-            gained += np.array(rewards, float).ravel()
-            x[running] = self.spaces.flatten(seen)
-            if any(ended) or any(cut):
-                flags = [not (a or b) for a, b in zip(ended, cut, strict=True)]
-                returns[running], live.ravel()[running] = gained, (going := np.array(flags))
-                running, gained, steppers = (
-                    running[going],
-                    gained[going],
-                    [*compress(steppers, flags)],
-                )
-                if not steppers:
-                    break
-        returns[running] = gained
-        if steppers:
-            self._refuse_endless()
-        self._idle += environments
-        return returns.reshape(shape)
+        return super().play(seats, cases)[:, 0]
 
     def flatten(self, observation: Any) -> Any:
-        return self.spaces.flatten([observation])[0]
+        return self.spaces.flatten([observation], [self.name])[0]
+
+    def legal(self, observation: Any, info: Any) -> Array | None:
+        return self.spaces.legal_for_policy(observation, info, self.name)
 
     def unflatten(self, action: Array) -> Any:
         return self.spaces.unflatten(action[None])[0]
+
+    def _rules(self) -> Rules:
+        start = partial(GymEpisodes, self.name, self.spaces)
+        return Rules(start, [self.actions], self.max_steps or self._own_limit)
+
+    def _checked(self, name: str, value: Any) -> Any:
+        if name != "max_steps" or value is None:
+            return super()._checked(name, value)
+        if isinstance(value, int) and value == self._own_limit:
+            return value
+        value = super()._checked(name, value)
+        if self._longest and value > self._longest:
+            raise ValueError(
+                f"max_steps is {value:,}, but inside its wrappers {self.name} has a limit of "
+                f"{self._longest:,}; raise that in a factory, as with "
+                f"gymnasium.make(id, max_episode_steps={value})"
+            )
+        return value
+
+
+class GymEpisodes(Episodes):
+    """Episodes of one agent, with as little work as can be for each environment."""
+
+    def __init__(self, name: str, spaces: Spaces, opened: Sequence[Opened], numbers: Array) -> None:
+        self.running, self._first = numbers, numbers[0]
+        self._names, self._spaces = [name] * len(opened), spaces
+        self._steppers = [environment.step for environment, _ in opened]
+        starts = [start for _, start in opened]
+        if not all(isinstance(start, tuple | list) and len(start) == 2 for start in starts):
+            raise ValueError(
+                f"the reset of {name} must return (observation, info), not {starts[0]!r}"
+            )
+        self._seen, self._infos = zip(*starts, strict=True)
+        self._final, self._gained = np.zeros((2, len(opened)))  # Of all, and of those that run.
+
+    def turns(self) -> list[Turn]:
+        inputs = self._spaces.flatten(self._seen, self._names)
+        return [
+            Turn(self.running, inputs, self._spaces.legal(self._seen, self._infos, self._names))
+        ]
+
+    def step(self, actions: Sequence[Any]) -> None:
+        results = [
+            *zip(*map(call, self._steppers, self._spaces.unflatten(actions[0])), strict=True)
+        ]
+        if len(results) != 5:
+            raise ValueError(
+                f"the step of {self._names[0]} must return (observation, reward, terminated, "
+                f"truncated, info), not {len(results)} values"
+            )
+        self._seen, rewards, ended, cut, self._infos = results
+        self._gained += as_rewards(rewards, self._names[0])
+        if any(ended) or any(cut):
+            flags = [not (a or b) for a, b in zip(ended, cut, strict=True)]
+            self._final[self.running - self._first], going = self._gained, np.array(flags)
+            self.running, self._gained = self.running[going], self._gained[going]
+            self._steppers = [*compress(self._steppers, flags)]
+            self._seen, self._infos = (
+                (*compress(self._seen, flags),),
+                (*compress(self._infos, flags),),
+            )
+
+    def returns(self) -> Array:
+        self._final[self.running - self._first] = self._gained
+        return self._final[:, None]
+
+
+def _time_limits(environment: Any) -> list[int]:
+    """The outermost first."""
+    limits = (getattr(layer, "_max_episode_steps", None) for layer in _layers(environment))
+    return [limit for limit in limits if limit]
+
+
+def _layers(environment: Any) -> Iterator[Any]:
+    """The environment, and all that it wraps."""
+    yield environment
+    if environment is not environment.unwrapped:
+        yield from _layers(environment.env)
+
+
+def _spaces_of(environment: Any) -> list[Any]:
+    return [space for x in _layers(environment) for space in (x.observation_space, x.action_space)]

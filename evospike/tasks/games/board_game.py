@@ -1,22 +1,31 @@
 """Small turn-based PettingZoo games, played from a table of their positions."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from evospike.checks import Array
-from evospike.randomness import stream
-from evospike.simulation import Brains
-from evospike.tasks.environments import ENDLESS
-from evospike.tasks.games.dice import Dice
+from evospike.randomness import Tripwire, seeded_globals
+from evospike.tasks.environments.loop import Episodes, Player, Turn, steps
+from evospike.tasks.environments.runner import ENDLESS, random_player
+from evospike.tasks.games.episodes import TurnGame
 from evospike.tasks.games.petting_zoo import PettingZoo
-from evospike.tasks.games.tables import ParallelTable, TurnTable
 
 MAX_POSITIONS = 50_000
-_OVER, _START, _ILLEGAL = 0, 1, -1  # Positions.
+_OVER, _START = 0, 1  # Positions.
 _CHECKED_GAMES = 100
-_GAMES_AT_ONCE = 16_384
+
+
+class Table(NamedTuple):
+    """A whole game, with a row for each position."""
+
+    first_action: int  # That of move 0.
+    movers: Array  # The seat to move; -1 after the end.
+    inputs: Array
+    legal: Array  # (positions, moves)
+    following: Array  # (positions, moves): the position that each move leads to.
+    rewards: Array  # (positions, moves, seats)
 
 
 class BoardGame(PettingZoo):
@@ -28,12 +37,13 @@ class BoardGame(PettingZoo):
     """
 
     episodes, validation_episodes = 16, 512
+    _episodes_at_once = 16_384
 
     def __init__(self, factory: Callable[[], Any], **options: Any) -> None:
         super().__init__(factory, **options)
         role = self.roles[0]
         if (
-            self._table is not TurnTable
+            self._game is not TurnGame
             or any(other is not role for other in self.roles)
             or any(len(side) > 1 for side in self.sides)
             or not hasattr(role.spaces.action_space, "start")
@@ -43,110 +53,119 @@ class BoardGame(PettingZoo):
                 "BoardGame needs a turn-based game with one agent for each player, all with the "
                 "same spaces and a Discrete action; use PettingZoo"
             )
-        self._agents = [agent for (agent,) in self.sides]
-        self._verify(self._tabulate())
+        self._lookup = self._tabulate()
+        self._verify()
 
-    def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
-        width = max(1, _GAMES_AT_ONCE // len(seats[0]))
-        parts = (cases[first : first + width] for first in range(0, len(cases), width))
-        return np.concatenate([self._play_from_table(seats, seeds) for seeds in parts], axis=2)
+    def _returns(self, seeds: list[int], player: Player) -> Array:
+        if (self.max_steps or ENDLESS) > self._verified_steps:
+            self._verify()
+        episodes = self._from_table(len(seeds), player)
+        self._runner.check_ended(episodes, self.max_steps)
+        return episodes.returns()
 
-    def _play_from_table(self, seats: Sequence[Brains], seeds: list[int]) -> Array:
-        positions = np.full((len(seats[0]), len(seeds)), _START)
-        returns = np.zeros((*positions.shape, self.players))
-        dice = Dice(seeds, self.players, self.random_moves)
-        for brains in seats:
-            brains.start(len(seeds))
-        for _ in range(self.max_steps or ENDLESS):
-            x, movers = self._inputs.take(positions, axis=0), self._movers[positions]
-            barred, moves = self._barred.take(positions, axis=0), np.zeros_like(positions)
-            for seat, brains in enumerate(seats):
-                dice.roll(seat, 1, self.outputs)
-                if (live := movers == seat).any():
-                    outputs = brains.step(x, live, self.ticks_of(brains.network))
-                    outputs = dice.overrule(outputs, brains.network.readout)
-                    moves += live * (outputs + barred).argmax(axis=2)
-            moves += positions * self.outputs
-            returns += self._rewards.take(moves, axis=0)
-            positions = self._next.take(moves)
-            if not positions.any():
-                break
-        else:
-            self._refuse_endless()
-        return returns.transpose(0, 2, 1)
+    def _forget_environments(self) -> None:
+        super()._forget_environments()
+        if "_lookup" in vars(self):
+            self._lookup, self._verified_steps = self._tabulate(), 0
 
-    def _tabulate(self) -> dict[Any, int]:
-        """Fills the tables, and gives the number of each position."""
-        start = self._replay(())
-        numbers: dict[Any, int] = {None: _OVER, self._position(start): _START}
+    def _from_table(self, count: int, player: Player) -> Episodes:
+        episodes = TableEpisodes(self._lookup, count)
+        for _ in steps(episodes, player, self.max_steps or ENDLESS):
+            pass
+        return episodes
+
+    def _verify(self) -> None:
+        """Random games from other seeds must go as the table says, however long they may last."""
+        rules = self._rules()
+        real, tabled = random_player(rules), random_player(rules)
+        wanted = self._runner.play(rules, list(range(1, _CHECKED_GAMES + 1)), real)
+        found = self._from_table(_CHECKED_GAMES, tabled).returns()
+        if real.seen != tabled.seen or not np.allclose(found, wanted):
+            self._refuse()
+        self._verified_steps = self.max_steps or ENDLESS
+
+    def _refuse(self) -> NoReturn:
+        raise ValueError(f"{self.name} has chance or hidden state; use PettingZoo")
+
+    @seeded_globals(0)
+    def _tabulate(self) -> Table:
+        self._runner.pool.refresh()
+        start, _ = self._after(())
+        positions: list[Any] = [(-1, start[1], (False,) * self.outputs), start]
+        numbers = {None: _OVER, start: _START}
         openings: list[tuple[int, ...]] = [(), ()]  # The moves that lead to each position.
-        keys = list(numbers)
-        following = [_OVER] * self.outputs
-        rewards = [np.zeros(self.players)] * self.outputs
-        for number, key in enumerate(keys):  # It grows as positions are found.
-            for move, is_legal in enumerate(key[2] if key else ()):
-                if not is_legal:
-                    following.append(_ILLEGAL)
-                    rewards.append(rewards[0])
-                    continue
-                table = self._replay(openings[number])
-                rewards.append(self._make_move(table, move))
-                reached = self._position(table)
+        following, rewards = [], []
+        for number, (_, _, legal) in enumerate(positions):  # It grows as positions are found.
+            following.append(np.full(self.outputs, _OVER))
+            rewards.append(np.zeros((self.outputs, self.players)))
+            for move in np.flatnonzero(legal).tolist():
+                reached, rewards[number][move] = self._after((*openings[number], move))
                 if reached not in numbers:
-                    numbers[reached] = len(keys)
-                    keys.append(reached)
+                    numbers[reached] = len(positions)
+                    positions.append(reached)
                     openings.append((*openings[number], move))
-                following.append(numbers[reached])
-            if len(keys) > MAX_POSITIONS:
+                following[number][move] = numbers[reached]
+            if len(positions) > MAX_POSITIONS:
                 raise ValueError(
                     f"{self.name} has over {MAX_POSITIONS:,} positions; use PettingZoo"
                 )
-        movers, inputs, _ = zip(*keys[1:], strict=True)
-        self._movers, self._inputs = (
-            np.array((-1, *movers)),
-            np.array((inputs[0], *inputs), np.float32),
-        )
-        self._next, self._rewards = np.reshape(following, (len(keys), -1)), np.array(rewards)
-        self._barred = np.where(self._next == _ILLEGAL, -np.inf, 0).astype(np.float32)
-        return numbers
+        movers, inputs, legal = zip(*positions, strict=True)
+        columns = map(np.array, (movers, np.array(inputs, np.float32), legal, following, rewards))
+        return Table(self._first_action, *columns)
 
-    def _verify(self, numbers: dict[Any, int]) -> None:
-        """Random games from other seeds must go as the table says."""
-        rng = stream(0, "verification")
-        for seed in range(1, _CHECKED_GAMES + 1):
-            table, position = self._table(self._idle[0], seed), _START
-            agrees = numbers.get(self._position(table)) == position
-            for _ in range(self.max_steps or ENDLESS):
-                if position == _OVER or not agrees:
-                    break
-                move = int(rng.choice(np.flatnonzero(self._next[position] != _ILLEGAL)))
-                expected = self._rewards[position * self.outputs + move]
-                position = self._next[position, move]
-                agrees = np.allclose(self._make_move(table, move), expected)
-                agrees &= numbers.get(self._position(table)) == position
-            if not agrees:
-                raise ValueError(f"{self.name} has chance or hidden state; use PettingZoo")
+    def _after(self, moves: Sequence[int]) -> tuple[Any, list[float]]:
+        """The position after these moves, and each seat's reward for the last.
 
-    def _replay(self, moves: Sequence[int]) -> ParallelTable:
-        table = self._table(self._idle[0], 0)
+        A position is the seat to move, its inputs, and which moves are legal; `None` after the end.
+        """
+        pool, spaces = self._runner.pool, self.roles[0].spaces
+        opened = pool.open([0])
+        game, tripwire, position = TurnGame(*opened[0]), Tripwire(), None
         for move in moves:
-            table.step(dict.fromkeys(table.views, move + self._first_action))
-        return table
-
-    def _make_move(self, table: ParallelTable, move: int) -> Array:
-        """Each player's reward for it."""
-        table.returns.clear()
-        table.step(dict.fromkeys(table.views, move + self._first_action))
-        return np.array([table.returns[agent] for agent in self._agents])
+            if not game.views:
+                self._refuse()
+            game.step(dict.fromkeys(game.views, move + self._first_action))
+        if tripwire.is_tripped():
+            self._refuse()
+        for agent, (seen, info) in game.views.items():
+            inputs, legal = spaces.flatten([seen], [agent]), spaces.legal([seen], [info], [agent])
+            flags = [True] * self.outputs if legal is None else legal[0].tolist()
+            position = self.sides.index([agent]), tuple(inputs[0].tolist()), tuple(flags)
+        pool.release(opened)
+        return position, [game.rewards.get(agent, 0.0) for (agent,) in self.sides]
 
     @property
     def _first_action(self) -> int:
-        return int(self.actions.heads[0][2])
+        return int(self.roles[0].spaces.action_space.start)
 
-    def _position(self, table: ParallelTable) -> Any:
-        """The seat to move, its inputs, and which moves are legal; `None` after the end."""
-        for agent, view in table.views.items():
-            role = self._roles[agent]
-            legal = role.masked(np.zeros((1, role.outputs)), [view])[0] == 0
-            return self._agents.index(agent), tuple(role.rows([view])[0].tolist()), tuple(legal)
-        return None
+
+class TableEpisodes(Episodes):
+    """`count` games that are looked up, all at once."""
+
+    def __init__(self, table: Table, count: int) -> None:
+        self._table, self.running = table, np.arange(count)
+        self._positions = np.full(count, _START)
+        self._returns = np.zeros((count, table.rewards.shape[2]))
+
+    def turns(self) -> list[Turn | None]:
+        table, movers = self._table, self._table.movers.take(self._positions)
+        self._turns: list[Turn | None] = []
+        for seat in range(self._returns.shape[1]):
+            games = np.flatnonzero(movers == seat)
+            at = self._positions.take(games)
+            turn = Turn(games, table.inputs.take(at, 0), table.legal.take(at, 0))
+            self._turns.append(turn if len(games) else None)
+        return self._turns
+
+    def step(self, actions: Sequence[Any]) -> None:
+        table, (_, width, seats) = self._table, self._table.rewards.shape
+        cells = self._positions * width  # A game that is over makes move 0, which changes nothing.
+        for turn, rows in zip(self._turns, actions, strict=True):
+            if turn:
+                cells[turn.slots] += rows[:, 0].astype(np.int64) - table.first_action
+        self._returns += table.rewards.reshape(-1, seats).take(cells, 0)
+        self._positions = table.following.take(cells)
+        self.running = np.flatnonzero(self._positions)
+
+    def returns(self) -> Array:
+        return self._returns

@@ -1,0 +1,1 @@
+"""What tasks that play Python environments share."""

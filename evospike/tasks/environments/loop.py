@@ -1,0 +1,142 @@
+"""The one loop that plays episodes in Python, and the players that act in it.
+
+A batch numbers its episodes by line-up and then by case. A seat's agents are numbered by episode
+and then by their rank in the side; such a number is a slot.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array, Floats
+from evospike.simulation import Actions, Brains
+from evospike.tasks.environments.dice import Dice
+
+
+class Turn(NamedTuple):
+    """The agents of one seat that are to act, with a row for each."""
+
+    slots: Array
+    inputs: Floats
+    legal: Array | None
+
+
+Player = Callable[[int, int, Turn], Array]  # From the step, the seat and its turn, to actions.
+
+
+class Episodes(ABC):
+    """Some episodes that run side by side.
+
+    Attributes:
+        running: The numbers of those that have not ended.
+    """
+
+    running: Array
+
+    @abstractmethod
+    def turns(self) -> Sequence[Turn | None]:
+        """For each seat, who is to act, if anybody."""
+
+    @abstractmethod
+    def step(self, actions: Sequence[Any]) -> None:
+        """Takes decoded actions for each seat's last turn, or `None` where it had none."""
+
+    @abstractmethod
+    def returns(self) -> Array:
+        """Each seat's rewards so far: (episodes, seats)."""
+
+
+def steps(episodes: Episodes, player: Player, limit: int) -> Iterator[int]:
+    """Plays until all episodes end, or for `limit` steps. It yields after each step."""
+    for step in range(limit):
+        if not len(episodes.running):
+            return
+        episodes.step(
+            [turn and player(step, seat, turn) for seat, turn in enumerate(episodes.turns())]
+        )
+        yield step
+
+
+class BrainPlayer:
+    """Lets each seat's brains act. A brain runs only when its agent is to act.
+
+    Args:
+        seats: Each seat's brains, which are started afresh.
+        cases: How many episodes each line-up plays.
+        sizes, ticks, actions: For each seat, its count of agents, its ticks and its actions.
+        dice: Replaces some outputs with random ones.
+    """
+
+    def __init__(
+        self,
+        seats: Sequence[Brains],
+        cases: int,
+        sizes: Sequence[int],
+        ticks: Sequence[int],
+        actions: Sequence[Actions],
+        dice: Dice | None,
+    ) -> None:
+        self._dice = dice
+        self._seats: list[Any] = []
+        for brains, size, *rest in zip(seats, sizes, ticks, actions, strict=True):
+            brains.start(cases * size)
+            x = np.zeros((len(brains), cases * size, brains.network.inputs), np.float32)
+            self._seats.append((brains, x, x.reshape(-1, x.shape[2]), *rest))
+
+    def __call__(self, step: int, seat: int, turn: Turn) -> Array:
+        brains, x, rows, ticks, actions = self._seats[seat]
+        slots, readout, live = turn.slots, brains.network.readout, np.zeros(len(rows), bool)
+        rows[slots], live[slots] = turn.inputs, True
+        outputs = brains.step(x, live.reshape(x.shape[:2]), ticks)
+        if self._dice:
+            self._dice.overrule(step, seat, outputs, readout)
+        return actions.decode(outputs.reshape(len(rows), -1).take(slots, 0), readout, turn.legal)
+
+
+class RandomPlayer:
+    """Makes legal moves at random, and notes all that it is shown.
+
+    Args:
+        actions: Each seat's.
+        generator: Gives the generator that a slot of a seat draws from.
+
+    Attributes:
+        seen: The inputs and the mask of each turn, by seat and slot.
+    """
+
+    def __init__(
+        self, actions: Sequence[Actions], generator: Callable[[int, int], np.random.Generator]
+    ) -> None:
+        self._actions, self._generator = actions, generator
+        self.seen: dict[tuple[int, int], list[bytes]] = {}
+
+    def __call__(self, step: int, seat: int, turn: Turn) -> Array:
+        actions, slots = self._actions[seat], turn.slots.tolist()
+        legal = np.ones((len(slots), actions.outputs), bool) if turn.legal is None else turn.legal
+        for slot, inputs, flags in zip(slots, turn.inputs, legal, strict=True):
+            self.seen.setdefault((seat, slot), []).append(inputs.tobytes() + flags.tobytes())
+        outputs = [self._generator(seat, slot).uniform(-1, 1, actions.outputs) for slot in slots]
+        return actions.decode(np.array(outputs), "membrane", legal)
+
+
+class Repeater:
+    """Asks `player` once for each move, so that an episode can start again without its brains."""
+
+    def __init__(self, player: Player) -> None:
+        self.player = player
+        self._moves: dict[tuple[int, int], Any] = {}
+
+    def __call__(self, step: int, seat: int, turn: Turn) -> Array:
+        known = self._moves.get((step, seat))
+        if known is None:  # Most moves are never asked for again, and so are not sorted by slot.
+            actions = self.player(step, seat, turn)
+            self._moves[step, seat] = turn.slots, actions
+            return actions
+        if isinstance(known, tuple):
+            known = self._moves[step, seat] = dict(zip(known[0].tolist(), known[1], strict=True))
+        slots = turn.slots.tolist()
+        if not all(slot in known for slot in slots):
+            known.update(zip(slots, self.player(step, seat, turn), strict=True))
+        return np.array([known[slot] for slot in slots])

@@ -1,0 +1,75 @@
+"""The base of tasks that play Python environments."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.simulation import Brains
+from evospike.tasks.control import Control
+from evospike.tasks.environments.contents import Contents
+from evospike.tasks.environments.dice import Dice
+from evospike.tasks.environments.loop import BrainPlayer, Player
+from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS
+from evospike.tasks.environments.runner import Rules, Runner
+from evospike.tasks.task import Phase
+
+_OWN = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves")
+
+
+class EnvironmentTask(Control):
+    """A task whose cases are seeds, each of which decides an episode of an environment."""
+
+    name: str
+    max_steps: int | None = None
+    _runner: Runner
+    _episodes_at_once = OPEN_ENVIRONMENTS
+
+    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
+        """A seed for each episode."""
+        return rng.integers(2**31, size=self.episode_count(phase)).tolist()
+
+    def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
+        lineups, actions, parts = len(seats[0]), self._rules().actions, []
+        ticks = [self.ticks_of(brains.network) for brains in seats]
+        width = max(1, self._episodes_at_once // lineups)
+        for first in range(0, len(cases), width):
+            seeds = [int(seed) for seed in cases[first : first + width]]
+            dice = self._dice(seeds)
+            player = BrainPlayer(seats, len(seeds), self.side_sizes, ticks, actions, dice)
+            parts.append(self._returns(seeds * lineups, player).reshape(lineups, len(seeds), -1))
+        return np.concatenate(parts, axis=1).transpose(0, 2, 1)
+
+    def close(self) -> None:
+        """Closes the environments that are kept open for the next generation."""
+        self._runner.pool.close()
+
+    @abstractmethod
+    def _rules(self) -> Rules:
+        """From the present settings, which a callback may have changed."""
+
+    def _returns(self, seeds: list[int], player: Player) -> Array:
+        """(episodes, players)."""
+        return self._runner.play(self._rules(), seeds, player)
+
+    def _dice(self, seeds: list[int]) -> Dice | None:
+        return None
+
+    def _checked(self, name: str, value: Any) -> Any:
+        return None if name == "max_steps" and value is None else super()._checked(name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        old = vars(self).get(name, value)
+        super().__setattr__(name, value)
+        is_setting = "_runner" in vars(self) and not name.startswith("_") and name not in _OWN
+        if is_setting and old is not value and Contents(old).value != Contents(value).value:
+            self._forget_environments()
+
+    def _forget_environments(self) -> None:
+        """The factory of a subclass may read an attribute that has just changed."""
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.name!r})"
