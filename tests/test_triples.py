@@ -64,6 +64,7 @@ def test_an_untidy_file_is_read_as_the_clean_one(text, saved):
     [
         pd.DataFrame(SWAPPED, columns=["Head", "Tail", "Relation"]),
         pl.DataFrame(SWAPPED, ["source_id", "target_id", "edge_type"], orient="row"),
+        pd.DataFrame([row[::-1] for row in TRIPLES], columns=["tail", "kind", "head"]),
         pd.DataFrame(TRIPLES).to_dict("list"),
         [{"tail": t, "head": h, "relation": r} for h, r, t in TRIPLES],
         [("head", "relation", "tail"), *TRIPLES, ("", "", ""), ()],
@@ -107,6 +108,8 @@ def test_another_order_is_suggested_and_can_be_given(saved):
 def test_an_encoding_can_be_given(saved):
     with pytest.raises(ValueError, match=r"graph\.txt is not utf-8 in line 4"):
         LinkPrediction(saved(TABS, "cp1252"))
+    with pytest.raises(ValueError, match="no effect without a file"):
+        LinkPrediction(TRIPLES, encoding="cp1252")
     assert_same(LinkPrediction(saved(TABS, "cp1252"), encoding="cp1252"))
     assert_same(LinkPrediction(saved(TABS, "utf-16"), encoding="utf-16"))
 
@@ -130,12 +133,17 @@ def test_a_faulty_file_is_refused_with_its_line(text, options, message, saved):
         LinkPrediction(saved(text), **options)
 
 
-def test_a_first_version_genome_keeps_its_numbering(saved):
+def test_a_first_version_run_keeps_its_numbering_and_its_split(saved):
     """That version sorted a file's numbers as text."""
     path = saved(lines("{}\t{}\t{}\n", NUMBERS))
     old, new = LinkPrediction(path), LinkPrediction(path)
-    old.resume_with({"splits": {"validation": 0}, "steps": 4, "batch_size": 64, "outputs": 32})
+    stored = {"splits": {"validation": 0}, "steps": 4, "batch_size": 64, "outputs": 32}
+    old.resume_with(stored)
     assert (old.entities[2], new.entities[2], old.relations[1]) == ("10", "2", "10")
+    tested = LinkPrediction(path, test=0.02)
+    tested.resume_with(stored)
+    assert tested.splits["test"].tolist() == [[3, 1, 2], [9, 2, 3]]  # As 0.2.0 split them.
+    assert tested.splits["validation"][:3].tolist() == [[0, 2, 39], [7, 0, 23], [10, 2, 28]]
     genome, pairs = old.network().population(1, 0)[0], NUMBERS[:, :2]
     places = old.entities.astype(int).argsort()
     np.testing.assert_array_equal(new.scores(genome, pairs), old.scores(genome, pairs)[:, places])
@@ -168,3 +176,12 @@ def test_packed_codes_come_back_to_three_digits():
     values = np.random.default_rng(0).standard_normal((3000, 32))
     assert isinstance(codes.to_json(values), str)
     np.testing.assert_allclose(codes.from_json(codes.to_json(values), 3000), values, 1e-3, 1e-7)
+
+
+@pytest.mark.parametrize("triples", [NUMBERS, np.array([(n, 0, n + 1) for n in range(39)])])
+def test_codes_are_the_singular_vectors_of_who_has_which_link(triples):
+    table = pd.crosstab(triples[:, 0], [triples[:, 1], triples[:, 2]]).reindex(range(40)).fillna(0)
+    vectors, values, _ = np.linalg.svd(table.div(table.sum(axis=1).clip(1) ** 0.5, axis=0), False)
+    found = codes.entity_codes(triples, 0, 40, 40, np.random.default_rng(0))
+    wanted = vectors * values @ vectors.T * 40 / values.sum()
+    np.testing.assert_allclose(found @ found.T, wanted, atol=2e-3)

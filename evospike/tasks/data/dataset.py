@@ -97,6 +97,8 @@ class Dataset(SplitTask):
         self._form = (samples.features, samples.is_table, samples.columns)
         self._given: dict[Phase, Split] = {"training": _paired(samples, self._learn_targets(y))}
         for phase, given in held_out.items():
+            if hasattr(given, "shape") and not is_share(given):
+                raise TypeError(f"{phase} lacks its targets; pass {phase}=(x, y), or a share")
             if not is_share(given):
                 own, y = read_pairs(*given) if _is_x_and_y(given) else read_pairs(given, None)
                 own = own.matching(*self._form).frozen(is_own=True)

@@ -14,7 +14,7 @@ from evospike.precision import EXACT_IN_FLOAT64, exact
 from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, column_order
 from evospike.tasks.tables import columns_of
 
-_TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
+TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
 
 def read_pairs(x: Any, y: Any) -> tuple[Samples, Any]:
@@ -70,6 +70,8 @@ def read_in_parts(x: Any, row_size: int | None) -> Iterator[Samples]:
 
 def _is_data_set(data: Any) -> bool:
     """Whether `data` is an object that gives (x, y) pairs, and no array, table or list."""
+    if hasattr(data, "collect"):
+        raise TypeError("a lazy frame holds no data yet; pass frame.collect()")
     is_plain = hasattr(data, "shape") or isinstance(data, Sequence | Mapping)
     return not is_plain and hasattr(data, "__getitem__")
 
@@ -187,7 +189,7 @@ def _pair(item: Any, name: str, position: tuple[int, ...]) -> complex:
         return complex(item)
     if item is None or type(item).__name__ in ("NAType", "NaTType"):
         return np.nan
-    if isinstance(item, _TIMES):
+    if isinstance(item, TIMES):
         return complex(_nanoseconds(np.array([_numpy_time(item)]))[0])
     if not isinstance(item, Real | Decimal):
         raise TypeError(f"{name} must hold numbers, but has {item!r:.80} at {position}")

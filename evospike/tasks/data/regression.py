@@ -8,7 +8,7 @@ from evospike.checks import Array, Floats, as_array
 from evospike.network import Network
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.data.ranges import usual_range
-from evospike.tasks.data.reading import read_samples
+from evospike.tasks.data.reading import TIMES, read_samples
 from evospike.tasks.data.samples import column_order
 from evospike.tasks.tables import columns_of
 
@@ -81,7 +81,7 @@ def _read(y: Any) -> tuple[Array, list[str] | None, tuple[int, ...]]:
         raise ValueError(
             f"y must have shape (samples,) or (samples, targets), not {parts[0].shape}"
         )
-    if any(part.dtype.kind in "mM" for part in parts):
+    if any(isinstance(first, TIMES) for part in parts for first in part.flat[:1]):
         raise TypeError("y holds times, but answers are numbers; give y in seconds or days")
     table = read_samples(y if columns else parts[0], "y", row_size=1)
     values = table.store.real.astype(np.float64, order="C")

@@ -120,7 +120,9 @@ class Split(NamedTuple):
 def column_order(given: Sequence[str], wanted: Sequence[str], name: str) -> list[int]:
     """Where each of the training data's columns is among those given."""
     if odd := sorted(set(given) ^ set(wanted)):
-        raise ValueError(f"the columns {odd} are in either {name} or the training data, not both")
+        raise ValueError(
+            f"the columns {odd!s:.200} are in either {name} or the training data, not both"
+        )
     if repeated := [c for c, count in (Counter(given) | Counter(wanted)).items() if count > 1]:
         raise ValueError(
             f"the columns of {name} are ambiguous: {repeated[0]!r} names more than one, and they "

@@ -8,6 +8,7 @@ import numpy as np
 from evospike.checks import Array, Floats
 
 _POWER_STEPS = 8
+_ROWS_IN_CACHE = 1024
 _LONGEST_LIST = 2**16  # More numbers than this are packed.
 
 
@@ -24,25 +25,45 @@ def entity_codes(
     owners = triples[:, column]
     first, second = np.delete(triples, column, axis=1).T
     links = np.unique(first * (second.max() + 1) + second, return_inverse=True)[1]
-    table = csr_array((np.bincount(owners)[owners] ** -0.5, (owners, links)))
-    table.resize(entities, table.shape[1])
+    shares = 1 / np.bincount(owners)[owners]
+    # Most links of a large graph have one owner, whom they make alike only to itself.
+    is_shared = np.bincount(links)[links] > 1
+    own = np.bincount(owners, shares * ~is_shared, entities)[:, None]
+    links = np.unique(links[is_shared], return_inverse=True)[1]
+    entries = (shares[is_shared] ** 0.5, (owners[is_shared], links))
+    table = csr_array(entries, (entities, links.max(initial=0) + 1))
+
+    def times_likeness(vectors: Array) -> Array:
+        product = table @ (table.T @ vectors)
+        for rows in _blocks(entities):
+            product[rows] += own[rows] * vectors[rows]
+        return product
+
     basis = rng.standard_normal((entities, min(2 * dimensions, entities)))
     for _ in range(_POWER_STEPS):
-        basis = _orthonormal(table @ (table.T @ basis))
+        basis = _orthonormal(times_likeness(basis))
     basis = _orthonormal(basis)  # A second pass removes the rounding errors of the first.
-    squares, rotation = np.linalg.eigh(basis.T @ (table @ (table.T @ basis)))
+    squares, rotation = np.linalg.eigh(basis.T @ times_likeness(basis))
     # The root of each singular value: between equal weight for all, and the table's own.
-    codes = (basis @ rotation * np.abs(squares) ** 0.25)[:, ::-1][:, :dimensions]
+    codes = basis @ (rotation * np.abs(squares) ** 0.25)[:, ::-1][:, :dimensions]
     codes[np.bincount(owners, minlength=entities) == 0] = 0
     # Rounding lets entities with equal links tie exactly, and keeps a saved genome small.
     return np.round(codes / np.sqrt((codes**2).sum() / entities), 4)
 
 
 def _orthonormal(columns: Array) -> Array:
-    """Columns with the same span. Unlike QR, this stays quick when they outgrow the cache."""
+    """Keeps the span, and works in place. Unlike QR, it stays quick beyond the cache."""
     squares, rotation = np.linalg.eigh(columns.T @ columns)
     squares[squares < 1e-13 * squares.max()] = np.inf  # What is only rounding becomes zero.
-    return columns @ (rotation / np.sqrt(squares))
+    # Rotating back makes the result independent of the signs that rounding gives the rotation.
+    whitening = rotation / np.sqrt(squares) @ rotation.T
+    for rows in _blocks(len(columns)):
+        columns[rows] @= whitening
+    return columns
+
+
+def _blocks(rows: int) -> list[slice]:
+    return [slice(first, first + _ROWS_IN_CACHE) for first in range(0, rows, _ROWS_IN_CACHE)]
 
 
 def to_json(codes: Array) -> Any:

@@ -16,7 +16,7 @@ from evospike.simulation import Brains, backend_named
 from evospike.tasks.data import labels
 from evospike.tasks.graph import codes
 from evospike.tasks.graph.graph import Graph
-from evospike.tasks.graph.reading import COLUMNS, checked_order, read_rows
+from evospike.tasks.graph.reading import COLUMNS, checked_order, is_path, read_rows
 from evospike.tasks.softmax import log_probabilities
 from evospike.tasks.splits import PHASES, SplitTask, is_share
 from evospike.tasks.task import Phase
@@ -112,6 +112,8 @@ class LinkPrediction(SplitTask):
         self._fix(steps=whole(steps, "steps", maximum=MAX_STEPS))
         if dimensions is not None:
             dimensions = whole(dimensions, "dimensions", maximum=MAX_DIMENSIONS)
+        if encoding != "utf-8" and not any(map(is_path, [triples, *held.values()])):
+            raise ValueError(f"encoding={encoding!r} would have no effect without a file")
         order, self._encoding = checked_order(order), encoding
         tables: dict[Phase, Array] = {"training": read_rows(triples, "triples", 3, order, encoding)}
         for phase, given in held.items():

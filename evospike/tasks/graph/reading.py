@@ -36,6 +36,10 @@ def checked_order(order: Any) -> tuple[str, ...] | None:
     return columns
 
 
+def is_path(given: Any) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
 def read_rows(
     given: Any,
     name: str,
@@ -53,7 +57,7 @@ def read_rows(
             order, and triples that seem to be in another are refused.
         encoding: That of a file.
     """
-    wanted, is_file = COLUMNS[:width], isinstance(given, str | os.PathLike)
+    wanted, is_file = COLUMNS[:width], is_path(given)
     if is_file:
         name, headings, cells = os.fspath(given), None, _file_cells(given, encoding, width)
     else:
@@ -145,7 +149,7 @@ def _cells(given: Any, name: str) -> tuple[list[Any] | None, Array]:
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
     for place, row in enumerate(rows):
         if not isinstance(row, list | tuple) or len(row) not in (0, len(rows[0])):
-            raise ValueError(f"{name} must have rows of one length, but row {place} is {row!r:.80}")
+            raise ValueError(f"{name} must be a list of equal rows, but row {place} is {row!r:.80}")
     width = len(rows[0]) if rows else 0
     items = (item for row in rows for item in row or [None] * width)
     return None, np.fromiter(items, object).reshape(len(rows), width)
@@ -176,6 +180,12 @@ def _named(headings: Any, wanted: Sequence[str]) -> list[int] | None:
     for names in (words, meanings):
         if all(names.count(column) == 1 for column in wanted):
             return [names.index(column) for column in wanted]
+    # Of three columns, two that are named in full leave no doubt about the third.
+    meanings = [
+        meaning if len(word) > 2 else None for word, meaning in zip(words, meanings, strict=True)
+    ]
+    if len(words) == len(set(meanings)) == len(wanted) == len(COLUMNS):
+        return [meanings.index(column if column in meanings else None) for column in wanted]
     return None
 
 
