@@ -21,6 +21,7 @@ def entity_codes(
     length of 1. An entity without such links gets zeros.
     """
     from scipy.sparse import csr_array
+    from threadpoolctl import threadpool_limits
 
     owners = triples[:, column]
     first, second = np.delete(triples, column, axis=1).T
@@ -40,10 +41,11 @@ def entity_codes(
         return product
 
     basis = rng.standard_normal((entities, min(2 * dimensions, entities)))
-    for _ in range(_POWER_STEPS):
-        basis = _orthonormal(times_likeness(basis))
-    basis = _orthonormal(basis)  # A second pass removes the rounding errors of the first.
-    squares, rotation = np.linalg.eigh(basis.T @ times_likeness(basis))
+    with threadpool_limits(1):  # On a busy machine, threads would wait at every small block.
+        for _ in range(_POWER_STEPS):
+            basis = _orthonormal(times_likeness(basis))
+        basis = _orthonormal(basis)  # A second pass removes the rounding errors of the first.
+        squares, rotation = np.linalg.eigh(basis.T @ times_likeness(basis))
     # The root of each singular value: between equal weight for all, and the table's own.
     codes = basis @ (rotation * np.abs(squares) ** 0.25)[:, ::-1][:, :dimensions]
     codes[np.bincount(owners, minlength=entities) == 0] = 0
