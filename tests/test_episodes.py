@@ -163,6 +163,33 @@ def test_a_shared_counter_is_refused_once_it_has_an_effect():
         rewards(task, genomes * 10)
 
 
+class Levels(Walk):
+    """Has a large table, which only episodes beyond the trials change."""
+
+    def __init__(self, change):
+        super().__init__()
+        self.levels, self.change = list(range(500)), change
+
+    def step(self, action):
+        observation, reward, *rest = super().step(action)
+        if self.line.seed > 99:
+            self.change(self.levels)
+        return observation, reward + self.levels[-1], *rest
+
+
+def test_a_large_table_that_changes_late_is_noticed():
+    def count_up(levels):
+        levels[-1] += 1
+
+    shrinking, rewritten = (es.tasks.Gym(partial(Levels, x)) for x in (list.pop, count_up))
+    genomes = genomes_for(shrinking, 50)
+    first = rewards(shrinking, genomes, [100, 101])
+    np.testing.assert_array_equal(rewards(shrinking, genomes, [100, 101]), first)
+    rewards(rewritten, genomes, [100, 101])
+    with pytest.raises(ValueError, match="a large table that outlives reset"):
+        rewards(rewritten, genomes, [110, 111])
+
+
 def counting_closure(environment):
     count = [0]
 

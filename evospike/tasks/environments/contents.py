@@ -41,7 +41,7 @@ class Contents:
     """A deep reading of an environment's attributes and wrappers.
 
     Args:
-        skipped: Attributes that are not read.
+        skipped: Attributes of which at most the length is read.
 
     Attributes:
         value: Equal for environments that hold the same. If a part cannot be read, as the world of
@@ -102,7 +102,9 @@ class Contents:
         return kind, found
 
     def _attribute(self, attribute: Attribute, item: Any) -> Any:
-        return None if attribute in self._skipped else self._read(item)
+        if attribute in self._skipped:
+            return len(item) if isinstance(item, list | dict | set | deque) else None
+        return self._read(item)
 
     def _native(self, value: Any) -> Any:
         """An object that keeps something outside a `__dict__` shows it as it does to pickle."""

@@ -55,7 +55,8 @@ class Pool:
         self._wanted = {}
         is_due = time.perf_counter() - self._made_at > 100 * self._making_time
         if self._model is None or (self.may_reuse and (is_due or self._making_time < _QUICK)):
-            self._close_model()
+            if self._model is not None:
+                self._idle.append(self._model)  # So the next episode gets one that never played.
             began = time.perf_counter()
             self._model = self.make()
             self._made_at = time.perf_counter()
@@ -97,9 +98,6 @@ class Pool:
         """Closes all that are kept."""
         while self._idle:
             self._idle.pop().close()
-        self._close_model()
-
-    def _close_model(self) -> None:
         if self._model is not None:
             self._model.close()
             self._model = None

@@ -70,6 +70,8 @@ class Runner:
             if self._unchecked >= _CHECK_EVERY:  # Good play reaches states that no trial did.
                 self._unchecked, repeater.player = 0, self._refuse
                 number = seeds[0] % len(seeds)
+                if self.pool.constants:  # They may have changed unseen in a used environment.
+                    self.pool.refresh()
                 again = self._alone(rules, self.pool.open([seeds[number]]), number, repeater)
                 if not np.array_equal(again, returns[number], equal_nan=True):
                     self._refuse()
@@ -190,8 +192,8 @@ class Runner:
         if not cause:
             shared = f" ({', '.join(self._shared)})" if self._shared else ""
             cause = (
-                f"state that its instances share{shared}, the clock, or a generator without a "
-                "seed, such as default_rng()"
+                f"state that its instances share{shared}, a large table that outlives reset, the "
+                "clock, or a generator without a seed, such as default_rng()"
             )
         raise ValueError(
             f"the episodes of {self._name} do not repeat from their seed, so genomes cannot be "
