@@ -144,7 +144,7 @@ def test_chance_that_only_later_episodes_meet_is_refused_then():
 
     task = es.tasks.Gym(Late)
     with pytest.raises(ValueError, match="episodes of Late do not repeat"):
-        rewards(task, genomes_for(task, 1), list(range(100, 300)))
+        rewards(task, genomes_for(task, 1), list(range(100, 600)))
 
 
 def test_a_shared_counter_is_refused_once_it_has_an_effect():
@@ -182,7 +182,7 @@ def test_a_large_table_that_changes_late_is_noticed():
         levels[-1] += 1
 
     shrinking, rewritten = (es.tasks.Gym(partial(Levels, x)) for x in (list.pop, count_up))
-    genomes = genomes_for(shrinking, 50)
+    genomes = genomes_for(shrinking, 125)
     first = rewards(shrinking, genomes, [100, 101])
     np.testing.assert_array_equal(rewards(shrinking, genomes, [100, 101]), first)
     rewards(rewritten, genomes, [100, 101])

@@ -27,6 +27,7 @@ _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
 _INERT = {  # By package, the classes that hold nothing that an episode depends on.
     "gymnasium": {"Space", "EnvSpec"},
     "mujoco": {"MjData"},  # Each reset wipes it.
+    "mpe2": {"Action"},  # Each step overwrites it.
     "pygame": {"Surface", "Font", "Clock"},
     "logging": {"Logger"},
     "evospike": {"Task"},  # What a curriculum changes there, the run keeps track of.
@@ -102,7 +103,8 @@ class Contents:
         return kind, found
 
     def _attribute(self, attribute: Attribute, item: Any) -> Any:
-        if attribute in self._skipped:
+        if attribute in self._skipped:  # It is not read by way of any other attribute either.
+            self._visited.setdefault(id(item), (len(self._visited), item))
             return len(item) if isinstance(item, list | dict | set | deque) else None
         return self._read(item)
 

@@ -20,7 +20,7 @@ from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS, Opened, Pool
 
 ENDLESS = 10_000  # Steps after which an episode without a time limit is taken to have no end.
 _TRIALS = (([0, 1], 2000), ([2, 3, 4, 5, 6, 7], 25))  # Seeds, and the most steps.
-_CHECK_EVERY = 200  # One episode in about so many is played twice.
+_CHECK_EVERY = 500  # One episode in about so many is played twice.
 _LARGE = 100  # Values in an attribute that is not worth comparing if it never changes.
 
 
