@@ -27,8 +27,10 @@ def log_probabilities(
     size = max(1, _LOGITS_IN_CACHE // (options * len(right)))
     firsts = iter(range(0, genomes, size))  # The threads share it.
 
-    def work(_: Array) -> None:
+    def work(counter: Array) -> None:
         for first in firsts:
+            if counter[0]:  # Only a cancellation, as after Ctrl-C, moves it.
+                return
             some = slice(first, first + size)
             logits = logits_of(some)
             logits -= logits.max(axis=1, keepdims=True)
