@@ -23,7 +23,7 @@ from evospike.stopping import EarlyStop, Target, TimeLimit
 from evospike.studies import Study, measure, study
 from evospike.workers import WorkerError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "CMAES",

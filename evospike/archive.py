@@ -14,7 +14,7 @@ import numpy as np
 
 from evospike.checks import Array, require_memory
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 DRAFTS = ".*.draft"  # What a process that is killed while it writes may leave behind.
 _HEADER = "header.json"
 _LARGEST_JSON = 2**26  # Bytes.
@@ -39,27 +39,34 @@ def write(
 
 def write_json(path: PathLike, kind: str, header: Mapping[str, Any]) -> None:
     """`write` for a header alone, as text that people can read."""
+    write_bytes(path, _stamped(kind, header, indent=1))
+
+
+def write_bytes(path: PathLike, content: bytes) -> None:
+    """Replaces `path` atomically."""
     with _replacing(path) as file:
-        file.write(_stamped(kind, header, indent=1))
+        file.write(content)
 
 
 def read(path: PathLike, kind: str) -> tuple[dict[str, Any], dict[str, Array]]:
     """The header and the arrays. A damaged, foreign or newer file raises `ValueError`."""
     with Path(path).expanduser().open("rb") as file, blamed(path, kind):
         zipped = zipfile.ZipFile(file)
-        header = _header(zipped.open(_HEADER).read(_LARGEST_JSON + 1), path, kind)
-        members = [member for member in zipped.infolist() if member.filename != _HEADER]
-        size = sum(member.file_size for member in members)
+        size = sum(member.file_size for member in zipped.infolist())
         if size > max(os.fstat(file.fileno()).st_size, _LARGEST_JSON):  # Nothing is compressed.
             raise ValueError(f"it is oversized: it claims to unpack to {size:,} bytes")
         require_memory(size, f"reading {path}", "read it on a larger machine")
+        header = _header(zipped.read(_HEADER), path, kind)
+        members = [member for member in zipped.infolist() if member.filename != _HEADER]
         return header, {m.filename.removesuffix(".npy"): _array(zipped, m) for m in members}
 
 
 def read_json(path: PathLike, kind: str) -> dict[str, Any]:
     """What `write_json` wrote, with the errors of `read`."""
     with Path(path).expanduser().open("rb") as file, blamed(path, kind):
-        return _header(file.read(_LARGEST_JSON + 1), path, kind)
+        if os.fstat(file.fileno()).st_size > _LARGEST_JSON:
+            raise ValueError(f"it is oversized: it has more than {_LARGEST_JSON:,} bytes")
+        return _header(file.read(), path, kind)
 
 
 @contextmanager
@@ -94,15 +101,10 @@ def _replacing(path: PathLike) -> Iterator[BinaryIO]:
 
 def _stamped(kind: str, header: Mapping[str, Any], indent: int | None = None) -> bytes:
     stamp = {"format": f"evospike {kind}", "version": FORMAT_VERSION}
-    text = json.dumps({**stamp, **header}, indent=indent).encode()
-    if len(text) > _LARGEST_JSON:
-        raise ValueError(f"the {kind} is oversized: hold long lists of numbers in NumPy arrays")
-    return text
+    return json.dumps({**stamp, **header} | stamp, indent=indent).encode()
 
 
 def _header(text: bytes, path: PathLike, kind: str) -> dict[str, Any]:
-    if len(text) > _LARGEST_JSON:
-        raise ValueError(f"it is oversized: its JSON has more than {_LARGEST_JSON:,} bytes")
     header = json.loads(text)
     if header["format"] != f"evospike {kind}":
         raise ValueError(f"its format is {header['format']!r}")

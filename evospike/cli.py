@@ -2,13 +2,16 @@
 
 import argparse
 import re
+import secrets
 import sys
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from contextlib import suppress
+from functools import cache, partial
 from pathlib import Path
 
 import evospike as es
+from evospike import archive
 from evospike.checks import optional_module
 from evospike.display import as_text
 
@@ -24,11 +27,16 @@ _TASKS: dict[str, Callable[[], es.tasks.Task]] = {
 }
 _ALGORITHMS = {"es": es.ES, "ga": es.GA, "cmaes": es.CMAES}
 _INTERRUPTED = 130
+_COMMAND = "command.json"  # In a run's folder, so that --resume needs no option again.
+_REMEMBERED = ("task", "hidden", "algorithm", "population", "generations", "seconds", "target")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Gives the exit code: 0, or 1 for an error, 2 for bad usage, and 130 after Ctrl-C."""
-    options = _parser().parse_args(arguments)
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    if options.command is _run and options.task is None and not options.resume:
+        parser.error("run needs a task")
     try:
         return options.command(options)
     except KeyboardInterrupt:
@@ -42,28 +50,59 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(options: argparse.Namespace) -> int:
     if options.resume and not options.folder:
         raise ValueError("--resume needs the --folder of the run")
-    task = _task(options.task)
-    name = re.sub(r"[^\w.-]", "-", options.task)
-    folder = options.folder or Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}")
-    target = options.target
+    given = {name: getattr(options, name) for name in _REMEMBERED}
+    given = {name: value for name, value in given.items() if value is not None}
+    if options.resume and (options.folder / _COMMAND).exists():
+        stored = archive.read_json(options.folder / _COMMAND, "command")["options"]
+        vars(options).update(given := stored | given)
+    if options.task is None:
+        raise ValueError(f"{options.folder} does not say which task it is for; name the task")
+    task, target = _task(options.task), options.target
     if target is None and isinstance(task, es.tasks.CartPole):
         target = task.max_steps  # Nothing can do better.
     limits = ((es.Target, target), (es.TimeLimit, options.seconds))
+    stop = [rule(limit) for rule, limit in limits if limit is not None]
     network = es.Network(task.inputs, options.hidden, task.outputs) if options.hidden else None
+    sizes = [] if options.population is None else [options.population]
+    algorithm = (
+        _ALGORITHMS[options.algorithm or "es"](*sizes) if options.algorithm or sizes else None
+    )
+    folder = options.folder or _new_folder(options.task)
+
+    @cache  # Once, when the folder has taken the run.
+    def remember() -> None:
+        archive.write_json(folder / _COMMAND, "command", {"options": given})
+
+    def after_generation(_: es.Run) -> None:
+        with suppress(OSError):  # The run reports a failing disk itself.
+            remember()
+
     run = es.evolve(
         es.TaskEvaluator(task),
         network,
-        _ALGORITHMS[options.algorithm](options.population),
-        stop=[rule(limit) for rule, limit in limits if limit is not None],
+        algorithm,
+        stop=stop,
         generations=options.generations,
         seed=options.seed,
         folder=folder,
         resume=options.resume,
         workers=options.workers,
+        callbacks=after_generation,
         progress=not options.quiet,
     )
+    saved = es.load(folder)
+    if (saved.generations, saved.stop_reason) != (run.generations, run.stop_reason):
+        raise OSError(
+            f"the run could not be saved: {folder} holds {saved.generations} of its "
+            f"{run.generations} generations, without their end"
+        )
     print(as_text(f"Run in {folder}", run.summary()))
     return _INTERRUPTED if run.stop_reason == "interrupted" else 0
+
+
+def _new_folder(task: str) -> Path:
+    name = re.sub(r"[^\w.-]", "-", task)
+    return Path("runs", f"{name}-{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(3)}")
 
 
 def _task(name: str) -> es.tasks.Task:
@@ -89,10 +128,13 @@ def _export(options: argparse.Namespace) -> int:
         raise ValueError(f"the run in {options.path} has no champion yet")
     if output.exists() and not options.force:
         raise FileExistsError(f"{output} exists; pass --force to replace it")
-    if output.suffix == ".nir":
-        optional_module("nir", extra="nir").write(output, es.to_nir(genome))
-    else:
-        genome.save(output)
+    match output.suffix.lower():
+        case ".nir":
+            optional_module("nir", extra="nir").write(output, es.to_nir(genome))
+        case ".genome" | ".npz" | "":
+            genome.save(output)
+        case _:
+            raise ValueError(f"there is no {output.suffix} format; end the name in .nir or .genome")
     return 0
 
 
@@ -113,7 +155,7 @@ def _parser() -> argparse.ArgumentParser:
         return sub.add_argument
 
     add = command(_run, "evolve a network for a task, and keep the run in a folder")
-    add("task", help=f"{', '.join(_TASKS)}, or a Gymnasium id such as LunarLander-v3")
+    add("task", nargs="?", help=f"{', '.join(_TASKS)}, or a Gymnasium id such as LunarLander-v3")
     add(
         "--hidden",
         type=int,
@@ -121,11 +163,10 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SIZE",
         help="the hidden layers (default: the task's)",
     )
-    add("--algorithm", choices=_ALGORITHMS, default="es", help="(default: es)")
+    add("--algorithm", choices=_ALGORITHMS, help="(default: es)")
     add(
         "--population",
         type=int,
-        default=128,
         metavar="N",
         help="genomes in a generation (default: 128)",
     )
@@ -134,13 +175,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--target", type=float, metavar="SCORE", help="stop at this validation score")
     add("--seed", type=int, metavar="N", help="repeats a run (default: a fresh one)")
     add("--folder", type=Path, help="where to keep the run (default: a new one under runs/)")
-    add("--resume", action="store_true", help="continue the run in --folder")
+    add("--resume", action="store_true", help="continue the run in --folder, as it was begun")
     add("--workers", type=int, metavar="N", help="processes that score; worth it for Gymnasium ids")
     add("--quiet", action="store_true", help="show no progress")
     add = command(_show, "summarise a run folder or a genome file")
     add("path", type=Path)
     add = command(_export, "write a run's champion, or a genome, as a NIR file or a genome file")
     add("path", type=Path, help="a run folder or a genome file")
-    add("output", type=Path, help="NIR if it ends in .nir, and otherwise a genome file")
+    add("output", type=Path, help="a name that ends in .nir or .genome")
     add("--force", action="store_true", help="replace the output if it exists")
     return parser

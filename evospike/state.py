@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import Field, field, fields, replace
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 _lent: ContextVar[tuple[object, ...]] = ContextVar("evospike's settings in use", default=())
+_is_stored: ContextVar[bool] = ContextVar("evospike's settings are stored ones", default=False)
 
 
 class Settings:
@@ -19,6 +20,13 @@ class Settings:
 
     if TYPE_CHECKING:
         __dataclass_fields__: ClassVar[dict[str, Field[Any]]]
+
+    def __new__(cls, *arguments: Any, **named: Any) -> Self:
+        """Notes the settings that the caller left out, as `notes_defaults` does."""
+        self, settings = super().__new__(cls), [item for item in fields(cls) if item.init]
+        given = {*[item.name for item in settings if not item.kw_only][: len(arguments)], *named}
+        vars(self)["_left_out"] = {i.name: i.default for i in settings if i.name not in given}
+        return self
 
     def __setattr__(self, name: str, value: Any) -> None:
         item = self.__dataclass_fields__.get(name)
@@ -48,7 +56,8 @@ class Settings:
 
     def _refuse_unused(self, name: str, reason: str) -> None:
         """Refuses a setting that can have no effect, unless it is at its default."""
-        if (value := getattr(self, name)) != self.__dataclass_fields__[name].default:
+        value = getattr(self, name)
+        if value != self.__dataclass_fields__[name].default and not _is_stored.get():
             raise ValueError(f"{name}={value!r} would have no effect, since {reason}; leave it out")
 
 
@@ -73,6 +82,16 @@ def lent(*given: object) -> Iterator[None]:
         yield
     finally:
         _lent.reset(token)
+
+
+@contextmanager
+def accepting_unused(is_stored: bool) -> Iterator[None]:
+    """A run that has begun keeps its settings, even those that can have no effect."""
+    token = _is_stored.set(is_stored or _is_stored.get())
+    try:
+        yield
+    finally:
+        _is_stored.reset(token)
 
 
 def state(default: Any = None) -> Any:

@@ -1,17 +1,51 @@
 """Rules that end a run."""
 
+import math
 import statistics
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 from evospike.checks import number, one_of, whole
 from evospike.state import Settings, state
 
 Strategy = Literal["patience", "average_increase", "consecutive_increase"]
+StopReason = Literal["target", "early_stop", "time", "generations", "callback", "interrupted"]
+
+
+class Progress(NamedTuple):
+    """How far a run has come."""
+
+    seconds: float
+    best_score: float  # In the hook's units; NaN before the first validation.
+    sign: float  # 1 if a higher score is better, and -1 if not.
+
+
+@dataclass
+class StopRule(Settings, ABC):
+    """Says when a run ends.
+
+    Attributes:
+        reason: The run's `stop_reason` if this rule ends it.
+        is_sure: Whether the rule ends any run in time.
+    """
+
+    reason: ClassVar[StopReason]
+    is_sure: ClassVar[bool] = True
+
+    @abstractmethod
+    def is_met(self, progress: Progress) -> bool:
+        """Whether to stop. Asking changes nothing."""
+
+    def update(self, score: float) -> object:
+        """Hears the next validation score."""
+
+    def rescore(self, old: float, new: float) -> None:
+        """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
 
 
 @dataclass(kw_only=True)
-class EarlyStop(Settings):
+class EarlyStop(StopRule):
     """Stops when validation scores no longer improve.
 
     Args:
@@ -31,7 +65,10 @@ class EarlyStop(Settings):
     min_improvement: float = 1e-3
     higher_is_better: bool = True
 
+    reason = "early_stop"
+
     checks: int = state(0)
+    has_stopped: bool = state(False)
     stale: int = state(0)
     window: tuple[float, ...] = state(())
 
@@ -48,8 +85,16 @@ class EarlyStop(Settings):
         """Takes the next validation score and says whether to stop. NaN is refused."""
         score = number(score, "the validation score") * (1 if self.higher_is_better else -1)
         self.checks += 1
-        if self.checks <= self.burnin_rounds:
-            return False
+        self.has_stopped = self.checks > self.burnin_rounds and self._says_stop(score)
+        return self.has_stopped
+
+    def is_met(self, progress: Progress) -> bool:
+        return self.has_stopped
+
+    def rescore(self, old: float, new: float) -> None:
+        self.window = tuple(rescored(score, old, new) for score in self.window)
+
+    def _says_stop(self, score: float) -> bool:
         if self.strategy == "patience":
             return self._out_of_patience(score)
         window, self.window = self.window, (*self.window, score)[-self.rounds :]
@@ -74,24 +119,36 @@ def improves(score: float, best: float, share: float) -> bool:
     return score > best and not score <= best + share * abs(best)
 
 
+def rescored(score: float, old: float, new: float) -> float:
+    """An earlier score, moved as far as the champion's was when it went from `old` to `new`."""
+    return new + (score - old) if math.isfinite(old) else new
+
+
 @dataclass
-class Target(Settings):
+class Target(StopRule):
     """Stops when the validation score reaches `score`."""
 
     score: float
 
+    reason, is_sure = "target", False
+
     def __post_init__(self) -> None:
         self.score = number(self.score, "the target score")
 
+    def is_met(self, progress: Progress) -> bool:
+        return progress.best_score * progress.sign >= self.score * progress.sign
+
 
 @dataclass
-class TimeLimit(Settings):
+class TimeLimit(StopRule):
     """Stops after the generation in which `seconds` of wall time have passed."""
 
     seconds: float
 
+    reason = "time"
+
     def __post_init__(self) -> None:
         self.seconds = number(self.seconds, "seconds", low=0, high=1e9)
 
-
-StopRule = EarlyStop | Target | TimeLimit
+    def is_met(self, progress: Progress) -> bool:
+        return progress.seconds >= self.seconds

@@ -1,3 +1,4 @@
+import errno
 import sys
 
 import nir
@@ -5,6 +6,7 @@ import pytest
 
 import evospike as es
 from evospike.cli import main
+from evospike.evolution.loop import Loop
 
 QUICK = ["--population", "4", "--generations", "2", "--quiet"]
 
@@ -69,3 +71,46 @@ def test_a_missing_extra_is_named(monkeypatch, capsys):
 def test_bad_usage_exits_with_2():
     with pytest.raises(SystemExit, match="2"):
         main(["run"])
+
+
+def test_runs_of_one_second_get_folders_of_their_own(tmp_path, monkeypatch):
+    monkeypatch.setattr("time.strftime", lambda _: "noon")
+    assert [main(["run", "pendulum", *QUICK]) for _ in range(2)] == [0, 0]
+    assert len(list(tmp_path.glob("runs/*/best.genome"))) == 2
+
+
+def test_resuming_needs_no_option_again(monkeypatch):
+    def interrupt(loop, advance=Loop._advance):
+        if loop.run.generations == 2:
+            raise KeyboardInterrupt
+        advance(loop)
+
+    options = ["--hidden", "3", "--algorithm", "ga", "--population", "6", "--generations", "4"]
+    with monkeypatch.context() as patch:
+        patch.setattr(Loop, "_advance", interrupt)
+        assert main(["run", "pendulum", "--folder", "a", *options]) == 130
+    assert main(["run", "--folder", "a", "--resume"]) == 0
+    run = es.load("a")
+    assert (run.generations, len(run.population), run.best.network.hidden) == (4, 6, (3,))
+    assert main(["run", "pendulum", "--folder", "a", "--resume", "--generations", "5"]) == 0
+    assert main(["run", "--folder", "a", "--resume", "--population", "8"]) == 1
+    assert es.load("a").generations == 5
+
+
+@pytest.mark.filterwarnings("ignore:Could not save")
+def test_a_full_disk_is_an_error(monkeypatch, capsys):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("evospike.archive.write", full)
+    assert main(["run", "pendulum", *QUICK]) == 1
+    shown = capsys.readouterr()
+    assert "could not be saved" in shown.err
+    assert not shown.out
+
+
+def test_export_writes_the_format_that_the_name_says(tmp_path):
+    es.Network(2, 3, 1).population(1, 0)[0].save("a.genome")
+    assert (main(["export", "a.genome", "a.NIR"]), main(["export", "a.genome", "a.c"])) == (0, 1)
+    assert "hidden1_neurons" in nir.read("a.NIR").nodes
+    assert not (tmp_path / "a.c").exists()

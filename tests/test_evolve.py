@@ -16,15 +16,20 @@ def evolved(evaluator=None, algorithm=None, **settings):
 
 
 class Scripted(es.DefaultEvaluator):
-    """Every candidate of a check gets that check's score from a script."""
+    """Each genome that is validated for the first time gets the next score of a script."""
 
     def __init__(self, script):
-        self.script, self.check, self.was_training = script, -1, True
+        self.script, self.given = script, {}
 
     def _score(self, genome):
-        self.check += self.was_training and self.phase == "validation"
-        self.was_training = self.phase == "training"
-        return super()._score(genome) if self.was_training else self.script[self.check]
+        if self.phase == "training":
+            return super()._score(genome)
+        return self.script[self.given.setdefault(genome.genes.tobytes(), len(self.given))]
+
+
+class AlwaysNew(es.RandomSearch):
+    def _champions(self):
+        return [self.network.population(1, self.generation).genes[0]]
 
 
 def test_the_bare_call_ends_by_early_stop():
@@ -44,7 +49,7 @@ def test_the_bare_call_ends_by_early_stop():
     ],
 )
 def test_each_rule_stops_at_its_generation_with_its_reason(script, stop, generations, reason, best):
-    run = evolved(Scripted(script), stop=stop, eval_frequency=2, generations=15)
+    run = evolved(Scripted(script), AlwaysNew(4), stop=stop, eval_frequency=2, generations=15)
     assert (run.generations, run.stop_reason, run.best_score) == (generations, reason, best)
     assert run.best.fitness.values == (best,)
 

@@ -7,23 +7,22 @@ import json
 import os
 import pickle
 import resource
-import shutil
 import threading
 import warnings
 import zipfile
+from collections import Counter, OrderedDict, defaultdict, deque
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from small_runs import NETWORK, TESTS, evolve, outcome, python
+from small_runs import NETWORK, contents, evolve, outcome, python
 
 import evospike as es
 from evospike import archive
 from evospike.runs.encoding import Decoder, Encoder
-
-FORMAT_1 = TESTS / "format1"
 
 
 @pytest.fixture
@@ -64,7 +63,7 @@ def test_a_folder_holds_the_documented_files(folder):
         assert any(np.array_equal(array, run.population.genes) for array in arrays.values())
 
 
-def test_a_save_writes_no_more_late_in_a_run_than_early(tmp_path):
+def test_a_checkpoint_grows_only_by_its_history(tmp_path):
     sizes = []
 
     def measure(run):
@@ -74,7 +73,7 @@ def test_a_save_writes_no_more_late_in_a_run_than_early(tmp_path):
 
     evolve(generations=60, eval_frequency=1, folder=tmp_path, save_every=1, callbacks=measure)
     checkpoint, history = np.array(sizes).T
-    assert np.ptp(checkpoint[1:]) < 100
+    assert np.ptp(checkpoint[1:]) < 60 * 50
     assert np.diff(history).max() < 200
     assert len(checkpoints(tmp_path)) == 2
 
@@ -171,11 +170,60 @@ def test_no_flipped_bit_gives_another_genome_or_another_error(tmp_path):
     assert all("is damaged" in refusal for refusal in refusals)
 
 
-def test_a_damaged_end_of_the_history_falls_back(folder):
-    os.truncate(folder / "history.csv", (folder / "history.csv").stat().st_size - 5)
-    with pytest.warns(RuntimeWarning, match="history.csv no longer matches"):
-        assert outcome(evolve(folder=folder, resume=True)) == outcome(evolve())
-    assert outcome(es.load(folder)) == outcome(evolve())
+EDITS = {
+    "deleted": Path.unlink,
+    "cut short": lambda path: os.truncate(path, path.stat().st_size - 5),
+    "saved by pandas": lambda path: pd.read_csv(path).to_csv(path),
+    "saved by a spreadsheet": lambda path: pd.read_csv(path).to_csv(
+        path, sep=";", decimal=",", index=False, lineterminator="\r\n", encoding="utf-8-sig"
+    ),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("edit", EDITS)
+def test_a_run_needs_none_of_the_files_that_people_edit(folder, edit):
+    whole = outcome(es.load(folder))
+    EDITS[edit](folder / "history.csv")
+    edited = [path.read_bytes() for path in folder.glob("history.csv") if "saved" in edit]
+    (folder / "run.json").write_text("my notes")
+    (folder / "best.genome").unlink()
+    assert outcome(es.load(folder)) == whole
+    run = evolve(folder=folder, resume=True)
+    assert outcome(run) == outcome(evolve())
+    assert pd.read_csv(folder / "history.csv")["mean"].tolist() == pytest.approx(
+        run.history["mean"]
+    )
+    assert [path.read_bytes() for path in folder.glob("history-earlier*")] == edited
+
+
+@pytest.mark.parametrize("also", ["*.json", "*.csv", "nothing"])
+def test_a_folder_that_has_lost_its_checkpoints_keeps_its_champion(folder, also):
+    for path in [*checkpoints(folder), *folder.glob(also)]:
+        path.unlink()
+    before = contents(folder)
+    with pytest.raises(ValueError, match=r"no sound checkpoint.*best\.genome"):
+        evolve(folder=folder, resume=True)
+    with pytest.raises(FileExistsError):
+        evolve(folder=folder)
+    assert contents(folder) == before
+
+
+def test_every_champion_that_was_returned_stays_in_the_folder(tmp_path):
+    options = {"folder": tmp_path, "resume": True, "eval_frequency": 4}
+    returned = [evolve("ES Solo", generations=n, **options).best for n in (2, 3, 3, 6, 7, 12)]
+    kept = [es.Genome.load(path) for path in tmp_path.glob("*.genome")]
+    assert all(champion in kept for champion in returned)
+    assert len(kept) > 2
+
+
+def test_a_lock_that_no_system_frees_says_how_to_go_on(folder, monkeypatch):
+    monkeypatch.setattr("filelock.FileLock", filelock.SoftFileLock)
+    (folder / ".lock").write_text("1\nanother-host\n")
+    with pytest.raises(BlockingIOError, match=r"delete .*\.lock"):
+        evolve(folder=folder, resume=True)
+    (folder / ".lock").unlink()
+    assert evolve(folder=folder, resume=True).generations == 10
 
 
 def test_a_run_without_a_sound_checkpoint_is_never_started_over(folder):
@@ -188,17 +236,17 @@ def test_a_run_without_a_sound_checkpoint_is_never_started_over(folder):
 
 def test_a_newer_format_is_refused_rather_than_skipped(folder):
     for path in (checkpoints(folder)[-1], folder / "best.genome"):
-        rewrite(path, lambda header: header.update(version=2))
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+        rewrite(path, lambda header: header.update(version=99))
+    with pytest.raises(ValueError, match=r"format version 99.*upgrade"):
         evolve(folder=folder, resume=True)
-    with pytest.raises(ValueError, match=r"format version 2.*upgrade"):
+    with pytest.raises(ValueError, match=r"format version 99.*upgrade"):
         es.Genome.load(folder / "best.genome")
 
 
 @pytest.mark.parametrize(
     ("text", "size", "message"),
     [
-        ('{"format": "evospike run", "version": 2}', None, "format version 2"),
+        ('{"format": "evospike run", "version": 99}', None, "format version 99"),
         ('{"format": "evospike run", "version": 1}', None, "lacks 'settings'"),
         ('{"another": "program"}', None, "not an evospike run"),
         ("[1, 2", None, "is damaged"),
@@ -263,9 +311,18 @@ def test_state_comes_back_with_its_types(tmp_path):
         "plain": [None, True, 2**70, -0.0, 0.1, float("nan"), "é", (), {(1, 2): {"tuple": 3}}],
         "numpy": (np.float32(0.1), np.bool_(True), np.array(3), matrix, matrix.T, np.zeros((0, 0))),
         "others": [genome, NETWORK, torch.arange(3.0), np.array(["a", "bc"])],
+        "collections": [
+            {1, 2},
+            frozenset("a"),
+            deque([1], 3),
+            Counter("aab"),
+            OrderedDict(a=b"\0"),
+        ],
+        "rows": [[np.float32(n) for n in range(20)], list(np.eye(16)), defaultdict(list, a=[1])],
+        "tables": [table := pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}, [5, 7]), table["a"]],
     }
     encoder = Encoder()
-    archive.write(tmp_path / "f", "test", {"state": encoder.encode(state, "state")}, encoder.arrays)
+    archive.write(tmp_path / "f", "test", {"state": encoder.encode(state)}, encoder.arrays)
     header, arrays = archive.read(tmp_path / "f", "test")
     decoded = Decoder(arrays, encoder.networks).decode(header["state"])
     assert repr(decoded) == repr(state)
@@ -294,35 +351,3 @@ def test_a_used_brain_can_be_pickled_copied_and_saved_for_a_new_process(tmp_path
 *brains, x = pickle.load(open("brains", "rb"))
 print([brain(x).tolist() for brain in [*brains, es.Genome.load("genome").brain()]])"""
     assert json.loads(python("-c", script, cwd=tmp_path)) == [spikes.tolist()] * 3
-
-
-def test_format_1_still_loads():
-    expected = json.loads((FORMAT_1 / "expected.json").read_text())
-    run, genome = es.load(FORMAT_1 / "run"), es.Genome.load(FORMAT_1 / "champion.genome")
-    assert (run.generations, run.seed, run.stop_reason) == (5, 1, "generations")
-    assert run.best_score == genome.fitness.values[0] == expected["best_score"]
-    assert list(run.best) == list(genome) == expected["genes"]
-    assert run.history["mean"].tolist() == expected["mean"]
-    assert run.population.genes.sum(axis=1, dtype=float) == pytest.approx(expected["population"])
-    output = genome.forward([[0.5, -1, 0.1, 2]], steps=8).ravel()
-    assert output == pytest.approx(expected["output"], abs=1e-5)
-
-
-@pytest.mark.filterwarnings("ignore:.*may differ from an unbroken one")
-def test_format_1_still_resumes(tmp_path):
-    folder = shutil.copytree(FORMAT_1 / "run", tmp_path / "run")
-    before = es.load(folder)
-    stored = json.loads((folder / "run.json").read_text())["settings"]["algorithm"]
-    run = es.evolve(
-        es.TaskEvaluator(es.tasks.CartPole(episodes=2, validation_episodes=3)),
-        before.best.network,
-        getattr(es, stored.pop("class"))(**stored),  # As stored, since defaults may change.
-        schedule=before.schedule,
-        generations=8,
-        eval_frequency=2,
-        folder=folder,
-        resume=True,
-        progress=False,
-    )
-    assert run.history["mean"][:5].equals(before.history["mean"])
-    assert es.load(folder).generations == 8

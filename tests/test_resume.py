@@ -1,6 +1,5 @@
 """A resumed run is the unbroken run, and a folder refuses to become another one."""
 
-import json
 import signal
 import threading
 from dataclasses import dataclass, replace
@@ -91,8 +90,6 @@ def test_founders_need_not_be_given_again(tmp_path):
 
 
 class Novelty(Noisy):
-    state_attributes = ("calls", "seen", "dice", "level")
-
     def __init__(self):
         super().__init__()
         self.calls, self.seen, self.dice, self.level = 0, {"genes": []}, np.random.default_rng(0), 1
@@ -111,7 +108,7 @@ class Novelty(Noisy):
 
 
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
-def test_declared_state_resumes_from_the_middle_of_a_generation(tmp_path, error):
+def test_state_resumes_from_the_middle_of_a_generation(tmp_path, error):
     def run(evaluator, **options):
         return evolve(evaluator=evaluator, callbacks=evaluator.raise_level, **options)
 
@@ -127,14 +124,6 @@ def test_declared_state_resumes_from_the_middle_of_a_generation(tmp_path, error)
     assert es.load(tmp_path).generations == 4
     assert outcome(run(fresh, folder=tmp_path, resume=True)) == outcome(run(unbroken))
     assert (fresh.calls, fresh.level) == (unbroken.calls, 11)
-
-
-def test_state_that_cannot_be_saved_is_refused_before_the_run(tmp_path):
-    evaluator = Novelty()
-    evaluator.seen = {"lock": threading.Lock()}
-    with pytest.raises(TypeError, match=r"evaluator\.seen\.lock holds a lock"):
-        evolve(evaluator=evaluator, folder=tmp_path / "run")
-    assert not (tmp_path / "run").exists()
 
 
 def test_callbacks_and_evaluators_may_hold_locks_and_files(tmp_path):
@@ -230,12 +219,10 @@ def test_a_run_that_failed_in_its_first_generation_does_not_block_its_folder(tmp
     assert outcome(evolve(folder=tmp_path)) == outcome(es.load(tmp_path))
 
 
-def test_another_version_of_a_library_gets_a_warning(tmp_path):
+def test_another_version_of_a_library_gets_a_warning(tmp_path, monkeypatch):
     evolve(folder=tmp_path, generations=2)
-    description = json.loads((tmp_path / "run.json").read_text())
-    description["versions"]["numpy"] = "1.0.0"
-    (tmp_path / "run.json").write_text(json.dumps(description))
-    with pytest.warns(RuntimeWarning, match="numpy was 1.0.0"):
+    monkeypatch.setattr(np, "__version__", "9.0.0")
+    with pytest.warns(RuntimeWarning, match="numpy was .* and is now 9.0.0"):
         evolve(folder=tmp_path, resume=True)
 
 

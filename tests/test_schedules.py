@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 import evospike as es
 from evospike.algorithms import Algorithm
-from evospike.evaluators.referee import Referee
-from evospike.evaluators.session import Occasion
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.scorer import Scorer
 
 NETWORK = es.Network(2, 2, 1)
 ALGORITHMS = [a for a in vars(es).values() if isinstance(a, type) and issubclass(a, Algorithm)]
@@ -53,19 +53,19 @@ def numbered(size, first=0):
     return [genome(number) for number in range(first, first + size)]
 
 
-def judge(evaluator):
-    return Referee(evaluator, Occasion("validation"))
+def scorer_of(evaluator):
+    return Scorer(evaluator, CaseSeed("validation"))
 
 
 def fitness(schedule, evaluator, *populations):
     assert schedule.prepare(1, len(populations[0])) == len(populations)
-    scores = schedule.fitness(populations, judge(evaluator), np.random.default_rng(0))
+    scores = schedule.fitness(populations, scorer_of(evaluator), np.random.default_rng(0))
     return [column[:, 0].tolist() for column in scores]
 
 
 def ratings(champions, payoff):
-    schedule, referee = es.Competitive(), judge(Game(payoff))
-    return schedule, [schedule.validate([[champion]], referee) for champion in champions]
+    schedule, scorer = es.Competitive(), scorer_of(Game(payoff))
+    return schedule, [schedule.validate([[champion]], scorer) for champion in champions]
 
 
 def evolve(evaluator, schedule, algorithm=None, **options):

@@ -4,9 +4,8 @@ import json
 import logging
 import threading
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
-import gymnasium
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,8 +22,8 @@ def changes(first, second):
 
 
 class Holder:
-    def __init__(self, value, weight=1):
-        self.value, self._weight = value, weight
+    def __init__(self, value):
+        self.value = value
 
     @cached_property
     def cache(self):
@@ -33,10 +32,6 @@ class Holder:
     @property
     def unfit_to_call(self):
         raise AssertionError
-
-
-def scaled(factor):
-    return lambda rollout: factor * rollout.reward
 
 
 def linear(value):
@@ -48,18 +43,11 @@ def linear(value):
 @pytest.mark.parametrize(
     "make",
     [
-        lambda n: es.CustomEvaluator(scaled(n)),
-        lambda n: es.CustomEvaluator([lambda r: r.reward, lambda r: -r.reward][n - 1]),
-        lambda n: es.CustomEvaluator([lambda r: r.reward + 1, lambda r: r.reward + 2][n - 1]),
-        lambda n: es.CustomEvaluator(lambda r, factor=n: factor),
-        lambda n: es.CustomEvaluator(partial(max, n)),
         lambda n: es.DefaultEvaluator(np.full((2, 2, 2), n)),
         lambda n: es.tasks.Classification(X * n, Y),
         lambda n: es.tasks.Classification(X, Y, seed=n),
         lambda n: es.tasks.Regression(X, Y * n),
         lambda n: es.tasks.Gym(["Pendulum-v1", "MountainCarContinuous-v0"][n - 1]),
-        lambda n: es.tasks.Gym(lambda: gymnasium.make("Pendulum-v1", g=n)),
-        lambda n: Holder(None, weight=n),
         lambda n: Holder({"deep": [(np.float32(n), float("nan"))]}),
         lambda n: Holder(dict.fromkeys(range(n))),
         lambda n: Holder([*range(1000), n]),
@@ -114,7 +102,8 @@ def test_a_setting_that_is_newer_than_the_file_must_be_at_its_default():
 
     stored = {"class": "Method", "size": 1}
     assert differences(stored, describe(Method())) == []
-    assert differences(stored, describe(Method(newer=0.7))) == ["newer was unset and is now 0.7"]
+    (found,) = differences(stored, describe(Method(newer=0.7)))
+    assert str(found) == "newer was unset and is now 0.7"
 
 
 def test_a_new_option_of_a_task_counts_only_if_it_is_chosen():

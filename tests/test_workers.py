@@ -19,17 +19,11 @@ from small_runs import NETWORK, PAIRINGS, Noisy, evolve, outcome, python, start_
 
 import evospike as es
 from evospike.compiled.threads import thread_count
-from evospike.evaluators.referee import Referee
-from evospike.evaluators.session import Occasion
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.scorer import Scorer
+from evospike.evaluators.state import EvaluatorState
 from evospike.workers import Pool
-from evospike.workers.scoring import Panel
-
-
-@pytest.fixture(autouse=True)
-def _share_local_workers(monkeypatch):
-    """pytest names each test in the environment, and a changed one would start new workers."""
-    steady = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-    monkeypatch.setattr("evospike.workers.executors.environ", steady)
+from evospike.workers.scoring import RemoteScoring
 
 
 @pytest.fixture(scope="module")
@@ -81,10 +75,18 @@ def test_dasks_heartbeats_take_nothing_from_a_hooks_generator(dask):
 
 
 def test_scores_are_the_same_one_by_one_batched_and_on_workers():
-    lineups, occasion = [(genome,) for genome in NETWORK.population(16, 0)], Occasion("training", 3)
-    batched = Referee(Noisy(), occasion).teams(lineups)[0].tolist()
-    alone = [Referee(Noisy(), occasion).teams([lineup])[0][0].tolist() for lineup in lineups]
-    shared = Panel(2, Noisy(), [NETWORK], "kernel").referee(occasion).teams(lineups)[0].tolist()
+    lineups, case_seed = (
+        [(genome,) for genome in NETWORK.population(16, 0)],
+        CaseSeed("training", 3),
+    )
+    batched = Scorer(Noisy(), case_seed).teams(lineups)[0].tolist()
+    alone = [Scorer(Noisy(), case_seed).teams([lineup])[0][0].tolist() for lineup in lineups]
+    shared = (
+        RemoteScoring(2, EvaluatorState(Noisy()), "kernel")
+        .scorer(case_seed)
+        .teams(lineups)[0]
+        .tolist()
+    )
     assert batched == alone == shared
 
 
@@ -144,39 +146,6 @@ def test_each_worker_has_one_compute_thread(workers):
         return thread_count(1e12), os.environ["OMP_NUM_THREADS"], os.environ["MKL_NUM_THREADS"]
 
     assert Pool(workers).map(threads, range(2)) == [(1, "1", "1")] * 2
-
-
-class Curriculum(Noisy):
-    state_attributes = ("bonus",)
-
-    def harden(self, run):
-        self.bonus *= 3
-
-
-def test_state_that_callbacks_set_reaches_the_workers():
-    def run(evaluator, workers):
-        return outcome(evolve(evaluator=evaluator, callbacks=evaluator.harden, workers=workers))
-
-    assert run(Curriculum(), 2) == run(Curriculum(), None) != outcome(evolve())
-
-
-def test_an_undeclared_change_by_a_callback_gets_a_warning():
-    evaluator = Noisy()
-    with pytest.warns(RuntimeWarning, match=r"Noisy\.bonus has changed.*state_attributes"):
-        evolve(evaluator=evaluator, callbacks=lambda _: Curriculum.harden(evaluator, _), workers=2)
-
-
-def test_state_that_hooks_change_is_refused_on_workers():
-    class Restless(Curriculum):
-        def _score(self, genome):
-            self.bonus += 1
-            return 0.0
-
-    with (
-        ThreadPoolExecutor(2) as threads,
-        pytest.raises(es.HookError, match=r"changed self\.bonus"),
-    ):
-        evolve(evaluator=Restless(), workers=threads)
 
 
 class Picky(Exception):

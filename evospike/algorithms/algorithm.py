@@ -98,6 +98,9 @@ class Algorithm(Settings, ABC):
     def check_without_review(self, reason: str) -> None:
         """Refuses the settings that need `review`, which for this reason will not be called."""
 
+    def rescore(self, old: float, new: float) -> None:
+        """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
+
     def check_network(self, network: Network) -> None:
         require_room(network, 2 * self.population_size)
         if network.sparse and not self.takes_sparse_networks():

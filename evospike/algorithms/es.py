@@ -13,7 +13,7 @@ from evospike.checks import Array, Floats, number, one_of, whole
 from evospike.genome import Genome
 from evospike.network import Network
 from evospike.state import state
-from evospike.stopping import improves
+from evospike.stopping import improves, rescored
 
 _GENES_PER_SAMPLE = 2.5  # With more genes than this for each sample, the default step shrinks.
 _DECAY = 0.012  # The default weight decay of a step that is all noise.
@@ -111,6 +111,9 @@ class ES(Algorithm):
         is_stale = self.age - self.record_age >= patience and not self.keep_structure
         if is_stale and not improves(self.trend[0], self.trend[1], _PROGRESS):
             self.age, self.restarts = 0, self.restarts + 1
+
+    def rescore(self, old: float, new: float) -> None:
+        self.record = rescored(self.record, old, new)
 
     def _propose(self, rng: np.random.Generator) -> Floats:
         size = self.population_size

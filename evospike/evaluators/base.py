@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from evospike.evaluators.context import CaseSeed, HookContext, current
 from evospike.evaluators.rollout import Rollout
-from evospike.evaluators.session import Session, current
 from evospike.genome import Genome
 from evospike.lineups import Lineup
 from evospike.tasks import Phase, Probe, Task
 
 _PROBE = Probe()
-_OUTSIDE_RUNS = Session()  # Only for its stream, which no hook call starts anew.
+_OUTSIDE_RUNS = CaseSeed().stream("hooks")
 
 
 class BaseEvaluator(ABC):
@@ -22,13 +22,13 @@ class BaseEvaluator(ABC):
     Attributes:
         task: What `rollout` plays. With `None` it shows the genome a fixed probe.
         directions: `"max"` or `"min"` for each objective, if scores are tuples.
-        state_attributes: The names of attributes that change during a run. They are saved with
-            it, restored when it resumes, and sent to its workers.
+        cache_attributes: Names of attributes that never change a score. Any other data that
+            changes during a run is saved with it, and sent to and from its workers.
     """
 
     task: Task | None = None
     directions: Sequence[str] | None = None
-    state_attributes: Sequence[str] = ()
+    cache_attributes: Sequence[str] = ()
 
     @abstractmethod
     def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> Mapping[str, Any]:
@@ -42,26 +42,28 @@ class BaseEvaluator(ABC):
         """The genome's result on the task; in a game, its result in the line-up being scored.
 
         Within a run, the first request simulates the whole generation at once. Outside one, the
-        genome plays fixed test cases.
+        genome plays fixed cases: those of a test, or of validation if the task has no test.
         """
-        return (current.get() or Session()).rollout(task_of(self), genome)
+        return context_of(self).rollout(task_of(self), genome)
 
     def rollouts(self, lineup: Lineup) -> list[Rollout]:
         """Each member's result, with the line-up playing together if the task is a game."""
-        return (current.get() or Session()).rollouts(task_of(self), lineup)
+        return context_of(self).rollouts(task_of(self), lineup)
 
     @property
     def phase(self) -> Phase:
-        """`"training"`, `"validation"` or, outside a run, `"test"`."""
-        return (current.get() or Session()).occasion.phase
+        """`"training"` or `"validation"`; outside a run, `"test"` if the task has test cases."""
+        return context_of(self).case_seed.phase
 
     @property
     def rng(self) -> np.random.Generator:
         """Random numbers that are the same for every line-up of a generation."""
-        session = current.get() or _OUTSIDE_RUNS
-        if session.rng is None:
-            session.rng = session.occasion.stream("hooks")
-        return session.rng
+        context = current.get()
+        if context is None:
+            return _OUTSIDE_RUNS
+        if context.rng is None:
+            context.rng = context.case_seed.stream("hooks")
+        return context.rng
 
     @rng.setter
     def rng(self, _: Any) -> None:
@@ -71,3 +73,7 @@ class BaseEvaluator(ABC):
 def task_of(evaluator: BaseEvaluator) -> Task:
     """Its task, or else the probe."""
     return evaluator.task or _PROBE
+
+
+def context_of(evaluator: BaseEvaluator) -> HookContext:
+    return current.get() or HookContext.outside_runs(task_of(evaluator))

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from evospike.checks import one_of
-from evospike.evaluators.base import BaseEvaluator
+from evospike.evaluators.base import BaseEvaluator, context_of, task_of
 from evospike.evaluators.rollout import Rollout
-from evospike.evaluators.session import Session, current, seated
-from evospike.genome import Genome, checked_genomes
+from evospike.genome import Genome
 from evospike.lineups import Lineup
 from evospike.tasks import Probe, Task
 
@@ -39,17 +38,12 @@ class _MemberScoring(BaseEvaluator):
         return _total(scores) / len(scores)
 
     def _scores(self, lineup: Lineup) -> list[Any]:
-        session = current.get()
-        if session is None:
-            lineup = seated(checked_genomes(lineup))
-            with Session(lineups=[lineup]).entered():
-                return self._scores(lineup)
-        # A subclass may score a line-up of its own from inside a hook.
-        outer, session.lineup = session.lineup, lineup if len(lineup) == 1 else seated(lineup)
-        try:
-            return [self._score(genome) for genome in session.lineup]
-        finally:
-            session.lineup = outer
+        context = context_of(self)
+        if context.is_about(lineup) or (context.lineup and task_of(self).players == 1):
+            return [self._score(genome) for genome in lineup]
+        context = context.about(lineup)  # Outside a run, or a game that a hook has made up.
+        with context.entered():
+            return [self._score(genome) for genome in context.lineup]
 
 
 class DefaultEvaluator(_MemberScoring):

@@ -6,9 +6,10 @@ import numpy as np
 
 from evospike.checks import Array
 from evospike.evaluators.base import BaseEvaluator, task_of
+from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.hooks import HookError
-from evospike.evaluators.referee import Referee
-from evospike.evaluators.session import Occasion
+from evospike.evaluators.scorer import Scorer
+from evospike.evaluators.state import EvaluatorState, changed
 from evospike.genome import Genome
 from evospike.lineups import Lineup
 from evospike.network import Network
@@ -22,14 +23,17 @@ def check_evaluator(
 ) -> None:
     """Tries both hooks on fresh genomes, and raises an error that names the first fault.
 
-    Beyond the keys and types that a run checks, scores must be repeatable, independent of the
-    order of scoring, and not the same for every genome.
+    Beyond the keys and types that a run checks, scores must repeat from the same state, and depend
+    on the genome. The evaluator is left as it was.
 
     Args:
         network: By default the task's, or `Network(8, 32, 4)` without a task.
         team_size: By default the task's players, or both 1 and 3 for a single-player task.
+
+    Raises:
+        HookError: At the first fault.
     """
-    referee = Referee(evaluator, Occasion("training"))
+    scorer = Scorer(evaluator, CaseSeed("training"))
     task, name = task_of(evaluator), type(evaluator).__name__
     if network is None and evaluator.task is None:
         network = Network(8, 32, 4)
@@ -40,22 +44,28 @@ def check_evaluator(
         return list(zip(*seats, strict=True))
 
     def team_scores(teams: list[Lineup]) -> Array:
-        team, individual = referee.teams(teams)
+        team, individual = scorer.teams(teams)
         return np.concatenate([team[:, None], individual], axis=1)
 
     sizes = [team_size] if team_size else [task.players] if task.players > 1 else [1, 3]
     trials: list[tuple[str, Callable[[list[Lineup]], Array], list[Lineup]]]
     trials = [("evaluate_team", team_scores, lineups(size)) for size in sizes]
     if task.players <= 2:
-        trials.append(("evaluate_competitive", referee.matches, lineups(2)))
+        trials.append(("evaluate_competitive", scorer.matches, lineups(2)))
+    state = EvaluatorState(evaluator)
     for hook, score, trial in trials:
-        scores = score(trial)
-        if not np.allclose(scores, score(trial[::-1])[::-1], rtol=1e-5, atol=0):
+        with state.restored():
+            scores, is_stateful = score(trial), changed(state.initial, state.snapshot())
+        with state.restored():
+            backwards = score(trial[::-1])
+        with state.restored():
+            again = score(trial) if is_stateful else backwards[::-1]
+        if not np.allclose(scores, again, rtol=1e-5, atol=0):
             raise HookError(
-                f"{name}.{hook} scores the same genomes differently the second time; keep no "
-                "state between calls, and draw random numbers from self.rng"
+                f"{name}.{hook} scores the same genomes differently the second time; draw random "
+                "numbers from self.rng, and keep any state as plain data on the evaluator"
             )
-        if (scores == scores[0]).all():
+        if (scores == scores[0]).all() or np.array_equal(scores, backwards):
             raise HookError(
                 f"{name}.{hook} gives {_GENOMES} different line-ups the same scores, so evolution "
                 "has nothing to follow; the score must depend on the genome"

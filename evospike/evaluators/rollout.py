@@ -75,19 +75,19 @@ class Batch:
         return read_only(tape.traces[seat][name][row, : tape.lengths[seat][row].max()])
 
     def _record(self, wanted: range) -> _Tape:
-        brains = self._seats(Lineups.of([self.lineups[number] for number in wanted]))
+        brains = self._seats(Lineups(self.lineups.seats, self.lineups.rows[wanted]))
         seats = [Recorder(seat, self._with_neurons) for seat in brains]
         self._play(seats, wanted.start)
         return _Tape(wanted, [seat.traces() for seat in seats], [seat.lengths for seat in seats])
 
     def _seats(self, lineups: Lineups) -> list[Brains]:
-        distinct = {id(seat): seat for seat in lineups.seats}
-        gathered, brains = {key: gather(seat) for key, seat in distinct.items()}, []
-        for role, seat, rows in zip(self.task.roles, lineups.seats, lineups.rows.T, strict=True):
-            network, genes, members = gathered[id(seat)]
-            role.check(network)
-            brains.append(self.backend(network, genes, members[rows]))
-        return brains
+        roles, brains = self.task.roles, {}
+        for pool, seats in lineups.pools():
+            network, genes, members = gather(pool)
+            for seat in seats:
+                roles[seat].check(network)
+                brains[seat] = self.backend(network, genes, members[lineups.rows[:, seat]])
+        return [brains[seat] for seat in range(len(roles))]
 
     def _play(self, seats: Sequence[Brains], first: int) -> Array:
         name, wanted = type(self.task).__name__, (len(seats[0]), len(seats))

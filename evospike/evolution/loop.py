@@ -3,244 +3,209 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import nullcontext
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from itertools import filterfalse
 
 import numpy as np
 
 from evospike.algorithms import Algorithm
-from evospike.archive import PathLike
-from evospike.checks import one_of, whole
-from evospike.evaluators import BaseEvaluator
-from evospike.evaluators.referee import Referee, signs_of
-from evospike.evaluators.session import Occasion
-from evospike.evolution import setup
-from evospike.evolution.keeper import Keeper, Resume, stored_seed
-from evospike.evolution.progress import progress_bar
-from evospike.genome import Genome
-from evospike.network import Network
-from evospike.randomness import resolve_seed, stream
-from evospike.runs.folder import Folder
-from evospike.runs.run import Run, StopReason
-from evospike.schedules import Schedule, Solo
-from evospike.simulation import backend_named
-from evospike.state import lent
-from evospike.stopping import EarlyStop, StopRule, Target, TimeLimit
-from evospike.workers import Workers
-from evospike.workers.scoring import Panel
+from evospike.checks import Array
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.state import EvaluatorState, Snapshot, changed
+from evospike.evolution.resuming import Scorers
+from evospike.evolution.saver import Saver
+from evospike.evolution.validation import Validator
+from evospike.randomness import stream
+from evospike.runs.checkpoint import Unfinished
+from evospike.runs.run import Run
+from evospike.schedules import Solo
+from evospike.stopping import Progress, StopReason, StopRule
 
 Callback = Callable[[Run], object]
 
 _SATURATED = 0.95  # A firing rate.
 
 
-def evolve(
-    evaluator: BaseEvaluator,
-    network: Network | Sequence[Network] | None = None,
-    algorithm: Algorithm | None = None,
-    *,
-    schedule: Schedule | None = None,
-    generations: int | None = None,
-    stop: StopRule | Iterable[StopRule] | None = None,
-    eval_frequency: int = 10,
-    seed: int | None = None,
-    start: setup.Start | None = None,
-    folder: PathLike | None = None,
-    resume: Resume = False,
-    save_every: int | None = None,
-    workers: Workers | None = None,
-    backend: str = "kernel",
-    callbacks: Callback | Iterable[Callback] = (),
-    progress: bool = True,
-) -> Run:
-    """Evolves genomes until a stop rule ends the run. Ctrl-C returns the run so far.
-
-    No argument is changed, so each can be used again.
-
-    Args:
-        evaluator: Scores the genomes.
-        network: By default the task's suggestion. With several populations, it may be a list.
-        algorithm: By default `ES()`; `GA()` for a sparse network; `NSGA2()` for several objectives.
-        schedule: By default it follows the task's players; otherwise it is `Teams()` for a
-            `CooperativeEvaluator` and `Solo()` for the rest.
-        generations: The most to run.
-        stop: A rule or several. `EarlyStop()` is added if nothing else is sure to end the run.
-        eval_frequency: The generations between validations. The last is validated too.
-        seed: Decides the whole run. Without one, see `run.seed`.
-        start: A genome or a population to continue from; or a list, of one for each population.
-        folder: Keeps the run, for `load` and `resume`. One that holds a run already is refused.
-        resume: Continues the folder's run, or starts it if there is none. Changed settings are
-            refused, unless this is `"changed_evaluator"` and only the evaluator differs.
-        save_every: The generations between checkpoints. By default they come as often as about
-            1% of the time allows.
-        workers: A number of local processes (-1 for one a core), a Dask `Client` or an
-            `Executor`. By default the hooks run in this process. The result is the same.
-        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
-        callbacks: Each is called with the run after every generation. `True` stops the run.
-        progress: Whether to show a progress bar.
-    """
-    signs, eval_frequency = signs_of(evaluator).tolist(), whole(eval_frequency, "eval_frequency")
-    one_of(resume, "resume", (False, True, "changed_evaluator"))
-    one_of(progress, "progress", (False, True))
-    if folder is None and (resume or save_every is not None):
-        raise ValueError("resume and save_every need the folder= that keeps the run")
-    files = None if folder is None else Folder(folder)
-    stored = stored_seed(files, resume) if files else None
-    seed = resolve_seed(stored if seed is None else seed)
-    generations = None if generations is None else whole(generations, "generations")
-    callbacks = [callbacks] if callable(callbacks) else list(callbacks)
-    if not all(map(callable, callbacks)):
-        raise TypeError(f"callbacks must be functions of the run, not {callbacks!r}")
-    backend_named(backend)
-    run = Run(seed, setup.chosen_schedule(evaluator, schedule), tuple(signs))
-    algorithms = setup.started_algorithms(evaluator, network, algorithm, run.schedule, start, seed)
-    stops = setup.chosen_stops(stop, generations)
-    referees: Callable[[Occasion], Referee] = partial(Referee, evaluator, backend=backend)
-    if workers is not None:
-        referees = Panel(workers, evaluator, [a.network for a in algorithms], backend).referee
-    keeper = Keeper(files, run, evaluator, algorithms, save_every) if files else None
-    evolution = Evolution(
-        evaluator, algorithms, stops, generations, eval_frequency, referees, run, keeper
-    )
-    fixed = {"backend": backend, "eval_frequency": eval_frequency}
-    with (
-        lent(algorithm, schedule, stop),
-        keeper.keeping(resume, fixed) if keeper else nullcontext(),
-        progress_bar(run, evolution.describe(), generations, progress) as show,
-    ):
-        evolution.finish([*callbacks, show])
-    return run
-
-
 @dataclass
-class Evolution:
+class Loop:
     """A run in progress."""
 
-    evaluator: BaseEvaluator
+    run: Run
     algorithms: list[Algorithm]
     stops: list[StopRule]
     generations: int | None
     eval_frequency: int
-    referees: Callable[[Occasion], Referee]
-    run: Run
-    keeper: Keeper | None
+    callbacks: Sequence[Callback]
+    state: EvaluatorState
+    scorers: Scorers
+    saver: Saver | None
 
     def __post_init__(self) -> None:
-        self._validator = self.referees(Occasion("validation", self.run.seed))
-
-    def describe(self) -> str:
-        algorithm, network = self.algorithms[0], self.algorithms[0].network
-        shape = "-".join(map(str, (network.inputs, *network.hidden, network.outputs)))
-        return (
-            f"{type(algorithm).__name__} evolves {algorithm.population_size} brains of {shape} for "
-            f"{type(self.evaluator.task or self.evaluator).__name__}, under "
-            f"{self.run.schedule!r}, with seed {self.run.seed}"
-            + (f", resumed after generation {self.run.generations}" if self.run.generations else "")
+        has_unseen_changes = bool(self.callbacks) and not self.state.is_complete
+        listeners: list[StopRule | Algorithm] = [*self.stops, *self.algorithms]
+        self.validator = Validator(
+            self.run, self.state, self.scorers, listeners, has_unseen_changes
         )
+        self._callbacks_change_state = False
 
-    def finish(self, callbacks: Sequence[Callback]) -> None:
-        run, keeper = self.run, self.keeper
-        self._began = time.perf_counter() - (run.last("seconds") if run.generations else 0)
+    def finish(self, show: Callback, unfinished: Unfinished = None) -> None:
+        """Runs to the end, from the start or after what was `unfinished` of the last generation."""
+        run, saver = self.run, self.saver
+        self._began = time.perf_counter() - np.nan_to_num(
+            run.last("seconds") if run.generations else 0
+        )
         try:
-            if run.generations:
-                run.stop_reason = self._replay_stop_rules()
+            if not run.generations:
+                self.validator.validate_founders(self.algorithms)
+                if saver:
+                    saver.amend(self.state.snapshot(), None)
+            elif unfinished == "callbacks":
+                run.stop_reason = self._end_generation()
             else:
-                self._validate_founders()
+                if unfinished:
+                    self.validator.rescore(if_quick=True)
+                run.stop_reason = self.reason_to_stop()
             while run.stop_reason is None:
-                reason = self._advance()
-                with keeper.around_callbacks() if keeper else nullcontext():
-                    answers = [callback(run) for callback in callbacks]
-                if any(isinstance(answer, bool | np.bool_) and answer for answer in answers):
-                    reason = reason or "callback"
+                self._advance()
+                reason = self._end_generation()
+                show(run)
                 run.stop_reason = reason
         except KeyboardInterrupt:
             if not run.generations:
                 raise
             run.stop_reason = "interrupted"
-            if keeper:
-                keeper.end()  # First, because the validation may take long.
-        self._validate_last()
-        if keeper:
-            keeper.end()
+            if saver:
+                saver.end()  # First, because the validation may take long.
+        try:
+            self._close()
+            if self.callbacks:
+                self.validator.rescore()
+        except KeyboardInterrupt:  # A second Ctrl-C skips the validation, and still keeps the run.
+            run.stop_reason = "interrupted"
+        if saver:
+            saver.end()
 
-    def _advance(self) -> StopReason | None:
-        """Runs one generation, and gives the reason to stop after it, if any."""
+    def replay_stop_rules(self) -> None:
+        """Shows the rules a resumed run's history. So they need no saving, and may have changed."""
+        run = self.run
+        scores = (run.column("validation") * run.validation_sign).tolist()
+        checks = [(n, (score,)) for n, score in enumerate(scores, start=1) if not math.isnan(score)]
+        moves = [(n + 0.5, (old, new)) for n, old, new in run.rescorings.tolist()]
+        for _, event in sorted([*checks, *moves], key=lambda entry: entry[0]):
+            for rule in self.stops:
+                rule.update(*event) if len(event) == 1 else rule.rescore(*event)
+
+    def reason_to_stop(self) -> StopReason | None:
+        run, best = self.run, self.run.best_score
+        progress = Progress(run.last("seconds"), math.nan if best is None else best, run.signs[0])
+        reason = next((rule.reason for rule in self.stops if rule.is_met(progress)), None)
+        return reason or (
+            "generations" if run.generations >= (self.generations or math.inf) else None
+        )
+
+    def _advance(self) -> None:
+        """Breeds, scores and books one generation, and validates if that is due."""
         run, generation = self.run, self.run.generations
         populations = [algorithm.ask() for algorithm in self.algorithms]
-        referee = self.referees(Occasion("training", run.seed, generation))
+        scorer = self.scorers(CaseSeed("training", run.seed, generation))
         fitness = run.schedule.fitness(
-            populations, referee, stream(run.seed, "schedule", generation)
+            populations, scorer, stream(run.seed, "schedule", generation)
         )
+        if self.saver:
+            self.saver.witness(scorer, self.saver.snapshot)
         for algorithm, scores in zip(self.algorithms, fitness, strict=True):
             algorithm.tell(scores)
-        is_check = (generation + 1) % self.eval_frequency == 0
-        validation = self._validate() if is_check else math.nan
-        if is_check and isinstance(run.schedule, Solo):  # Among others, a restart would hurt them.
+        scored = list(zip(populations, fitness, strict=True))
+        self.validator.reserve(scored)
+        validation = self._check() if (generation + 1) % self.eval_frequency == 0 else math.nan
+        rate, seconds = scorer.firing_rate(), time.perf_counter() - self._began
+        if not generation:
+            _warn_of_firing(rate)
+        summary = _summary(fitness[0][:, 0] * run.signs[0])
+        run.add(scored, (*summary, validation * run.validation_sign, rate, seconds))
+
+    def _check(self) -> float:
+        validation = self.validator.validate(self.algorithms)
+        if self.saver:
+            self.saver.witness(self.validator.scorer, self.validator.before)
+        if isinstance(self.run.schedule, Solo):  # Among others, a restart would hurt them.
             self.algorithms[0].review(validation)
-        scores, seconds = fitness[0][:, 0] * run.signs[0], time.perf_counter() - self._began
-        record = (scores.max(), scores.mean(), scores.min(), validation * run.validation_sign)
-        run.add(
-            list(zip(populations, fitness, strict=True)),
-            (*record, self._watched(referee.firing_rate()), seconds),
-        )
-        return self._reason_to_stop(validation, seconds)
-
-    def _validate(self) -> float:
-        candidates = zip(*(algorithm.champions() for algorithm in self.algorithms), strict=False)
-        self._validator.firing_rates.clear()
-        return self.run.schedule.validate(list(candidates), self._validator)
-
-    def _validate_founders(self) -> None:
-        """So that a continued run never returns a worse champion than it was given."""
-        founders = [
-            Genome(a.network, a.founders[0]) for a in self.algorithms if a.founders is not None
-        ]
-        if founders:
-            self.run.schedule.validate([founders], self._validator)
-
-    def _validate_last(self) -> None:
-        """A second Ctrl-C skips this, and still keeps the run."""
-        try:
-            if math.isnan(self.run.last("validation")):
-                self.run.close_with(self._validate() * self.run.validation_sign)
-        except KeyboardInterrupt:
-            self.run.stop_reason = "interrupted"
-
-    def _replay_stop_rules(self) -> StopReason | None:
-        """Shows the rules a resumed run's history. So they need no saving, and may have changed."""
-        *earlier, last = (self.run.column("validation") * self.run.validation_sign).tolist()
-        for validation in filterfalse(math.isnan, earlier):
-            self._reason_to_stop(validation, 0)
-        return self._reason_to_stop(last, self.run.last("seconds"))
-
-    def _reason_to_stop(self, validation: float, seconds: float) -> StopReason | None:
-        reasons: list[tuple[StopReason, bool]] = []
         for rule in self.stops:
-            if isinstance(rule, TimeLimit):
-                reasons.append(("time", seconds >= rule.seconds))
-            elif isinstance(rule, Target):
-                best = self.run.schedule.best_scores or (math.nan,)
-                reasons.insert(0, ("target", best[0] >= rule.score * self.run.signs[0]))
-            elif isinstance(rule, EarlyStop) and not math.isnan(validation):
-                reasons.append(("early_stop", rule.update(validation)))
-        reasons.append(("generations", self.run.generations >= (self.generations or math.inf)))
-        return next((reason for reason, holds in reasons if holds), None)
+            rule.update(validation)
+        return validation
 
-    def _watched(self, rate: float) -> float:
-        """A generation's firing rate. Warns if the first generation is silent or saturated."""
-        if not self.run.generations and (rate == 0 or rate > _SATURATED):
-            fault = (
-                "silent: no neuron fires"
-                if rate == 0
-                else "saturated: neurons fire on nearly every step"
-            )
-            warnings.warn(
-                f"The population is {fault}, so brains can hardly differ. Check the size of the "
-                "inputs (Network(input_scale=...)), and the weights and thresholds of start=.",
-                RuntimeWarning,
-                stacklevel=5,
-            )
-        return rate
+    def _close(self) -> bool:
+        """Validates the last generation, unless that has been done, and says whether it did."""
+        run = self.run
+        if not math.isnan(run.last("validation")):
+            return False
+        run.close_with(self.validator.validate(self.algorithms) * run.validation_sign)
+        if self.saver:
+            self.saver.witness(self.validator.scorer, self.validator.before)
+        return True
+
+    def _end_generation(self) -> StopReason | None:
+        """Saves the generation and calls the callbacks. Gives the reason to stop, if any."""
+        run, saver, reason = self.run, self.saver, self.reason_to_stop()
+        if not saver and not self.callbacks:
+            return reason
+        whole = before = self.state.snapshot()
+        if saver:
+            saver.note(whole, "callbacks" if self._callbacks_change_state else None)
+            if not self._callbacks_change_state:
+                saver.save_if_due()
+        if not self.callbacks:
+            return reason
+        if is_closed := reason is not None and self._close():
+            before = self.state.snapshot()
+        run.was_read = False
+        try:
+            answers = [callback(run) for callback in self.callbacks]
+        finally:
+            after = self.state.snapshot()
+            self._callbacks_change_state |= (has_changed := bool(changed(before, after)))
+            if saver and has_changed:
+                saver.amend(whole, "callbacks")
+        if not is_closed:
+            if has_changed:
+                self.validator.rescore(if_quick=True)
+            reason = self.reason_to_stop()
+        if saver and self._callbacks_change_state:
+            self._note_callbacks(saver, whole, before, after, is_closed)
+        is_stopped = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+        return reason or ("callback" if is_stopped else None)
+
+    def _note_callbacks(
+        self, saver: Saver, whole: Snapshot, before: Snapshot, after: Snapshot, is_closed: bool
+    ) -> None:
+        """A longer run has no closing validation here, so nothing that follows from it is saved."""
+        if not is_closed:
+            saver.note(after, None)
+        elif not changed(before, after):
+            saver.amend(whole, None)
+        elif not self.run.was_read and not changed(whole, before):
+            saver.amend(after, "rescoring")
+        saver.save_if_due()
+
+
+def _summary(scores: Array) -> tuple[float, float, float]:
+    """The highest, the mean and the lowest. One infeasible genome must not hide the mean."""
+    mean = scores.mean()
+    if math.isinf(mean) and (finite := scores[np.isfinite(scores)]).size:
+        mean = finite.mean()
+    return scores.max(), mean, scores.min()
+
+
+def _warn_of_firing(rate: float) -> None:
+    if rate == 0 or rate > _SATURATED:
+        silent, saturated = (
+            "silent: no neuron fires",
+            "saturated: neurons fire on nearly every step",
+        )
+        warnings.warn(
+            f"The population is {saturated if rate else silent}, so brains can hardly differ. "
+            "Check the size of the inputs (Network(input_scale=...)), and the weights and "
+            "thresholds of start=.",
+            RuntimeWarning,
+            stacklevel=5,
+        )

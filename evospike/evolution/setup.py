@@ -12,7 +12,7 @@ from evospike.network import Network
 from evospike.population import Population, difference, gather
 from evospike.randomness import derive_seed
 from evospike.schedules import Competitive, Schedule, Solo, Teams
-from evospike.stopping import EarlyStop, StopRule, TimeLimit
+from evospike.stopping import EarlyStop, StopRule
 from evospike.tasks.task import Role
 
 Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
@@ -44,9 +44,9 @@ def chosen_stops(
     ]
     if any(isinstance(rule, EarlyStop) and not rule.higher_is_better for rule in rules):
         raise ValueError("evolve maximises, so it refuses higher_is_better=False; negate the score")
-    if generations is None and not any(isinstance(rule, EarlyStop | TimeLimit) for rule in rules):
+    if generations is None and not any(rule.is_sure for rule in rules):
         rules.append(EarlyStop())
-    return rules
+    return sorted(rules, key=lambda rule: rule.is_sure)  # A target that is met is the best reason.
 
 
 def started_algorithms(
@@ -56,8 +56,12 @@ def started_algorithms(
     schedule: Schedule,
     start: Start | None,
     seed: int,
+    stored: Sequence[Network] = (),
 ) -> list[Algorithm]:
-    """A started copy of the algorithm for each population of the schedule."""
+    """A started copy of the algorithm for each population of the schedule.
+
+    The `stored` networks of a run to resume take the place of the task's suggestions.
+    """
     task = task_of(evaluator)
     objectives = len(evaluator.directions or [0])
     if algorithm is not None:
@@ -78,7 +82,10 @@ def started_algorithms(
     for seat, (given, founders) in enumerate(
         zip(_networks(network, count), _founders(start, count), strict=True)
     ):
-        if founders is None:
+        if founders is None and given is None and seat < len(stored):
+            roles[seat].check(stored[seat])
+            fitted = replace(stored[seat], interface=roles[seat].interface())
+        elif founders is None:
             fitted = roles[seat].network() if given is None else roles[seat].adapt(given)
         else:
             founders = _adopted(founders, given, roles[seat])

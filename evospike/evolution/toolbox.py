@@ -13,8 +13,8 @@ from evospike.algorithms.operators import explained
 from evospike.checks import number, whole
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.base import task_of
-from evospike.evaluators.referee import Referee, signs_of
-from evospike.evaluators.session import Occasion
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.genome import Fitness, Genome, checked_genomes
 from evospike.lineups import Lineups
 from evospike.network import Network
@@ -68,7 +68,7 @@ def toolbox(
     if draws is None:
         draws = 1 if isinstance(task, Probe) else _DRAWS
     seed, weights = resolve_seed(seed), tuple(signs.tolist())
-    occasions = [Occasion("training", seed, n) for n in range(whole(draws, "draws", 1, MAX_DRAWS))]
+    case_seeds = [CaseSeed("training", seed, n) for n in range(whole(draws, "draws", 1, MAX_DRAWS))]
 
     def population(n: int) -> list[Genome]:
         genomes = list(fitted.population(n, random.getrandbits(32)))
@@ -80,7 +80,7 @@ def toolbox(
         lineups = Lineups([checked_genomes(genomes)])
         is_mixed = any(genome.network is not genomes[0].network for genome in genomes)
         teams = list(lineups) if is_mixed else lineups
-        scores = [Referee(evaluator, occasion, backend).teams(teams)[0] for occasion in occasions]
+        scores = [Scorer(evaluator, case_seed, backend).teams(teams)[0] for case_seed in case_seeds]
         for genome in genomes:  # One that was made elsewhere would maximise a single objective.
             if tuple(np.sign(genome.fitness.weights)) != weights:
                 genome.fitness = Fitness(weights=weights)

@@ -37,6 +37,7 @@ class PerEtypeLPEvaluator:
         best_test_score: For each metric, the major test score that came with it.
         best_iter_num: For each metric, its iteration. Of equal scores, the latest counts.
         history: `(val_score, test_score)` for each call of `evaluate`.
+        ranked_scores: The major scores that `get_val_score_rank` has been given.
     """
 
     def __init__(
@@ -68,10 +69,10 @@ class PerEtypeLPEvaluator:
         self.best_test_score: dict[str, Any] = dict.fromkeys(self.metric_list)
         self.best_iter_num: dict[str, Any] = dict.fromkeys(self.metric_list)
         self.history: list[tuple[Scores, Scores]] = []
-        self._ranked: list[float] = []
+        self.ranked_scores: list[float] = []
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if hasattr(self, "_ranked"):  # The last attribute that __init__ sets.
+        if hasattr(self, "ranked_scores"):  # The last attribute that __init__ sets.
             refuse_unknown(self, name, _SETTINGS)
         super().__setattr__(name, value)
 
@@ -131,8 +132,8 @@ class PerEtypeLPEvaluator:
         major = self._major(val_score, self.metric_list[0])
         if major is None:
             return NOT_AVAILABLE
-        self._ranked.append(major)
-        return sum(score >= major for score in self._ranked)
+        self.ranked_scores.append(major)
+        return sum(score >= major for score in self.ranked_scores)
 
     def do_eval(self, total_iters: int, epoch_end: bool = False) -> bool:
         """Whether an evaluation is due."""

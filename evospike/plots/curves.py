@@ -116,7 +116,9 @@ def study_curves(
     ax, lines, names = canvas(ax, "generation", f"best {_validation_label(first)}"), [], []
     for index, (condition, runs) in enumerate(groups.items()):
         x = np.unique(np.linspace(1, max(run.generations for run in runs), _POINTS).astype(int))
-        curves = np.array([_best_so_far(run)[np.minimum(x, run.generations) - 1] for run in runs])
+        curves = np.array(
+            [finite(run.best_so_far())[np.minimum(x, run.generations) - 1] for run in runs]
+        )
         known = np.isfinite(curves).all(axis=0)
         band = np.where(known, mean_interval(np.nan_to_num(curves), confidence), np.nan)
         ax.fill_between(x, *band, color=style(index)["color"], alpha=0.2, lw=0)
@@ -130,11 +132,6 @@ def study_curves(
     ax.legend(lines, names, title=f"mean and {confidence:.0%} band")
     ax.set_title(literal(task))
     return ax
-
-
-def _best_so_far(run: Run) -> Array:
-    sign = run.validation_sign
-    return sign * np.fmax.accumulate(sign * finite(run.column("validation")))
 
 
 def _validation_label(run: Run) -> str:

@@ -4,40 +4,24 @@ import os
 import platform
 import sys
 import warnings
-from array import array
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
-from evospike import archive
-from evospike.network import Network
+from llvmlite.binding import get_host_cpu_name
+
+from evospike import archive, schedules
 from evospike.runs import history
-from evospike.runs.blank import blank_run
-from evospike.runs.encoding import Decoder, Encoder
+from evospike.runs.checkpoint import Checkpoint
 from evospike.runs.guards import locked
 from evospike.runs.run import Run
-from evospike.state import restore, state_of
+from evospike.runs.settings import as_stored
+from evospike.state import restore
 
 _PACKAGES = ("evospike", "numpy", "numba", "deap", "torch", "snntorch", "gymnasium")
-
-
-@dataclass
-class Checkpoint:
-    """A run's state after a generation.
-
-    Attributes:
-        records: The history, which may have grown since.
-        parts: Each owner's state, by name.
-        ending: Why the run ended here, if it did, and what its closing validation gave. That
-            validation is no part of a longer run, so `load` reads this and resuming does not.
-    """
-
-    generations: int
-    records: "array[float]"
-    parts: dict[str, Any]
-    ending: dict[str, Any] | None = None
 
 
 class Folder:
@@ -51,142 +35,181 @@ class Folder:
             raise NotADirectoryError(f"{self.path} is a file, but a run is kept in a folder")
         self.description_path = self.path / "run.json"
         self._history = self.path / "history.csv"
-        # The last checkpoint known to be sound, and the history that it vouches for.
-        self._sound: tuple[list[Path], history.Extent] = [], history.Extent()
+        self._listed = self._checkpoints()  # As they were when this last looked.
+        self._sound: list[Path] = []  # The newest known to be sound, and the one before it.
+        self._exported = (0, -1)  # The generations and the bytes that we wrote to the history.
 
     def is_used(self) -> bool:
-        """Whether there is progress to lose."""
-        return self._history.exists() or bool(self._checkpoints())
+        """Whether there is a result to lose."""
+        return self._history.exists() or bool(self._checkpoints() or self._champions())
 
     def description(self) -> dict[str, Any] | None:
-        """The seed, signs, settings and versions, or `None` if no run has begun here."""
+        """What `run.json` says, for a run that has no checkpoint yet."""
         if not self.description_path.exists():
-            if self.is_used():
-                raise FileNotFoundError(f"{self.path} has a run's files, but lacks its run.json")
             return None
         description = archive.read_json(self.description_path, "run")
         with archive.blamed(self.description_path, "run"):
             blank_run(description)
         return description
 
-    @contextmanager
-    def claimed(self) -> Iterator[None]:
-        with locked(self.path):
-            for draft in self.path.glob(archive.DRAFTS):
-                draft.unlink()
-            yield
-
-    def write_description(self, run: Run, settings: Any) -> None:
-        header = {"seed": run.seed, "signs": run.signs, "versions": versions()}
-        archive.write_json(self.description_path, "run", {**header, "settings": settings})
-
-    def save(self, checkpoint: Checkpoint) -> None:
-        """Adds a checkpoint, and keeps the one before it to fall back to."""
-        kept, extent = self._sound
-        extent = history.extend(self._history, extent, checkpoint.records, checkpoint.generations)
-        encoder = Encoder()
-        header = {
-            "history": extent._asdict(),
-            "parts": {name: encoder.encode(part, name) for name, part in checkpoint.parts.items()},
-            "ending": encoder.encode(checkpoint.ending, "ending"),
-            "networks": [network.settings() for network in encoder.networks],
-        }
-        path = self.path / f"checkpoint-{checkpoint.generations:09}.npz"
-        archive.write(path, "checkpoint", header, encoder.arrays)
-        kept = sorted({*kept, path})[-2:]
-        self._sound = kept, extent
-        if len(kept) == 2:
-            for other in set(self._checkpoints()).difference(kept):
-                other.unlink()
-
-    def save_champions(self, run: Run) -> None:
-        for seat, genome in enumerate(run.best_team, start=1):
-            genome.save(self.path / ("best.genome" if seat == 1 else f"best-{seat}.genome"))
-
-    def recover(self, run: Run, networks: list[Network]) -> Checkpoint | None:
-        """Brings `run` to the newest sound checkpoint, and gives that, if there is any.
-
-        Genomes of a network that equals one of `networks` get that very object.
-        """
+    def newest(self) -> Checkpoint | None:
+        """The newest sound checkpoint, or `None` if the folder holds no result."""
         faults: list[str] = []
-        listed = self._checkpoints()
-        for path in reversed(listed):
+        self._listed = self._checkpoints()
+        for place, path in reversed([*enumerate(self._listed)]):
             try:
-                checkpoint = self._read(path, run, networks)
+                checkpoint = Checkpoint.read(path)
+                with archive.blamed(path, "checkpoint"):
+                    restored_run(blank_run(checkpoint.description), checkpoint)
             except archive.NewerFormatError:
                 raise
             except FileNotFoundError:
-                if self._checkpoints() == listed:
+                if self._checkpoints() == self._listed:
                     raise
-                return self.recover(run, networks)  # The run goes on, and has replaced it.
+                return self.newest()  # The run goes on, and has replaced it.
             except ValueError as error:
                 faults.append(str(error))
                 continue
             if faults:
                 message = f"{faults[0]}. Falling back to generation {checkpoint.generations}."
                 warnings.warn(message, RuntimeWarning, stacklevel=3)
+            self._sound = self._listed[: place + 1][-2:]
             return checkpoint
-        if faults:
-            raise ValueError(f"{self.path} has no sound checkpoint: {'; '.join(faults)}")
+        if self.is_used():
+            if self._checkpoints() != self._listed:
+                return self.newest()  # The run has just saved its first.
+            raise ValueError(
+                f"{self.path} holds results but no sound checkpoint{': ' * bool(faults)}"
+                f"{'; '.join(faults)}. To go on from its champion, pass another folder and "
+                "start=Genome.load(...) of its best.genome"
+            )
         return None
 
-    def drop_later_files(self) -> None:
-        """Forgets what came after the recovered checkpoint, since it is about to be done again."""
-        kept, extent = self._sound
-        for path in self._checkpoints():
-            if path > kept[-1]:
-                path.unlink()
-        os.truncate(self._history, extent.size)
+    @property
+    def has_fallen_back(self) -> bool:
+        return self._sound[-1:] != self._listed[-1:]
 
-    def _read(self, path: Path, run: Run, known: list[Network]) -> Checkpoint:
-        header, arrays = archive.read(path, "checkpoint")
-        with archive.blamed(path, "checkpoint"):
-            networks = [Network(**settings) for settings in header["networks"]]
-            decoder = Decoder(
-                arrays, [known[known.index(n)] if n in known else n for n in networks]
-            )
-            parts = {name: decoder.decode(part) for name, part in header["parts"].items()}
-            extent = history.Extent(*(header["history"][name] for name in history.Extent._fields))
-            ending = decoder.decode(header["ending"])
-            run.records = history.read(self._history, extent)
-            restore(run, parts["run"])
-            restore(run.schedule, parts["schedule"])
-        earlier = [other for other in self._checkpoints() if other < path]
-        self._sound = [*earlier[-1:], path], extent
-        return Checkpoint(extent.generations, run.records, parts, ending)
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        with locked(self.path):
+            if self._checkpoints() != self._listed:
+                raise BlockingIOError(f"{self.path} is in use: another run has just written to it")
+            for draft in self.path.glob(archive.DRAFTS):
+                draft.unlink()
+            yield
+
+    def write_description(self, description: Mapping[str, Any]) -> None:
+        archive.write_json(self.description_path, "run", description)
+
+    def save(self, checkpoint: Checkpoint, objects: Mapping[str, Any]) -> None:
+        """Adds a checkpoint, and keeps the one before it to fall back to."""
+        path = self.path / f"checkpoint-{checkpoint.generations:09}.npz"
+        checkpoint.write(path, objects)
+        self._sound = sorted({*self._sound, path})[-2:]
+        for other in self._checkpoints():
+            if other > path or (other not in self._sound and len(self._sound) == 2):
+                other.unlink()
+
+    def export_history(self, checkpoint: Checkpoint) -> None:
+        """Extends the history file. One that somebody has changed is set aside, and made anew."""
+        (done, size), path, last = self._exported, self._history, checkpoint.generations
+        if not path.exists() or path.stat().st_size != size:
+            found = path.read_bytes() if path.exists() else b""
+            whole = history.as_csv(checkpoint.records, 0, last)
+            if not whole.startswith(found):
+                self._set_aside(path, "history-earlier")
+            archive.write_bytes(path, whole)
+        else:
+            with path.open("ab") as file:
+                file.write(history.as_csv(checkpoint.records, done, last))
+        self._exported = last, path.stat().st_size
+
+    def save_champions(self, run: Run) -> None:
+        for seat, genome in enumerate(run.best_team, start=1):
+            genome.save(self.path / ("best.genome" if seat == 1 else f"best-{seat}.genome"))
+
+    def keep_champions(self, generations: int) -> None:
+        """Copies the champions' files to names that no later champion takes."""
+        for path in self._champions():
+            self._set_aside(path, f"generation-{generations}-{path.stem}")
+
+    def _set_aside(self, path: Path, stem: str) -> None:
+        content = path.read_bytes()
+        for number in count(1):
+            copy = path.with_stem(stem if number == 1 else f"{stem}.{number}")
+            if not copy.exists() or copy.read_bytes() == content:
+                archive.write_bytes(copy, content)
+                return
 
     def _checkpoints(self) -> list[Path]:
         return sorted(self.path.glob(f"checkpoint-{'[0-9]' * 9}.npz"))
+
+    def _champions(self) -> list[Path]:
+        return [*self.path.glob("best.genome"), *self.path.glob("best-[0-9]*.genome")]
+
+
+@dataclass
+class StoredSchedule(schedules.Schedule):
+    """Stands in for a user's own schedule in a loaded run. It holds the best team."""
+
+    name: str = ""
+
+    def _refuse(self, *arguments: Any, **named: Any) -> NoReturn:
+        raise TypeError(f"{self.name} was loaded without its code; pass an instance of your own")
+
+    prepare = fitness = validate = _refuse
 
 
 def load(folder: archive.PathLike) -> Run:
     """The run in a folder, as of its last checkpoint. It may have ended or crashed, or go on.
 
     None of the code that made the run is needed, and nothing in the files is executed.
-    `stop_reason` is `None` unless the run came to an end.
+
+    Returns:
+        The run, whose `stop_reason` is `None` unless it came to an end.
+
+    Raises:
+        FileNotFoundError: If the folder holds no run.
+        ValueError: If it has no sound checkpoint, or a later evospike wrote it.
     """
     files = Folder(folder)
-    description = files.description()
-    if description is None:
-        raise FileNotFoundError(f"{files.path} holds no run: it has no run.json")
-    run = blank_run(description)
-    checkpoint = files.recover(run, [])
-    if checkpoint and checkpoint.ending:
+    if checkpoint := files.newest():
         with archive.blamed(files.path, "checkpoint"):
-            run.stop_reason = checkpoint.ending["stop_reason"]
-            run.close_with(checkpoint.ending.get("validation", run.last("validation")))
-            restore(run.schedule, checkpoint.ending.get("schedule", {}))
+            return ended(restored_run(blank_run(checkpoint.description), checkpoint), checkpoint)
+    if description := files.description():
+        return blank_run(description)
+    raise FileNotFoundError(f"{files.path} holds no run: it has no checkpoint and no run.json")
+
+
+def blank_run(description: Mapping[str, Any]) -> Run:
+    """A run with the stored settings and no state yet, built without the code that made it."""
+    settings = description["settings"]["schedule"]
+    schedule = as_stored(None, settings, schedules) or StoredSchedule(settings["class"])
+    return Run(int(description["seed"]), schedule, tuple(map(float, description["signs"])))
+
+
+def restored_run(run: Run, checkpoint: Checkpoint) -> Run:
+    """`run`, brought to the checkpoint, without the closing validation."""
+    run.records = checkpoint.records
+    restore(run, checkpoint.parts["run"])
+    restore(run.schedule, checkpoint.parts["schedule"])
     return run
 
 
-def run_parts(run: Run) -> dict[str, Any]:
-    """The parts of a checkpoint that `load` needs."""
-    return {"run": state_of(run), "schedule": state_of(run.schedule)}
+def ended(run: Run, checkpoint: Checkpoint) -> Run:
+    """`run`, with the checkpoint's ending if that has one."""
+    if ending := checkpoint.ending:
+        run.stop_reason = ending["stop_reason"]
+        run.close_with(ending.get("validation", run.last("validation")))
+        restore(run.schedule, ending.get("schedule", {}))
+        run.rescorings = ending.get("rescorings", run.rescorings)
+    return run
 
 
 def versions() -> dict[str, str]:
-    """Of Python, and of those packages in use whose arithmetic may decide a run."""
+    """Of Python, the processor, and those packages in use whose arithmetic may decide a run."""
     found = {"python": platform.python_version(), "processor": platform.machine()}
+    found["cpu"] = get_host_cpu_name()
     for name in _PACKAGES:
         with suppress(KeyError):
             found[name] = str(sys.modules[name].__version__)

@@ -17,7 +17,8 @@ def locked(folder: Path) -> Iterator[None]:
         held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
     except filelock.Timeout:
         raise BlockingIOError(
-            f"{folder} is in use: another run is writing to it. Wait, or choose another folder"
+            f"{folder} is in use: another run is writing to it. Wait, or choose another folder. If "
+            f"that run was killed, and this file system has no locks, delete {folder / '.lock'}"
         ) from None
     with held:
         yield

@@ -1,10 +1,11 @@
 """What a run gives back."""
 
+import math
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING
 
 import numpy as np
 from deap import tools
@@ -15,11 +16,10 @@ from evospike.genome import Fitness, Genome
 from evospike.population import Population
 from evospike.schedules import Schedule, Solo
 from evospike.state import state
+from evospike.stopping import StopReason
 
 if TYPE_CHECKING:
     import pandas as pd
-
-StopReason = Literal["early_stop", "target", "time", "generations", "callback", "interrupted"]
 
 COLUMNS = ("max", "mean", "min", "validation", "firing_rate", "seconds")
 
@@ -30,16 +30,27 @@ class Run:
 
     Attributes:
         seed: Give it to `evolve` to repeat the run.
-        schedule: The run's own copy of the schedule, with its state.
         stop_reason: Why the run ended, or `None` while it goes on.
     """
 
     seed: int
-    schedule: Schedule
+    _schedule: Schedule
     signs: tuple[float, ...]  # 1 for each objective that is maximised, and -1 for the others.
     stop_reason: StopReason | None = None
     records: "array[float]" = field(default_factory=lambda: array("d"))  # Rows of COLUMNS.
     scored: Sequence[tuple[Population, Array]] = state(())  # The last generation, with its scores.
+    # For each change of scoring: the generations before it, and the record before and after.
+    rescorings: Array = state(np.zeros((0, 3)))
+    # Since the last check, the best of each generation in which some genomes scored minus infinity.
+    reserves: list[list[Genome]] = state([])
+
+    was_read = False  # Whether anybody has looked at scores since this was cleared.
+
+    @property
+    def schedule(self) -> Schedule:
+        """The run's own copy of the schedule, with its state."""
+        self.was_read = True
+        return self._schedule
 
     @property
     def generations(self) -> int:
@@ -102,7 +113,8 @@ class Run:
     def history(self) -> "pd.DataFrame":
         """A row for each generation.
 
-        `max`, `mean` and `min` are training scores, `validation` is NaN between checks,
+        `max`, `mean` and `min` are training scores, where the mean leaves out infinite ones.
+        `validation` is NaN between checks,
         `firing_rate` is the share of steps on which a neuron fired, and `seconds` is wall time.
         """
         import pandas as pd
@@ -130,8 +142,20 @@ class Run:
         """A column of the history."""
         return self._rows()[:, COLUMNS.index(name)]
 
+    def best_so_far(self) -> Array:
+        """After each generation, the best validation score under the scoring of that time."""
+        sign, records = (
+            self.validation_sign,
+            {int(n): new for n, _, new in self.rescorings.tolist()},
+        )
+        best, curve = records.get(0, math.nan), []
+        for generation, score in enumerate(self.column("validation") * sign, start=1):
+            curve.append(best := records.get(generation, np.fmax(best, score)))
+        return sign * np.array(curve)
+
     def last(self, column: str) -> float:
         """A cell of the history's last row."""
+        self.was_read = True
         return self.records[COLUMNS.index(column) - len(COLUMNS)]
 
     def close_with(self, validation: float) -> None:
@@ -140,6 +164,7 @@ class Run:
         self.records[COLUMNS.index("validation") - len(COLUMNS)] = validation
 
     def _rows(self) -> Array:
+        self.was_read = True
         return np.array(self.records).reshape(-1, len(COLUMNS))
 
     def summary(self) -> dict[str, object]:
@@ -152,6 +177,8 @@ class Run:
             "schedule": self.schedule,
             "seed": self.seed,
         }
+        if self.best_score is not None and math.isinf(self.best_score):
+            rows["best score"] = f"{self.best_score}: no validated genome was feasible"
         if self.schedule.best_team:
             rows["network"] = self.schedule.best_team[0].network
         return rows | ({"front": f"{len(self.front)} genomes"} if len(self.signs) > 1 else {})

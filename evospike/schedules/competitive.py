@@ -8,9 +8,10 @@ from typing import Literal
 import numpy as np
 
 from evospike.checks import Array, one_of, whole
+from evospike.evaluators.scorer import Scorer
 from evospike.genome import Genome
-from evospike.lineups import Lineup, Lineups
-from evospike.schedules.schedule import Judge, Schedule, mean_credit
+from evospike.lineups import Lineup, Lineups, extended
+from evospike.schedules.schedule import Schedule, mean_credit
 from evospike.state import state
 
 _HALL_SIZE, _RECENT = 16, 8  # Recent holders expose short cycles, and old ones slow drift.
@@ -71,16 +72,16 @@ class Competitive(Schedule):
         return self.populations
 
     def fitness(
-        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+        self, populations: Sequence[Sequence[Genome]], scorer: Scorer, rng: np.random.Generator
     ) -> list[Array]:
         size = len(populations[0])
         veterans = [
             self.holders[i] for i in rng.permutation(len(self.holders))[: self.hall_of_fame]
         ]
         # Rows from `size` on are the veterans.
-        pools = [[*own, *(v[seat] for v in veterans)] for seat, own in enumerate(populations)]
+        pools = [extended(own, [v[seat] for v in veterans]) for seat, own in enumerate(populations)]
         rows, credited = self._draw(size, len(veterans), rng)
-        scores = judge.matches(Lineups([pools[0], pools[-1]], rows))
+        scores = scorer.matches(Lineups([pools[0], pools[-1]], rows))
         seats = (
             [credited]
             if self.populations == 1
@@ -102,27 +103,42 @@ class Competitive(Schedule):
             mutual = list(both)
         else:
             order = rng.permutation(size)
-            panel = np.tile(order[: self.opponents], (size, 1))
-            if self.populations == 1:  # A member of the panel meets a reserve in its own place.
-                panel[panel == everyone] = order[-1]
-            rivals = np.hstack([panel, rivals])
+            shared = np.tile(order[: self.opponents], (size, 1))
+            if self.populations == 1:  # One of those drawn meets a reserve in its own place.
+                shared[shared == everyone] = order[-1]
+            rivals = np.hstack([shared, rivals])
         pairs = np.stack(np.broadcast_arrays(everyone, rivals), axis=2).reshape(-1, 2)
         rows = np.concatenate([pairs, pairs[:, ::-1], np.array(mutual, int).reshape(-1, 2)])
         credits = [(True, False), (False, True), (True, True)]
         return rows, np.repeat(credits, [len(pairs), len(pairs), len(mutual)], axis=0)
 
-    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+    def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
         count = len(self.holders)
-        pairs = [
-            pair
-            for candidate in candidates
-            for rival in (*self.holders, candidate)
-            for pair in ((candidate[0], rival[-1]), (rival[0], candidate[-1]))
-        ]
-        # Axes: candidate, rival, the candidate's seat, the seat that scored.
-        scores = judge.matches(pairs).reshape(len(candidates), count + 1, 2, 2)
-        gained = (scores[:, :, 0, 0] + scores[:, :, 1, 1]) / 2
-        conceded = (scores[:, :, 0, 1] + scores[:, :, 1, 0]) / 2
+        challengers = np.arange(count, count + len(candidates))
+        rivals = np.array([[*range(count), challenger] for challenger in challengers])
+        copies = [[genome.copy() for genome in candidate] for candidate in candidates]
+        scores = _cross_play(self.holders + copies, challengers, rivals, scorer)
+        return self._challenge(copies, *scores)
+
+    def rescore(self, scorer: Scorer) -> None:
+        """Plays the holders' contest again, in their order."""
+        holders, everyone = self.holders, np.arange(len(self.holders))
+        scores, _ = _cross_play(holders, everyone, np.tile(everyone, (len(holders), 1)), scorer)
+        if np.array_equal(scores, self.cross_play):
+            return
+        self.holders, self.ratings, self.cross_play = [], [], np.zeros((0, 0))
+        for number, holder in enumerate(holders):
+            met = [n for n in range(number) if any(holders[n] is kept for kept in self.holders)]
+            rivals = np.array([*met, number])
+            self._challenge([holder], scores[number, rivals][None], scores[rivals, number][None])
+
+    @property
+    def keeps_one_lineup(self) -> bool:
+        return False
+
+    def _challenge(self, candidates: list[list[Genome]], gained: Array, conceded: Array) -> float:
+        """Rates candidates by their scores against each holder, and then against themselves."""
+        count = len(self.holders)
         ratings = gained[:, -1]
         if count and np.isfinite(self.ratings[-1]):
             leads = gained[:, :-1] - self.cross_play.diagonal()
@@ -130,8 +146,7 @@ class Competitive(Schedule):
         winner = int(ratings.argmax())
         rating = float(ratings[winner])
         if not count or rating >= self.ratings[-1]:
-            self.best_team = [genome.copy() for genome in candidates[winner]]
-            self.best_scores = (rating,)
+            self.best_team, self.best_scores = candidates[winner], (rating,)
             self._enrol(gained[winner], conceded[winner])
         return rating
 
@@ -145,3 +160,15 @@ class Competitive(Schedule):
             del kept[1 + int(gaps[: 1 - _RECENT].argmin())]
         self.holders, self.ratings = [holders[i] for i in kept], [ratings[i] for i in kept]
         self.cross_play = cross_play[np.ix_(kept, kept)]
+
+
+def _cross_play(
+    players: Sequence[Lineup], ours: Array, rivals: Array, scorer: Scorer
+) -> tuple[Array, Array]:
+    """What each of `ours` gains from its row of `rivals`, and concedes, as means of both seats."""
+    pools = [extended(own, []) for own in zip(*players, strict=True)]
+    pairs = np.stack(np.broadcast_arrays(ours[:, None], rivals), axis=2)
+    rows = np.stack([pairs, pairs[..., ::-1]], axis=2).reshape(-1, 2)
+    # The last two axes: our seat, and the seat that scored.
+    scores = scorer.matches(Lineups([pools[0], pools[-1]], rows)).reshape(*rivals.shape, 2, 2)
+    return (scores[..., 0, 0] + scores[..., 1, 1]) / 2, (scores[..., 0, 1] + scores[..., 1, 0]) / 2

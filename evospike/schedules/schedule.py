@@ -3,26 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
 from evospike.checks import Array
+from evospike.evaluators.scorer import Scorer
 from evospike.genome import Genome
 from evospike.lineups import Lineup
 from evospike.state import Settings, state
-
-
-class Judge(Protocol):
-    """Calls the evaluator's hooks. Scores end in an axis of objectives, all to be maximised."""
-
-    signs: Array  # One for each objective.
-
-    def teams(self, lineups: Sequence[Lineup]) -> tuple[Array, Array]:
-        """Team scores (teams, objectives), and individual ones (teams, members, objectives)."""
-
-    def matches(self, pairs: Sequence[Lineup]) -> Array:
-        """(matches, 2, objectives)."""
 
 
 @dataclass
@@ -43,21 +31,36 @@ class Schedule(Settings, ABC):
 
     @abstractmethod
     def fitness(
-        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+        self, populations: Sequence[Sequence[Genome]], scorer: Scorer, rng: np.random.Generator
     ) -> list[Array]:
         """Each population's scores: (genomes, objectives)."""
 
     @abstractmethod
-    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+    def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
         """Updates the best team, and gives this check's validation score.
 
         Args:
             candidates: The algorithms' champions. Each has one genome from every population.
         """
 
-    def _keep_best(self, lineups: Sequence[Lineup], judge: Judge) -> float:
+    def rescore(self, scorer: Scorer) -> None:
+        """Scores what validation has kept again, because scoring has changed."""
+        champion, self.best_team, self.best_scores = self.best_team, [], ()
+        self.validate([champion], scorer)
+
+    @property
+    def record(self) -> float:
+        """The validation score of what is kept."""
+        return self.best_scores[0]
+
+    @property
+    def keeps_one_lineup(self) -> bool:
+        """Whether `rescore` is cheap enough to follow every change at once."""
+        return len(self.best_scores) == 1
+
+    def _keep_best(self, lineups: Sequence[Lineup], scorer: Scorer) -> float:
         """Validates by team score. A tie goes to the newer team, which has been selected longer."""
-        scores, _ = judge.teams(lineups)
+        scores, _ = scorer.teams(lineups)
         winner = int(scores[:, 0].argmax())
         if not self.best_team or scores[winner, 0] >= self.best_scores[0]:
             self.best_team = [genome.copy() for genome in lineups[winner]]

@@ -7,9 +7,10 @@ import numpy as np
 
 from evospike import pareto
 from evospike.checks import Array
+from evospike.evaluators.scorer import Scorer
 from evospike.genome import Genome
 from evospike.lineups import Lineup, Lineups
-from evospike.schedules.schedule import Judge, Schedule
+from evospike.schedules.schedule import Schedule
 from evospike.state import state
 
 _FRONT_SIZE = 128
@@ -22,12 +23,12 @@ class Solo(Schedule):
     Attributes:
         front: With several objectives, the validated genomes that no other dominates.
         front_scores: Theirs: (genomes, objectives).
-        reference: The point that the hypervolume is measured from, fixed at the first check.
+        reference: The point that the hypervolume is measured from. It lies beyond the whole front.
     """
 
     front: list[Genome] = state([])
     front_scores: Array = state()
-    reference: Array = state()
+    reference: Array | None = state()
 
     def prepare(self, players: int, population_size: int) -> int:
         if players != 1:
@@ -35,24 +36,41 @@ class Solo(Schedule):
         return 1
 
     def fitness(
-        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+        self, populations: Sequence[Sequence[Genome]], scorer: Scorer, rng: np.random.Generator
     ) -> list[Array]:
-        return [judge.teams(Lineups(populations))[0]]
+        return [scorer.teams(Lineups(populations))[0]]
 
-    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+    def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
         """With several objectives, the validation score is the front's hypervolume."""
-        if len(judge.signs) == 1:
-            return self._keep_best(candidates, judge)
-        scores, _ = judge.teams(candidates)
+        if len(scorer.signs) == 1:
+            return self._keep_best(candidates, scorer)
+        scores, _ = scorer.teams(candidates)
         genomes = [genome.copy() for (genome,) in candidates] + self.front
-        if self.front:
-            scores = np.concatenate([scores, self.front_scores])
-        else:
-            self.reference = pareto.reference_point(scores)
-        rows = pareto.non_dominated(scores)
-        rows = (
-            rows[pareto.spread_out(scores[rows], _FRONT_SIZE)] if len(rows) > _FRONT_SIZE else rows
+        self._keep_front(
+            genomes, np.concatenate([scores, self.front_scores]) if self.front else scores
         )
+        return self.record
+
+    def rescore(self, scorer: Scorer) -> None:
+        if not self.front:
+            super().rescore(scorer)
+            return
+        scores, _ = scorer.teams(Lineups([self.front]))
+        if not np.array_equal(scores, self.front_scores):
+            self.reference = None
+            self._keep_front(self.front, scores)
+
+    @property
+    def record(self) -> float:
+        if not self.front:
+            return super().record
+        reference = pareto.reference_point(self.front_scores, self.reference)
+        return pareto.hypervolume(self.front_scores, reference)
+
+    def _keep_front(self, genomes: list[Genome], scores: Array) -> None:
+        rows = pareto.non_dominated(scores)
+        if len(rows) > _FRONT_SIZE:
+            rows = rows[pareto.spread_out(scores[rows], _FRONT_SIZE)]
         self.front, self.front_scores = [genomes[row] for row in rows], scores[rows]
         self.best_team, self.best_scores = self.front[:1], tuple(self.front_scores[0].tolist())
-        return pareto.hypervolume(self.front_scores, self.reference)
+        self.reference = pareto.reference_point(self.front_scores, self.reference)

@@ -7,9 +7,10 @@ from typing import Literal, TypeVar, get_args
 import numpy as np
 
 from evospike.checks import Array, one_of, whole
+from evospike.evaluators.scorer import Scorer
 from evospike.genome import Genome
-from evospike.lineups import Lineup, Lineups
-from evospike.schedules.schedule import Judge, Schedule, mean_credit
+from evospike.lineups import Lineup, Lineups, extended
+from evospike.schedules.schedule import Schedule, mean_credit
 from evospike.state import state
 
 Members = Literal["mixed", "clones", "roles"]
@@ -59,28 +60,32 @@ class Teams(Schedule):
         return self.team_size if self.members == "roles" else 1
 
     def fitness(
-        self, populations: Sequence[Sequence[Genome]], judge: Judge, rng: np.random.Generator
+        self, populations: Sequence[Sequence[Genome]], scorer: Scorer, rng: np.random.Generator
     ) -> list[Array]:
         size, seats = len(populations[0]), self._fill(populations)
         rows = self._draw(size, len(seats), rng)
         teams = Lineups(seats, rows)
-        team_scores, credits = judge.teams(teams)
+        team_scores, credits = scorer.teams(teams)
         if self.members != "clones":
             self.leaders = [genome.copy() for genome in teams[team_scores[:, 0].argmax()]]
         if self.credit == "team":
             credits = np.broadcast_to(team_scores[:, None], credits.shape)
         elif self.credit == "marginal":
-            credits = _contributions(teams, team_scores, judge)
+            credits = _contributions(teams, team_scores, scorer)
         if self.members == "roles":
             return [
                 mean_credit(rows[:, seat], credits[:, seat], size) for seat in range(len(seats))
             ]
         return [mean_credit(rows, credits, size)]
 
-    def validate(self, candidates: Sequence[Lineup], judge: Judge) -> float:
+    def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
         """The champions compete with the last generation's best team, whose members may differ."""
         teams = [self._fill(candidate) for candidate in candidates]
-        return self._keep_best(teams + [self.leaders] * bool(self.leaders), judge)
+        return self._keep_best(teams + [self.leaders] * bool(self.leaders), scorer)
+
+    def rescore(self, scorer: Scorer) -> None:
+        champions, self.best_team = self.best_team, []
+        self._keep_best([champions], scorer)
 
     def _fill(self, per_population: Sequence[Item]) -> list[Item]:
         """One item for each seat."""
@@ -98,12 +103,17 @@ class Teams(Schedule):
         return np.concatenate([np.resize(rng.permutation(size), shape) for _ in range(self.rounds)])
 
 
-def _contributions(teams: Lineups, scores: Array, judge: Judge) -> Array:
-    idle = [Genome(g.network, np.clip(0, *g.network.bounds)) for g in teams[0]]
-    gaps = [
-        [*team[:seat], idle[seat], *team[seat + 1 :]] for team in teams for seat in range(len(team))
-    ]
-    without = judge.teams(gaps)[0].reshape(len(teams), len(idle), -1)
+def _contributions(teams: Lineups, scores: Array, scorer: Scorer) -> Array:
+    seats = list(teams.seats)
+    for pool, sharers in teams.pools():
+        network = pool[0].network
+        with_idle = extended(pool, [Genome(network, np.clip(0, *network.bounds))])
+        for seat in sharers:
+            seats[seat] = with_idle
+    idle = [len(pool) for pool in teams.seats]
+    gaps = np.where(np.eye(len(seats), dtype=bool), idle, teams.rows[:, None])
+    without = scorer.teams(Lineups(seats, gaps.reshape(-1, len(seats))))[0]
+    without = without.reshape(len(teams), len(seats), -1)
     if np.isinf(without).any():
         raise ValueError('credit="marginal" needs a finite score for a team with an idle member')
     return scores[:, None] - without

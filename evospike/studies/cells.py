@@ -2,13 +2,21 @@
 
 import math
 import traceback
+import warnings
 from collections.abc import Generator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from evospike.evaluators.scorer import Scorer
+from evospike.evaluators.state import EvaluatorState
 from evospike.evolution import evolve
+from evospike.evolution.resuming import ResumeError, StoredEvaluator
 from evospike.runs import Run, load
+from evospike.runs.checkpoint import Checkpoint
 from evospike.runs.folder import Folder
+from evospike.studies.folder import refusal
 from evospike.studies.plan import Arm, Key, Pair
 from evospike.workers import Pool
 
@@ -58,17 +66,48 @@ def _alone(pool: Pool, cell: Cell) -> Run | Failure:
 
 
 def _evolve_cell(arms: Mapping[Pair, Arm], cell: Cell) -> Run | Failure:
-    (exam, settings), seed, folder = arms[cell.key[:2]], cell.key[2], cell.folder
+    (test, settings), seed, folder = arms[cell.key[:2]], cell.key[2], cell.folder
     try:
         if folder and Folder(folder).is_used():
             run = load(folder)
             wants_more = run.generations < (settings.get("generations") or math.inf)
             if run.stop_reason not in (None, "interrupted", "generations" if wants_more else None):
                 return run
-        exam.warm_up()
-        evaluator = exam.fresh_evaluator()
-        return evolve(
-            evaluator, **settings, seed=seed, folder=folder, resume=bool(folder), progress=False
-        )
+        test.warm_up()
+        settings = settings | {"seed": seed, "folder": folder, "resume": bool(folder)}
+        with test.leaving_no_trace() as champions:
+            run = evolve(test.evaluator, **settings, progress=False)
+            champions += run.best_team
+        return run
     except Exception as error:
         return Failure.of(error)
+
+
+def refuse_changed(arms: Mapping[Pair, Arm], cells: Sequence[Cell], pool: Pool | None) -> None:
+    """Raises if the evaluator of a cell that has begun is no longer the one that it stored."""
+    changes = pool.map(_change, cells) if pool else (_change(arms, cell) for cell in cells)
+    for cell, change in zip(cells, changes, strict=True):
+        if change and cell.folder:
+            raise refusal(
+                cell.folder.parents[1], [f"in {cell.key[0]!r} on {cell.key[1]!r}, {change}"]
+            )
+
+
+def _change(arms: Mapping[Pair, Arm], cell: Cell) -> str | None:
+    test, checkpoint = arms[cell.key[:2]].test, stored_checkpoint(cell)
+    if checkpoint and cell.folder:
+        scorers = partial(Scorer, test.evaluator, backend=test.backend)
+        try:
+            StoredEvaluator(
+                cell.folder, checkpoint, EvaluatorState(test.evaluator), scorers
+            ).check()
+        except ResumeError as error:
+            return error.causes
+    return None
+
+
+def stored_checkpoint(cell: Cell) -> Checkpoint | None:
+    """`None` too for a damaged cell, which will fail alone."""
+    with suppress(ValueError, OSError), warnings.catch_warnings(action="ignore"):
+        return Folder(cell.folder).newest() if cell.folder else None
+    return None

@@ -10,13 +10,14 @@ from evospike.algorithms import Algorithm
 from evospike.archive import PathLike
 from evospike.checks import one_of
 from evospike.evaluators import BaseEvaluator
+from evospike.evolution.resuming import take_stored_defaults
 from evospike.runs import Run, exit_on_sigterm
 from evospike.studies import measuring
-from evospike.studies.cells import Cell, Failure, evolved
-from evospike.studies.exam import Exam, Team
+from evospike.studies.cells import Cell, Failure, evolved, refuse_changed, stored_checkpoint
 from evospike.studies.folder import StudyFolder
-from evospike.studies.measuring import Instrument, Metrics
-from evospike.studies.plan import Key, arms_of, seeds_of
+from evospike.studies.held_out import HeldOutTest, Team
+from evospike.studies.measuring import CheckedMetric, Metrics
+from evospike.studies.plan import Arm, Key, Pair, arms_of, seeds_of
 from evospike.studies.tables import Record, Study
 from evospike.tasks import Task
 from evospike.workers import Pool, Workers
@@ -63,19 +64,21 @@ def study(
     with ExitStack() as stack:
         given = stack.enter_context(measuring.opened(metrics))
         arms = arms_of(conditions, tasks, opponents, settings)
-        instruments = measuring.chosen(given, [arm.exam for arm in arms.values()])
+        checked = measuring.chosen(given, [arm.test for arm in arms.values()])
         seeds = seeds_of(seeds)
         one_of(resume, "resume", (False, True))
         if resume and folder is None:
             raise ValueError("resume needs the folder= that keeps the study")
-        pool = None if workers is None else Pool(workers, arms)
         files = None if folder is None else StudyFolder(folder)
-        if files:
-            stack.enter_context(files.claimed(arms, resume))
-            stack.enter_context(exit_on_sigterm())
         # Seed by seed, so that a study cut short still compares every condition.
         keys = [(*pair, seed) for seed in seeds for pair in arms]
         cells = [Cell(key, files.of_cell(key) if files else None) for key in keys]
+        begun = _begun(files, arms, cells, resume) if files else []
+        pool = None if workers is None else Pool(workers, arms)
+        if files:
+            refuse_changed(arms, begun, pool)
+            stack.enter_context(files.claimed(arms, resume))
+            stack.enter_context(exit_on_sigterm())
         outcomes = stack.enter_context(closing(evolved(arms, cells, pool)))
         bar = tqdm(outcomes, total=len(cells), unit=" cell", disable=not progress)
         with bar, suppress(KeyboardInterrupt):
@@ -85,31 +88,48 @@ def study(
                 elif outcome.stop_reason == "interrupted":
                     break
                 else:
-                    records[key] = _tested(key, outcome, arms[key[:2]].exam, instruments)
+                    test = arms[key[:2]].test
+                    with test.leaving_no_trace() as champions:
+                        records[key] = _tested(key, outcome, test, checked)
+                        champions += [] if records[key].failures else outcome.best_team
                 for failure in records[key].failures:
                     message = f"The cell {key} failed; the others go on. {failure.summary}"
                     warnings.warn(message, RuntimeWarning, stacklevel=2)
     in_order = ((*pair, seed) for pair in arms for seed in seeds)
     return Study(
-        {key: records.get(key) or Record(failures=[_INTERRUPTED]) for key in in_order}, instruments
+        {key: records.get(key) or Record(failures=[_INTERRUPTED]) for key in in_order},
+        checked,
     )
 
 
-def _tested(key: Key, run: Run, exam: Exam, instruments: Sequence[Instrument]) -> Record:
+def _begun(
+    files: StudyFolder, arms: Mapping[Pair, Arm], cells: list[Cell], resume: bool
+) -> list[Cell]:
+    """The cells that the folder holds. Their tasks take the stored settings that they left out."""
+    files.check(arms, resume)
+    begun = []
+    for cell in cells:
+        if checkpoint := stored_checkpoint(cell):
+            take_stored_defaults(arms[cell.key[:2]].test.evaluator, checkpoint)
+            begun.append(cell)
+    return begun
+
+
+def _tested(key: Key, run: Run, test: HeldOutTest, checked: Sequence[CheckedMetric]) -> Record:
     """A metric that fails loses only its own columns."""
     record, began = Record(run), time.perf_counter()
     try:
-        trial, cases = exam.sit(run.best_team, key=key, run=run)
+        trial, cases = test.play(run.best_team, key=key, run=run)
     except Exception as error:
         record.failures.append(Failure.of(error))
     else:
         record.columns = measuring.case_keys(cases)
-        for instrument in instruments:
+        for metric in checked:
             try:
-                instrument.fill(record.results, record.columns, trial, cases)
+                metric.fill(record.results, record.columns, trial, cases)
             except Exception as error:
                 summary, trace = Failure.of(error)
-                record.failures.append(Failure(f"{instrument.name} raised {summary}", trace))
+                record.failures.append(Failure(f"{metric.name} raised {summary}", trace))
     about_run = (run.best_score, run.generations, run.stop_reason, run.last("seconds"))
     record.results.update(
         zip(measuring.RUN_LABELS, (*about_run, time.perf_counter() - began), strict=True)

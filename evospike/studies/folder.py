@@ -2,14 +2,16 @@
 
 import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from evospike import archive
 from evospike.runs import describe, differences, locked
 from evospike.runs.folder import Folder
+from evospike.runs.settings import Difference
 from evospike.studies.plan import Arm, Key, Pair
 
 _FREE_TO_CHANGE = ("callbacks", "save_every")
@@ -24,57 +26,67 @@ class StudyFolder:
     def of_cell(self, key: Key) -> Path:
         return self.path / _name(key[:2]) / f"seed-{key[2]}"
 
-    @contextmanager
-    def claimed(self, arms: Mapping[Pair, Arm], resume: bool) -> Iterator[None]:
-        """Holds the folder for these arms. One that holds another study is refused, untouched."""
-        ours = {
-            _name(pair): {"condition": pair[0], "task": pair[1], "settings": _settings(arm)}
-            for pair, arm in arms.items()
-        }
-        self._stored(ours, resume)
-        with locked(self.path):
-            stored = self._stored(ours, resume)  # Another process may have come between.
-            archive.write_json(self._index, "study", {"arms": stored | ours})
-            yield
-
-    def _stored(self, ours: dict[str, Any], resume: bool) -> dict[str, Any]:
-        """The arms that have made progress here, which ours must agree with."""
+    def check(self, arms: Mapping[Pair, Arm], resume: bool) -> dict[str, Any]:
+        """Refuses a folder that holds another study. Gives the arms that have begun here."""
         if self._as_run.description_path.exists():
             raise FileExistsError(f"{self.path} holds a single run; choose another folder")
         used = {run.parent.name for run in self.path.glob("*/seed-*/") if Folder(run).is_used()}
-        if not used:
-            return {}
-        if not resume:
+        if used and not resume:
             raise FileExistsError(
                 f"{self.path} already holds a study; pass resume=True to continue it, or choose "
                 "another folder"
             )
+        if not used or not self._index.exists():  # Each cell also knows its own settings.
+            return {}
         index = archive.read_json(self._index, "study")
         with archive.blamed(self._index, "study"):
             stored = {name: arm for name, arm in index["arms"].items() if name in used}
             changes = [
-                f"in {arm['condition']!r} on {arm['task']!r}, {change}"
-                for name, arm in ours.items()
-                if name in stored
-                for change in _changes(stored[name]["settings"], arm["settings"])
+                f"in {pair[0]!r} on {pair[1]!r}, {change}"
+                for pair, arm in arms.items()
+                if _name(pair) in stored
+                for change in _changes(stored[_name(pair)]["settings"], _settings(arm))
             ]
         if changes:
-            raise ValueError(
-                f"cannot resume {self.path}: {'; '.join(changes[:4])}. Undo the change, give the "
-                "condition a new name, or choose another folder"
-            )
+            raise refusal(self.path, changes)
         return stored
+
+    @contextmanager
+    def claimed(self, arms: Mapping[Pair, Arm], resume: bool) -> Iterator[None]:
+        """Holds the folder for these arms."""
+        with locked(self.path):
+            stored = self.check(arms, resume)  # Another process may have come between.
+            for pair, arm in arms.items():
+                stored[_name(pair)] = {
+                    "condition": pair[0],
+                    "task": pair[1],
+                    "settings": _settings(arm),
+                }
+            archive.write_json(self._index, "study", {"arms": stored})
+            yield
+
+
+def refusal(folder: Path, changes: list[str]) -> ValueError:
+    return ValueError(
+        f"cannot resume {folder}: {'; '.join(changes[:4])}. Undo the change, give the condition a "
+        "new name, or choose another folder"
+    )
 
 
 def _settings(arm: Arm) -> dict[str, Any]:
+    """Without the evaluator, which each cell checks by its scores."""
     fixed = {name: value for name, value in arm.settings.items() if name not in _FREE_TO_CHANGE}
-    return describe({"evaluator": arm.exam.evaluator, **fixed})
+    if fixed.get("stop") is not None:  # No cell stores these, so even a default must stay the same.
+        stop = fixed["stop"]
+        fixed["stop"] = [*map(replace, stop)] if isinstance(stop, Iterable) else replace(stop)
+    return describe(fixed)
 
 
-def _changes(stored: dict[str, Any], current: dict[str, Any]) -> list[str]:
+def _changes(stored: dict[str, Any], current: dict[str, Any]) -> list[Difference]:
+    stored = {name: value for name, value in stored.items() if name != "evaluator"}
     before, now = stored.get("generations"), current.get("generations")
     if before and now and now > before:  # Cells can go on, but not back.
-        stored = stored | {"generations": now}
+        stored["generations"] = now
     return differences(stored, current)
 
 

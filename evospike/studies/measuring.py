@@ -9,7 +9,7 @@ import numpy as np
 from evospike import metrics as stock
 from evospike.evaluators import BaseEvaluator, TaskEvaluator
 from evospike.metrics import Case, Metric, MetricFactory, Trial
-from evospike.studies.exam import Exam, Team
+from evospike.studies.held_out import HeldOutTest, Team
 from evospike.tasks import Task
 
 if TYPE_CHECKING:
@@ -52,17 +52,19 @@ def measure(
     import pandas as pd
 
     with opened(metrics) as given:
-        exam = Exam(task, opponent, backend)
-        instruments = chosen(given, [exam])
-        trial, cases = exam.sit(genome)
+        test = HeldOutTest(task, opponent, backend)
+        checked = chosen(given, [test])
         results: dict[str, Any] = {}
-        columns = case_keys(cases)
-        for instrument in instruments:
-            instrument.fill(results, columns, trial, cases)
+        with test.leaving_no_trace() as champions:
+            trial, cases = test.play(genome)
+            columns = case_keys(cases)
+            for metric in checked:
+                metric.fill(results, columns, trial, cases)
+            champions += trial.team
     return Measurement(results, pd.DataFrame(columns))
 
 
-class Instrument:
+class CheckedMetric:
     """A metric with its labels, which are asked for once."""
 
     def __init__(self, metric: Metric[Any]) -> None:
@@ -133,24 +135,24 @@ def opened(given: Metrics | None) -> Iterator[list[Metric[Any]] | None]:
         yield made
 
 
-def chosen(given: list[Metric[Any]] | None, exams: Sequence[Exam]) -> list[Instrument]:
+def chosen(given: list[Metric[Any]] | None, tests: Sequence[HeldOutTest]) -> list[CheckedMetric]:
     """The metrics, checked against each other and the tasks; by default the stock ones that fit."""
 
     def is_of_use(metric: Metric[Any]) -> bool:
-        return any(metric.suits(exam.task) for exam in exams)
+        return any(metric.suits(test.task) for test in tests)
 
     if given is None:
-        has_own_score = any(type(exam.evaluator) is not TaskEvaluator for exam in exams)
+        has_own_score = any(type(test.evaluator) is not TaskEvaluator for test in tests)
         kinds = (stock.Score, *_DEFAULTS) if has_own_score else _DEFAULTS
         given = [metric for kind in kinds if is_of_use(metric := kind())]
     for metric in given:
         if not is_of_use(metric):
-            tasks = ", ".join(dict.fromkeys(repr(exam.task) for exam in exams))
+            tasks = ", ".join(dict.fromkeys(repr(test.task) for test in tests))
             raise ValueError(f"{type(metric).__name__} suits none of the tasks: {tasks}")
-    instruments = [Instrument(metric) for metric in given]
-    _refuse_clashes([(i.name, i.labels) for i in instruments], (*RUN_LABELS, ERROR_LABEL))
-    _refuse_clashes([(i.name, i.case_labels) for i in instruments], ("case", "seat"))
-    return instruments
+    checked = [CheckedMetric(metric) for metric in given]
+    _refuse_clashes([(i.name, i.labels) for i in checked], (*RUN_LABELS, ERROR_LABEL))
+    _refuse_clashes([(i.name, i.case_labels) for i in checked], ("case", "seat"))
+    return checked
 
 
 def case_keys(cases: Sequence[Case]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from evospike.algorithms import Algorithm
 from evospike.checks import one_of, whole
 from evospike.evaluators import BaseEvaluator
 from evospike.evolution import evolve, setup
-from evospike.studies.exam import Exam, Team
+from evospike.studies.held_out import HeldOutTest, Team
 from evospike.tasks import Task
 
 Pair = tuple[str, str]  # The names of a condition and a task.
@@ -21,7 +21,7 @@ _SETTINGS = [name for name in inspect.signature(evolve).parameters if name not i
 class Arm(NamedTuple):
     """A condition on a task: all that its cells need but their seeds."""
 
-    exam: Exam
+    test: HeldOutTest
     settings: dict[str, Any]  # For `evolve`.
 
 
@@ -71,7 +71,7 @@ def _arm(given: Any, opponent: Team | None, settings: dict[str, Any]) -> Arm:
             raise ValueError("evaluator must give an evaluator of the very task that it is given")
     if callable(settings.get("network")):
         settings["network"] = settings["network"](task)
-    return Arm(Exam(given, opponent, settings.get("backend", "kernel")), settings)
+    return Arm(HeldOutTest(given, opponent, settings.get("backend", "kernel")), settings)
 
 
 def _checked(given: Mapping[str, Any]) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from evospike.checks import Array, number, one_of
 from evospike.intervals import mean_interval
 from evospike.runs import Run
 from evospike.studies.cells import Failure
-from evospike.studies.measuring import ERROR_LABEL, KEY_LABELS, RUN_LABELS, Instrument
+from evospike.studies.measuring import ERROR_LABEL, KEY_LABELS, RUN_LABELS, CheckedMetric
 from evospike.studies.plan import Key
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ class Study:
         failures: The traceback of each cell that failed, by key.
     """
 
-    def __init__(self, records: Mapping[Key, Record], instruments: Sequence[Instrument]) -> None:
+    def __init__(self, records: Mapping[Key, Record], checked: Sequence[CheckedMetric]) -> None:
         import pandas as pd
 
         self.runs = {key: record.run for key, record in records.items() if record.run}
@@ -61,9 +61,9 @@ class Study:
             rows.append({**names, **record.results, ERROR_LABEL: error or None})
             if record.columns.get("case"):
                 parts.append(pd.DataFrame({**names, **record.columns}))
-        labels = [label for instrument in instruments for label in instrument.labels]
+        labels = [label for metric in checked for label in metric.labels]
         self.results = pd.DataFrame(rows, columns=[*KEY_LABELS, *labels, *RUN_LABELS, ERROR_LABEL])
-        labels = [label for instrument in instruments for label in instrument.case_labels]
+        labels = [label for metric in checked for label in metric.case_labels]
         cases = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         seat = ["seat"] if "seat" in cases else []
         self.cases = cases.reindex(columns=[*KEY_LABELS, "case", *seat, *labels])

@@ -52,7 +52,7 @@ class Role:
         if network.input_offset is None and network.input_scale is None:
             offset, scale = self.scaling() or (None, None)
             network = replace(network, input_offset=offset, input_scale=scale)
-        return replace(network, interface=self.interface())
+        return replace(network, interface=network.interface | self.interface())
 
     def check(self, network: Network) -> None:
         """Raises `ValueError` if the network does not fit."""
@@ -92,6 +92,11 @@ class Task(Role, ABC):
     def runs_outside_code(self) -> bool:
         """Whether playing may draw from the global generators, which must then be seeded."""
         return not type(self).__module__.startswith("evospike.")
+
+    @property
+    def factory(self) -> Any:
+        """What makes its environments, if anything. The variables that it reads count as state."""
+        return None
 
     @abstractmethod
     def cases(self, phase: Phase, rng: np.random.Generator) -> Any:

@@ -39,12 +39,12 @@ class PackedError(NamedTuple):
 
     @classmethod
     def of(cls, error: BaseException) -> "PackedError":
-        is_intact = _travels(error) and str(copy.copy(error)) == str(error)
+        is_intact = travels(error) and str(copy.copy(error)) == str(error)
         return cls(
             type(error),
             dumps(error) if is_intact else None,
-            error.args if _travels(error.args) else (str(error),),
-            {name: value for name, value in vars(error).items() if _travels(value)},
+            error.args if travels(error.args) else (str(error),),
+            {name: value for name, value in vars(error).items() if travels(value)},
             traceback.TracebackException.from_exception(error, lookup_lines=False),
         )
 
@@ -100,7 +100,7 @@ def _unpack(parcel: bytes) -> Any:
     return pickle.loads(shared)
 
 
-def _travels(value: Any) -> bool:
+def travels(value: Any) -> bool:
     with suppress(Exception):
         pickle.loads(dumps(value))
         return True

@@ -42,6 +42,10 @@ class EnvironmentTask(Control):
             parts.append(self._returns(seeds * lineups, player).reshape(lineups, len(seeds), -1))
         return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 
+    @property
+    def factory(self) -> Any:
+        return self._runner.pool.make
+
     def close(self) -> None:
         """Closes the environments that are kept open for the next generation."""
         self._runner.pool.close()

@@ -1,19 +1,19 @@
 """The test that a champion takes: its cases, its opponent, and what metrics are shown of it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from copy import copy, deepcopy
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any
 
 import numpy as np
 
 from evospike.checks import Array
-from evospike.evaluators import BaseEvaluator, Rollout, TaskEvaluator
+from evospike.evaluators import Rollout, TaskEvaluator
 from evospike.evaluators.builtin import _MemberScoring
-from evospike.evaluators.referee import Referee, declared_state, signs_of
+from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.rollout import Batch
-from evospike.evaluators.session import Occasion
+from evospike.evaluators.scorer import Scorer, signs_of
+from evospike.evaluators.state import EvaluatorState
 from evospike.genome import Genome, checked_genomes
 from evospike.lineups import Lineup, Lineups
 from evospike.metrics import Case, Trial
@@ -23,10 +23,10 @@ from evospike.tasks import Probe, Task
 
 Team = Genome | Iterable[Genome]
 
-_OCCASION = Occasion("test")  # No run's seed is in it, so all champions meet the same cases.
+_TEST = CaseSeed("test")  # No run's seed is in it, so all champions meet the same cases.
 
 
-class Exam:
+class HeldOutTest:
     """A task or an evaluator, checked to have a test that evolution cannot have seen."""
 
     def __init__(self, given: Any, opponent: Team | None, backend: str) -> None:
@@ -53,30 +53,43 @@ class Exam:
         for role, genome in zip(task.roles if task else (), self._rivals(), strict=False):
             role.check(genome.network)
 
-    def fresh_evaluator(self) -> BaseEvaluator:
-        """A copy with its own state, so that no run or test passes anything on to the next."""
-        evaluator = copy(self.evaluator)
-        for name, value in declared_state(self.evaluator).items():
-            setattr(evaluator, name, deepcopy(value))
-        return evaluator
+    @contextmanager
+    def leaving_no_trace(self) -> Iterator[list[Genome]]:
+        """Puts the evaluator's state back after the block, so that no cell passes anything on.
+
+        Callbacks thus reach the very evaluator that is scoring. A global or a closure goes back
+        only if the scores of the champions, which the block adds to the list, depend on it.
+        """
+        state, champions = EvaluatorState(self.evaluator), list[Genome]()
+
+        def score() -> object:
+            scorer = Scorer(self.evaluator, CaseSeed("training"), self.backend)
+            hook = scorer.matches if self.opponent else scorer.teams
+            return np.concatenate(hook(self._lineups(champions)), axis=None).tolist()
+
+        try:
+            yield champions
+        finally:
+            state.put_back(state.initial, score) if champions else state.restore(state.initial)
 
     def warm_up(self) -> None:
         """Plays the task once, so that no cell's time includes compiling or loading its kernel."""
         if self.task is not None and not self._is_warm:
             self._is_warm = True
-            with suppress(Exception):  # The run itself reports a real fault, and in its context.
+            # The run itself reports a real fault, and in its context.
+            with suppress(Exception), EvaluatorState(self.evaluator).restored():
                 lineup = [role.network().population(1, seed=0)[0] for role in self.task.roles]
-                cases = self.task.cases("training", _OCCASION.stream("warm-up"))
+                cases = self.task.cases("training", _TEST.stream("warm-up"))
                 _ = Batch(self.task, cases, self._brains, Lineups.of([lineup])).outcome
 
-    def sit(self, given: Team, **about: Any) -> tuple[Trial, list[Case]]:
+    def play(self, given: Team, **about: Any) -> tuple[Trial, list[Case]]:
         """Plays the test cases. `about` goes to the `Trial`."""
         team, task = _listed(given), self.task
         lineups = self._lineups(team)
         score = cache(lambda: self._score(lineups))
         if task is None:
             return Trial(team, None, None, self.backend, score, **about), []
-        drawn = task.cases("test", _OCCASION.stream("cases"))
+        drawn = task.cases("test", _TEST.stream("cases"))
         cases: list[Case] = []
         for seat, lineup in enumerate(lineups):
             batch = Batch(task, drawn, self._brains, Lineups.of([lineup[: task.players]]))
@@ -98,10 +111,10 @@ class Exam:
         return [team * players if len(team) == 1 else team]
 
     def _score(self, lineups: list[Lineup]) -> float:
-        referee = Referee(self.fresh_evaluator(), _OCCASION, self.backend)
+        scorer = Scorer(self.evaluator, _TEST, self.backend)
         if self.opponent:
-            return float(referee.matches(lineups)[..., 0].diagonal().mean() * self._sign)
-        return float(referee.teams(lineups)[0][0, 0] * self._sign)
+            return float(scorer.matches(lineups)[..., 0].diagonal().mean() * self._sign)
+        return float(scorer.teams(lineups)[0][0, 0] * self._sign)
 
     def _cases(self, batch: Batch, seat: int) -> Iterator[Case]:
         task, rollout, rewards = batch.task, Rollout(batch, 0, seat), batch.outcome[1][0]

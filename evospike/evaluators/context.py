@@ -1,0 +1,141 @@
+"""What hooks see while they run: a phase, its cases, and the results of the line-ups."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
+from operator import is_
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array
+from evospike.evaluators.rollout import Batch, Rollout
+from evospike.genome import Genome, checked_genomes
+from evospike.lineups import Lineup, Lineups
+from evospike.randomness import derive_seed, stream
+from evospike.simulation import backend_named
+from evospike.tasks import Phase, Task
+
+Cases = dict[int, tuple[Task, Any]]  # By the task's id, which holding the task keeps its own.
+
+
+class CaseSeed(NamedTuple):
+    """Everything that decides the cases and the random numbers of a scoring."""
+
+    phase: Phase = "test"
+    seed: int = 0
+    generation: int = 0
+
+    def stream(self, purpose: str) -> np.random.Generator:
+        return stream(self.seed, f"{self.phase} {purpose}", self.generation)
+
+    def derive_seed(self, purpose: str) -> int:
+        return derive_seed(self.seed, f"{self.phase} {purpose}", self.generation)
+
+
+class SeatResults(NamedTuple):
+    """Where one seat's results lie: in a batch, in a row for each line-up, and in a column."""
+
+    batch: Batch
+    rows: Array
+    column: int
+
+
+class HookContext:
+    """The first request for a task's rollout simulates all of `lineups` at once.
+
+    Attributes:
+        number: The place among `lineups` of the one whose hook is running.
+        lineup: Its genomes.
+        results: For each task that was asked for, by its id, where each seat's results lie.
+    """
+
+    def __init__(
+        self, case_seed: CaseSeed, backend: str, cases: Cases, lineups: Lineups | None = None
+    ) -> None:
+        self.case_seed, self.backend, self.cases, self.lineups = case_seed, backend, cases, lineups
+        self.number = 0
+        self.lineup: Lineup = ()
+        self.rng: np.random.Generator | None = None
+        self.results: dict[int, list[SeatResults]] = {}
+
+    @classmethod
+    def outside_runs(cls, task: Task) -> "HookContext":
+        """With fixed cases, which are called a test only if evolution cannot have seen them."""
+        return cls(CaseSeed("test" if task.has_test_cases else "validation"), "kernel", {})
+
+    def rollout(self, task: Task, genome: Genome) -> Rollout:
+        for seat, member in enumerate(self.lineup):
+            if member is genome:
+                batch, rows, column = (self.results.get(id(task)) or self.play(task))[seat]
+                return Rollout(batch, rows.item(self.number), column)
+        if task.players == 1:
+            return self.about([genome]).rollout(task, genome)
+        raise ValueError(
+            f"{type(task).__name__} has {task.players} players, and this genome is not in the "
+            "line-up being scored; call rollouts(lineup)"
+        )
+
+    def rollouts(self, task: Task, lineup: Lineup) -> list[Rollout]:
+        if task.players == 1:
+            return [self.rollout(task, genome) for genome in lineup]
+        context = self if self.is_about(lineup) else self.about(lineup)
+        return [context.rollout(task, genome) for genome in context.lineup]
+
+    def is_about(self, lineup: Lineup) -> bool:
+        """Whether these are the very genomes, in order, whose hook is running."""
+        return len(lineup) == len(self.lineup) and all(map(is_, lineup, self.lineup))
+
+    def about(self, lineup: Lineup) -> "HookContext":
+        """A context with the same cases, for a line-up that no schedule has listed."""
+        genomes = checked_genomes(lineup)
+        # Results come on demand, and a genome from outside may change before they do.
+        table = Lineups([[genome.copy()] for genome in genomes])
+        context = HookContext(self.case_seed, self.backend, self.cases, table)
+        context.lineup, context.rng = seated(genomes), self.rng
+        return context
+
+    def play(self, task: Task) -> list[SeatResults]:
+        """Lays out the batches. Alone, a genome plays once however many line-ups it is in."""
+        lineups: Any = self.lineups
+        if id(task) not in self.cases:
+            self.cases[id(task)] = (
+                task,
+                task.cases(self.case_seed.phase, self.case_seed.stream("cases")),
+            )
+        batch_of = partial(Batch, task, self.cases[id(task)][1], backend_named(self.backend))
+        results = {}
+        if task.players == 1:
+            for pool, seats in lineups.pools():
+                members, places = lineups.members(seats)
+                batch = batch_of(Lineups([pool], members[:, None]))
+                for seat, rows in zip(seats, places.T, strict=True):
+                    results[seat] = SeatResults(batch, rows, 0)
+        elif task.players == len(lineups.seats):
+            batch, rows = batch_of(lineups), np.arange(len(lineups))
+            results = {seat: SeatResults(batch, rows, seat) for seat in range(task.players)}
+        else:
+            raise ValueError(
+                f"{type(task).__name__} needs {task.players} players, not {len(lineups.seats)}"
+            )
+        self.results[id(task)] = [results[seat] for seat in range(len(results))]
+        return self.results[id(task)]
+
+    @contextmanager
+    def entered(self) -> Iterator[None]:
+        token = current.set(self)
+        try:
+            yield
+        finally:
+            current.reset(token)
+
+
+current: ContextVar[HookContext | None] = ContextVar("evospike hook context", default=None)
+
+
+def seated(lineup: Lineup) -> Lineup:
+    """The line-up with a separate object in every seat, so that a clone's seat can be told."""
+    if len(set(map(id, lineup))) == len(lineup):
+        return lineup
+    return [genome._twin() for genome in lineup]

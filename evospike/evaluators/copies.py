@@ -1,0 +1,251 @@
+"""Copies of a variable's value that can be compared, sent to a worker, and put back in place.
+
+Data is pickled, in memory only. Code, connections and other things that are not data are held by
+reference, and so are the objects whose attributes are variables of their own.
+"""
+
+import copy
+import io
+import pickle
+import random
+import sys
+import zlib
+from argparse import Namespace
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
+from functools import partial
+from itertools import chain, islice
+from operator import is_
+from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evospike.checks import Array, as_array
+from evospike.evaluators.rollout import Rollout
+from evospike.evaluators.variables import ABSENT, is_users
+from evospike.genome import Fitness, Genome
+from evospike.network import Network
+from evospike.population import Population
+
+# Copies are taken in every generation, so these are kept by reference, and watched by a sample.
+LARGEST_ARRAY = 2**23  # Bytes.
+LONGEST_COLLECTION = 2048  # The entries of a longer one are not copied, but only listed.
+
+_CODE = (type, FunctionType, BuiltinFunctionType, ModuleType, Enum, np.ufunc)
+_VALUES = (
+    *(int, float, complex, str, bytes, bytearray, range, slice, tuple, list, dict, set, frozenset),
+    *(deque, partial, MethodType, random.Random, Genome, Fitness, Population, Network),
+)
+_VALUE_PACKAGES = {"array", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib"}
+_has_variables: dict[type, bool] = {SimpleNamespace: True, Namespace: True, Rollout: False}
+
+
+class Copy(NamedTuple):
+    """A value as it once was.
+
+    Attributes:
+        data: Its pickle.
+        held: What the pickle refers to by position.
+        origin: The object itself, which may have changed since.
+    """
+
+    data: bytes
+    held: tuple[Any, ...]
+    origin: Any
+
+    @classmethod
+    def of(cls, value: Any, name_of: Callable[[Any], str | None]) -> "Copy":
+        """`name_of` gives the name of an object that is not to be copied or held, or `None`."""
+        if value is None or value is ABSENT or type(value) in (bool, int, float, str):
+            return cls(pickle.dumps(value), (), value)
+        pickler = _Pickler(file := io.BytesIO(), name_of)
+        try:
+            pickler.dump(_shortened(value))
+        except Exception:  # An object may refuse to be pickled in any way that it likes.
+            return cls.of(_Uncopyable(value), name_of)._replace(origin=value)
+        return cls(file.getvalue(), tuple(pickler.held), value)
+
+    def equals(self, other: "Copy") -> bool:
+        return self.data == other.data and all(map(_is_same, self.held, other.held))
+
+    def value(self, named: Mapping[str, Any]) -> Any:
+        """A new object with the value, given the objects that the pickle refers to by name."""
+        return _Unpickler(self, named).load()
+
+
+def has_variables(value: Any) -> bool:
+    """Whether an object holds data in attributes, unlike a library's device or connection."""
+    kind = type(value)
+    if kind not in _has_variables:
+        has_attributes = hasattr(value, "__dict__") or hasattr(kind, "__slots__")
+        is_whole = isinstance(value, _CODE) or _is_value(value)
+        is_python = _package(kind) in sys.stdlib_module_names and not is_users(kind)
+        # Set before the look inside, which may meet this kind again.
+        _has_variables[kind] = has_attributes and not (is_whole or is_python or _is_compiled(value))
+        if _has_variables[kind] and not is_users(kind):
+            members = Copy.of(object.__getstate__(value), lambda _: None)
+            _has_variables[kind] = not any(map(is_resource, members.held))
+    return _has_variables[kind]
+
+
+def is_resource(value: Any) -> bool:
+    """Whether an object is neither data nor code, as an open file is."""
+    is_code = isinstance(value, _CODE) or _is_compiled(value)
+    return not (is_code or _is_value(value) or has_variables(value))
+
+
+def refill(target: Any, value: Any) -> bool:
+    """Gives `target` the contents of `value`, if it can change in place, and says whether."""
+    if type(target) is not type(value) or _package(type(target)) == "pandas":
+        return False
+    if isinstance(target, dict | set):
+        target.clear()
+        target.update(value)
+    elif isinstance(target, list | deque | bytearray):
+        target.clear()
+        target.extend(value)
+    elif isinstance(target, np.ndarray) or _is_tensor(target):
+        is_writable = not isinstance(target, np.ndarray) or target.flags.writeable
+        if (target.shape, target.dtype) != (value.shape, value.dtype) or not is_writable:
+            return False
+        (target.detach() if _is_tensor(target) else target)[...] = value
+    elif isinstance(target, np.random.Generator):
+        target.bit_generator.state = value.bit_generator.state
+    elif isinstance(target, np.random.RandomState):
+        target.set_state(value.get_state(legacy=False))
+    elif isinstance(target, random.Random):
+        target.setstate(value.getstate())
+    else:
+        return False
+    return True
+
+
+class Listed(NamedTuple):
+    """A shallow copy of a long list, set or dict."""
+
+    entries: Any
+
+
+class _Uncopyable(NamedTuple):
+    value: Any
+
+
+class _Pickler(pickle.Pickler):
+    def __init__(self, file: io.BytesIO, name_of: Callable[[Any], str | None]) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.held: list[Any] = []
+        self._name_of = name_of
+
+    def reducer_override(self, value: Any) -> Any:
+        """Python's own containers, numbers and strings never come here."""
+        if value is _reference or value is ABSENT:
+            return NotImplemented
+        if type(value) is _Uncopyable:
+            return self._hold(value.value)
+        if type(value) is Listed:
+            return self._hold(value, _checksum(value))
+        if type(value) is np.ndarray:
+            if value.nbytes <= LARGEST_ARRAY:
+                return NotImplemented
+            return self._hold(value, _checksum(value))
+        if (name := self._name_of(value)) is not None:
+            return _reference, (name,)
+        if _is_tensor(value) and _is_value(value):  # Its own pickle holds an address.
+            return _tensor, (as_array(value, "a tensor"), value.dtype, str(value.device))
+        return NotImplemented if _is_value(value) or has_variables(value) else self._hold(value)
+
+    def _hold(self, value: Any, *checksum: int) -> Any:
+        self.held.append(value)
+        return _reference, (len(self.held) - 1, *checksum)
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, source: Copy, named: Mapping[str, Any]) -> None:
+        super().__init__(io.BytesIO(source.data))
+        self._held, self._named = source.held, named
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self._look_up if found is _reference else found
+
+    def _look_up(self, key: int | str, checksum: int | None = None) -> Any:
+        found = self._named[key] if isinstance(key, str) else self._held[key]
+        if checksum is not None and _checksum(found) != checksum:
+            raise ValueError(
+                f"it holds an array of over {LARGEST_ARRAY // 2**20} MiB that changes in place, or "
+                f"a list of over {LONGEST_COLLECTION:,} entries that do; replace what changes"
+            )
+        return copy.copy(found.entries) if type(found) is Listed else found
+
+
+def _reference(*key: Any) -> Any:
+    """Stands in a pickle where `_Unpickler` looks an object up."""
+
+
+def _tensor(array: Array, dtype: Any, device: str) -> Any:
+    import torch
+
+    return torch.tensor(array, dtype=dtype, device=device)
+
+
+def _shortened(value: Any) -> Any:
+    """The value, with each long collection in it or in its small dicts as `Listed`."""
+    if not isinstance(value, list | deque | set | dict):
+        return value
+    if isinstance(value, dict) and len(value) <= 64:
+        shortened = copy.copy(value)
+        dict.update(shortened, {key: _shortened(item) for key, item in value.items()})
+        return shortened
+    is_long = len(value) > LONGEST_COLLECTION
+    if not is_long or (isinstance(value, dict) and _are_collections(value.values())):
+        return value
+    return Listed(copy.copy(value))
+
+
+def _are_collections(values: Iterable[Any]) -> bool:
+    return any(issubclass(kind, list | deque | set | dict) for kind in set(map(type, values)))
+
+
+def _entries(collection: Any) -> Iterable[Any]:
+    return chain(collection, collection.values()) if isinstance(collection, dict) else collection
+
+
+def _checksum(large: Array | Listed) -> int:
+    if isinstance(large, np.ndarray):
+        return zlib.crc32(large.flat[:: large.size // 2**12 | 1].tobytes())
+    entries = large.entries.values() if isinstance(large.entries, dict) else large.entries
+    sample = [] if isinstance(entries, set) else islice(entries, 0, None, len(entries) // 32)
+    return zlib.crc32(b"".join(Copy.of(entry, lambda _: None).data for entry in sample))
+
+
+def _is_same(first: Any, second: Any) -> bool:
+    """A tensor or a table gives a new view of its memory each time."""
+    if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
+        return first.__array_interface__ == second.__array_interface__
+    if type(first) is type(second) is Listed:
+        ours, theirs = _entries(first.entries), _entries(second.entries)
+        return len(first.entries) == len(second.entries) and all(map(is_, ours, theirs))
+    return first is second
+
+
+def _is_value(value: Any) -> bool:
+    if isinstance(value, (*_CODE, np.memmap, random.SystemRandom)) or _is_compiled(value):
+        return False
+    if type(value).__module__ == "torch":  # Tensors, dtypes and devices.
+        return type(value).__name__ != "Generator"
+    return isinstance(value, _VALUES) or _package(type(value)) in _VALUE_PACKAGES
+
+
+def _is_compiled(value: Any) -> bool:
+    """Whether it is a library's wrapper round a function, as those of Numba and functools are."""
+    return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
+
+
+def _is_tensor(value: Any) -> bool:
+    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def _package(kind: type) -> str:
+    return str(kind.__module__).partition(".")[0]
