@@ -1,11 +1,11 @@
 """Every random number in a run comes from its one seed, a purpose and a generation."""
 
+import ctypes
 import random
 import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from zlib import crc32
 
 import numpy as np
@@ -13,6 +13,8 @@ import numpy as np
 from evospike.checks import whole
 
 _TRIPWIRE_SEED = 0xE705_91CE  # Any that no environment is likely to use itself.
+_TwisterState = ctypes.c_char * (4 * 625)  # Its words, and its place among them.
+_PYTHON_MEMORY = _TwisterState.from_address(id(random.random.__self__) + object.__basicsize__)  # type: ignore[attr-defined]
 # These draw from `random` on Dask's own threads, at each heartbeat, in the midst of a seeded hook.
 _BACKGROUND_USERS = (
     "dask.sizeof",
@@ -78,37 +80,34 @@ def seeded_globals(seed: int) -> Iterator[None]:
 
 
 class Tripwire:
-    """Notices, in a microsecond or two, whether any code has used a global generator.
+    """Seeds the global generators, and notices at little cost whether any code has used one since.
 
-    It seeds them, so it belongs inside `seeded_globals`. Reading a generator's state is slow, so it
-    draws one number instead, and compares that with the number that was due.
+    It belongs inside `seeded_globals`. Asking Python or NumPy for a state costs more than a small
+    hook does, so it compares their memory instead.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, seed: int = _TRIPWIRE_SEED) -> None:
+        self._seed = seed
         self._arm()
 
     def is_tripped(self) -> bool:
-        """Whether one has been drawn from or seeded since the last call."""
-        if (
-            random.random(),
-            np.random.random(),
-        ) != self._due.pop() or self._torch != _torch_state():
-            self._arm()
-            return True
-        if not self._due:
-            self._arm()
-        return False
+        """Whether one has been drawn from or seeded since the last call. All are as seeded again."""
+        if self._states() == self._as_seeded:
+            return False
+        self._arm()
+        return True
 
     def _arm(self) -> None:
-        seed_globals(_TRIPWIRE_SEED)
-        self._due, self._torch = list(_tripwire_draws()), _torch_state()
+        seed_globals(self._seed)
+        self._numpy = np.random.get_bit_generator()  # Holding it keeps its memory alive.
+        is_twister = type(self._numpy) is np.random.MT19937
+        address = self._numpy.ctypes.state_address
+        self._numpy_memory = _TwisterState.from_address(address) if is_twister else None
+        self._as_seeded = self._states()
 
-
-@cache
-def _tripwire_draws() -> list[tuple[float, float]]:
-    """The first draws of Python's and NumPy's generators, last first."""
-    python, numpy = random.Random(_TRIPWIRE_SEED), np.random.RandomState(_TRIPWIRE_SEED)
-    return [(python.random(), numpy.random()) for _ in range(256)][::-1]
+    def _states(self) -> tuple[object, ...]:
+        numpy = self._numpy_memory.raw if self._numpy_memory else repr(self._numpy.state)
+        return _PYTHON_MEMORY.raw, numpy, np.random.get_bit_generator(), _torch_state()
 
 
 def _torch_state() -> bytes | None:

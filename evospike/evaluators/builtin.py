@@ -39,8 +39,8 @@ class _MemberScoring(BaseEvaluator):
 
     def _scores(self, lineup: Lineup) -> list[Any]:
         context = context_of(self)
-        if context.is_about(lineup) or (context.lineup and task_of(self).players == 1):
-            return [self._score(genome) for genome in lineup]
+        if (context.lineup and task_of(self).players == 1) or context.is_about(lineup):
+            return list(map(self._score, lineup))
         context = context.about(lineup)  # Outside a run, or a game that a hook has made up.
         with context.entered():
             return [self._score(genome) for genome in context.lineup]

@@ -26,6 +26,8 @@ class CheckedHooks:
     def team(self, lineup: Lineup) -> list[Any]:
         result = self.evaluator.evaluate_team(list(lineup))
         team_score, members = _values(result, "team_score", "individual_scores")
+        if type(members) is list and len(members) == len(lineup) == 1 and members[0] is team_score:
+            return [self._checked(team_score, "team_score")] * 2
         if isinstance(members, str | Mapping) or not np.iterable(members):
             raise HookError(f"individual_scores must be a list of scores, not {members!r}")
         scores = [self._checked(team_score, "team_score")]

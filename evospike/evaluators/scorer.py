@@ -14,7 +14,7 @@ from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.context import Cases, CaseSeed, HookContext, seated
 from evospike.evaluators.hooks import CheckedHooks, HookError
 from evospike.lineups import Lineup, Lineups
-from evospike.randomness import seed_globals, seeded_globals, torch_has_drawn
+from evospike.randomness import Tripwire, seeded_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
 
@@ -76,16 +76,14 @@ class Scorer:
         return scores[np.concatenate([*by_networks.values()]).argsort()]
 
     def score_table(self, hook: Hook, lineups: Lineups) -> Array:
-        combine, task = builtin.reward_combiner(self.evaluator), task_of(self.evaluator)
+        combine = builtin.reward_combiner(self.evaluator)
         self.cases = {key: held for key, held in self.cases.items() if is_built_in(held[0])}
         context = HookContext(self.case_seed, self.backend, self.cases, lineups)
-        may_draw = not combine or task.runs_outside_code
-        seed = self.case_seed.derive_seed("globals") if may_draw else None
-        with nullcontext() if seed is None else seeded_globals(seed), context.entered():
+        with context.entered():
             try:
                 scores = self._from_rewards(hook, context, combine) if combine else None
                 if scores is None:
-                    scores = self._from_hooks(hook, lineups, context, seed)
+                    scores = self._from_hooks(hook, lineups, context)
             except Exception as error:
                 self._blame(error, hook, lineups, context.number)
                 raise
@@ -93,22 +91,29 @@ class Scorer:
             self.firing_rates += [batch.firing_rates[rows, column] for batch, rows, column in seats]
         return scores.reshape(len(lineups), -1, len(self.signs)) * self.signs
 
-    def _from_hooks(
-        self, hook: Hook, lineups: Lineups, context: HookContext, seed: int | None
-    ) -> Array:
+    def _from_hooks(self, hook: Hook, lineups: Lineups, context: HookContext) -> Array:
         hooks, scores = CheckedHooks(self.evaluator, self.signs.tolist()), []
         call = hooks.team if hook == "evaluate_team" else hooks.match
-        for context.number, lineup in enumerate(lineups):
-            context.lineup, context.rng = lineup if len(lineup) == 1 else seated(lineup), None
-            scores += call(context.lineup) if seed is None else _seeded(call, context, seed)
+        with seeded_globals(seed := self.case_seed.derive_seed("globals")):
+            tripwire = Tripwire(seed)
+            for context.number, lineup in enumerate(lineups):
+                context.lineup, context.rng = lineup if len(lineup) == 1 else seated(lineup), None
+                had_torch, found = "torch" in sys.modules, call(context.lineup)
+                if not had_torch and torch_has_drawn():  # The hook imported it, and so had no seed.
+                    tripwire, context.rng = Tripwire(seed), None
+                    found = call(context.lineup)
+                tripwire.is_tripped()  # Then the next hook draws the same numbers.
+                scores += found
         return np.array(scores)
 
     def _from_rewards(
         self, hook: Hook, context: HookContext, combine: Callable[[list[Array]], Array]
     ) -> Array | None:
         """What hooks that only pass rewards on would give; `None` if they would find a fault."""
-        seats = context.play(task_of(self.evaluator))
-        rewards = [batch.mean_rewards[rows, column] for batch, rows, column in seats]
+        task = task_of(self.evaluator)
+        may_draw = task.runs_outside_code
+        with seeded_globals(self.case_seed.derive_seed("globals")) if may_draw else nullcontext():
+            rewards = [batch.mean_rewards[rows, column] for batch, rows, column in context.play(task)]
         scores = np.array([combine(rewards), *rewards] if hook == "evaluate_team" else rewards).T
         return scores if scores.max() < math.inf else None
 
@@ -124,6 +129,11 @@ class Scorer:
             error.args = (f"{place}: {error}",)
         else:
             error.add_note(f"Raised by {place}. The genomes are in this exception's .lineup.")
+
+
+def runs_outside_code(evaluator: BaseEvaluator) -> bool:
+    """Whether scoring runs a user's code, which may keep state or draw from global generators."""
+    return not builtin.reward_combiner(evaluator) or task_of(evaluator).runs_outside_code
 
 
 def is_built_in(task: object) -> bool:
@@ -142,13 +152,3 @@ def signs_of(evaluator: BaseEvaluator) -> Array:
     if evaluator.directions is None:
         return np.ones(1)
     return np.where(np.array(builtin.checked_directions(evaluator.directions)) == "max", 1.0, -1.0)
-
-
-def _seeded(call: Callable[[Lineup], list[Any]], context: HookContext, seed: int) -> list[Any]:
-    had_torch = "torch" in sys.modules
-    seed_globals(seed)
-    scores = call(context.lineup)
-    if had_torch or not torch_has_drawn():
-        return scores
-    context.rng = None  # The hook imported torch itself, and so drew from it without the seed.
-    return _seeded(call, context, seed)
