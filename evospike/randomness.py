@@ -15,6 +15,7 @@ from evospike.checks import whole
 _TRIPWIRE_SEED = 0xE705_91CE  # Any that no environment is likely to use itself.
 _TwisterState = ctypes.c_char * (4 * 625)  # Its words, and its place among them.
 _PYTHON_MEMORY = _TwisterState.from_address(id(random.random.__self__) + object.__basicsize__)  # type: ignore[attr-defined]
+_numpy_generator = np.random.get_bit_generator  # type: ignore[attr-defined]
 # These draw from `random` on Dask's own threads, at each heartbeat, in the midst of a seeded hook.
 _BACKGROUND_USERS = (
     "dask.sizeof",
@@ -91,7 +92,7 @@ class Tripwire:
         self._arm()
 
     def is_tripped(self) -> bool:
-        """Whether one has been drawn from or seeded since the last call. All are as seeded again."""
+        """Whether one has been drawn from or seeded since the last call. It seeds them again."""
         if self._states() == self._as_seeded:
             return False
         self._arm()
@@ -99,7 +100,7 @@ class Tripwire:
 
     def _arm(self) -> None:
         seed_globals(self._seed)
-        self._numpy = np.random.get_bit_generator()  # Holding it keeps its memory alive.
+        self._numpy = _numpy_generator()  # Holding it keeps its memory alive.
         is_twister = type(self._numpy) is np.random.MT19937
         address = self._numpy.ctypes.state_address
         self._numpy_memory = _TwisterState.from_address(address) if is_twister else None
@@ -107,7 +108,7 @@ class Tripwire:
 
     def _states(self) -> tuple[object, ...]:
         numpy = self._numpy_memory.raw if self._numpy_memory else repr(self._numpy.state)
-        return _PYTHON_MEMORY.raw, numpy, np.random.get_bit_generator(), _torch_state()
+        return _PYTHON_MEMORY.raw, numpy, _numpy_generator(), _torch_state()
 
 
 def _torch_state() -> bytes | None:

@@ -2,6 +2,7 @@ import copy
 import math
 import pickle
 import random
+from functools import partial
 from itertools import permutations
 
 import numpy as np
@@ -10,6 +11,7 @@ import torch
 
 import evospike as es
 from evospike.evaluators import BaseEvaluator
+from evospike.randomness import Tripwire
 
 NETWORK = es.Network(4, 12, 2)
 GENOMES = NETWORK.population(3, seed=0)
@@ -290,3 +292,28 @@ def test_true_and_false_count_as_numbers_in_a_team():
 def test_a_played_rollout_can_be_copied():
     rollout = es.DefaultEvaluator().rollout(es.Network(2, 3, 1).population(1, 0)[0])
     assert rollout.reward == pickle.loads(pickle.dumps(rollout)).reward
+
+
+@pytest.mark.parametrize("bits", [np.random.MT19937, np.random.PCG64])
+@pytest.mark.parametrize(
+    "use",
+    [
+        random.random,
+        lambda: random.gauss(0, 1),
+        lambda: random.getrandbits(32 * 624),
+        lambda: random.seed(1),
+        np.random.randn,
+        lambda: np.random.bytes(4 * 624),
+        lambda: np.random.seed(1),
+        lambda: np.random.set_bit_generator(np.random.MT19937(0)),
+        lambda: torch.rand(1),
+    ],
+)
+def test_a_tripwire_notices_any_use_of_a_global_generator(request, bits, use):
+    request.addfinalizer(partial(np.random.set_bit_generator, np.random.get_bit_generator()))
+    np.random.set_bit_generator(bits(0))
+    tripwire, first = Tripwire(7), (random.random(), torch.rand(1))
+    assert (tripwire.is_tripped(), tripwire.is_tripped()) == (True, False)
+    use()
+    assert (tripwire.is_tripped(), tripwire.is_tripped()) == (True, False)
+    assert (random.random(), torch.rand(1)) == first

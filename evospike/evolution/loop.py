@@ -41,10 +41,9 @@ class Loop:
     saver: Saver | None
 
     def __post_init__(self) -> None:
-        has_unseen_changes = bool(self.callbacks) and not self.state.is_complete
         listeners: list[StopRule | Algorithm] = [*self.stops, *self.algorithms]
         self.validator = Validator(
-            self.run, self.state, self.scorers, listeners, has_unseen_changes
+            self.run, self.state, self.scorers, listeners, bool(self.callbacks)
         )
         self._callbacks_change_state = False
 

@@ -10,6 +10,7 @@ import numpy as np
 from evospike.algorithms import Algorithm
 from evospike.checks import Array
 from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.scorer import runs_outside_code
 from evospike.evaluators.state import EvaluatorState, Snapshot, changed
 from evospike.evolution.resuming import Scorers
 from evospike.genome import Genome
@@ -29,6 +30,7 @@ class Validator:
 
     Attributes:
         listeners: They hear how the record moves when it is scored again.
+        may_change: Whether any of a user's code runs, and so can change the state.
         has_unseen_changes: Whether scoring may change although the state's snapshots do not.
         scorer: That of the last validation.
         before: The evaluator's state as that began.
@@ -38,9 +40,11 @@ class Validator:
     state: EvaluatorState
     scorers: Scorers
     listeners: Sequence[StopRule | Algorithm]
-    has_unseen_changes: bool
+    has_callbacks: bool
 
     def __post_init__(self) -> None:
+        self.may_change = self.has_callbacks or runs_outside_code(self.state.evaluator)
+        self.has_unseen_changes = self.has_callbacks and not self.state.is_complete
         self.before: Snapshot = {}
         self._case_seed = CaseSeed("validation", self.run.seed)
         self.scorer = self.scorers(self._case_seed)
@@ -91,7 +95,8 @@ class Validator:
         return again
 
     def _validate(self, candidates: list[Sequence[Genome]]) -> float:
-        now, cases = self.state.snapshot(), self.scorer.cases
+        now = self.state.snapshot() if self.may_change or not self.before else self.before
+        cases = self.scorer.cases
         if self.has_unseen_changes or changed(self.before, now):
             self.rescore()
             cases = {}
