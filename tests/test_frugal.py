@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from deap import tools
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -202,3 +203,18 @@ def test_es_can_tune_a_fixed_structure():
     assert run.best_score > 2 * es.DefaultEvaluator(X).rollout(start).reward
     for name in ("hidden1.weight", "output.weight", "output.direct"):
         np.testing.assert_array_equal(run.best[name] != 0, start[name] != 0)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 4), st.integers(1, 40))
+def test_selection_keeps_the_genomes_that_deaps_would(seed, objectives, count):
+    scores = np.random.default_rng(seed).normal(size=(40, objectives))
+    genomes = list(es.Network(1, 1, 1).population(40, seed).with_fitness(scores, [1] * objectives))
+    ours, theirs = select(scores, count), tools.selNSGA2(genomes, count)
+    # The ends of a front are equally far from a crowd, so either may be the one that is left out.
+    crowding = [
+        sorted(g.fitness.crowding_dist for g in x) for x in ([genomes[n] for n in ours], theirs)
+    ]
+    assert crowding[0] == crowding[1]
+    assert {
+        genomes[n].fitness.values for n in ours if genomes[n].fitness.crowding_dist < np.inf
+    } == {genome.fitness.values for genome in theirs if genome.fitness.crowding_dist < np.inf}

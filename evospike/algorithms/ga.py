@@ -1,6 +1,7 @@
 """A generational genetic algorithm."""
 
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -68,7 +69,8 @@ class GA(Breeding):
     def _propose(self, rng: np.random.Generator) -> Floats:
         if not self.generation and (self.founders is None or not self.mutate):
             return self._first_generation(rng)
-        with seeded_globals(int(rng.integers(2**32))):
+        seed, uses_deap = int(rng.integers(2**32)), self.select or self.mate or self.mutate
+        with seeded_globals(seed) if uses_deap else nullcontext():
             if self.founders is not None:
                 self.asked_grace = np.zeros(self.population_size, int)
                 copies = np.resize(self.founders, (self.population_size, self.network.gene_count))

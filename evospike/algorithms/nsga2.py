@@ -1,13 +1,11 @@
-"""Several objectives at once, by DEAP's NSGA-II."""
+"""Several objectives at once, by NSGA-II (Deb and others, 2002)."""
 
 from dataclasses import dataclass
 
 import numpy as np
-from deap import tools
 
 from evospike.algorithms.breeding import Breeding, tournaments, vary
 from evospike.checks import Array, Floats
-from evospike.genome import Fitness
 from evospike.pareto import non_dominated, spread_out
 from evospike.state import state
 
@@ -64,23 +62,35 @@ class NSGA2(Breeding):
         return list(self.parents[front[spread_out(self.scores[front], _CHAMPIONS)]])
 
 
-class _Entry:
-    __slots__ = ("fitness", "row")
-
-    def __init__(self, row: int, values: list[float]) -> None:
-        self.row, self.fitness = row, Fitness(weights=(1.0,) * len(values))
-        self.fitness.wvalues = tuple(values)
-
-
 def select(scores: Array, count: int) -> Array:
-    """The rows that survive, front by front. Among equals, later rows come first."""
-    if scores.shape[1] == 1:  # DEAP's fast sort needs two objectives.
+    """The rows that survive, by front and then by crowding distance, as DEAP's `selNSGA2` picks.
+
+    Among equals, later rows come first.
+    """
+    import moocore
+
+    if scores.shape[1] == 1:
         return np.argsort(scores[:, 0], kind="stable")[::-1][:count]
     worst = np.min(scores, axis=0, where=np.isfinite(scores), initial=0)
     finite = np.maximum(scores, 2 * worst - 1)  # Crowding distances cannot take infinity.
+    order = np.lexsort(finite.T[::-1])[::-1]
     # Copies of one point would crowd every other front out, so they come last.
-    rows = len(scores) - 1 - np.unique(finite[::-1], axis=0, return_index=True)[1]
-    entries = [_Entry(row, values) for row, values in zip(rows, finite[rows].tolist(), strict=True)]
-    chosen = [entry.row for entry in tools.selNSGA2(entries, min(count, len(entries)), nd="log")]
-    copies = np.setdiff1d(np.arange(len(scores)), rows)
-    return np.concatenate([chosen, copies[np.argsort(-scores[copies, 0], kind="stable")]])[:count]
+    is_copy = np.append(False, (finite[order[1:]] == finite[order[:-1]]).all(axis=1))
+    rows, points = order[~is_copy], finite[order[~is_copy]]
+    fronts = moocore.pareto_rank(points, maximise=True)
+    ranked = rows[np.lexsort((-_crowding(points, fronts), fronts))]
+    return np.concatenate([ranked, order[is_copy]])[:count]
+
+
+def _crowding(points: Array, fronts: Array) -> Array:
+    """The room between each point's neighbours on its front, which is infinite at an end."""
+    distances = np.zeros(len(points))
+    for objective in points.T:
+        order = np.lexsort((objective, fronts))
+        values, own = objective[order], fronts[order]
+        first, last = own.searchsorted(own), own.searchsorted(own, "right") - 1
+        spans, places = values[last] - values[first], np.arange(len(order))
+        gaps = values[np.minimum(places + 1, last)] - values[np.maximum(places - 1, first)]
+        is_end = (places == first) | (places == last)
+        distances[order] += np.where(is_end, np.inf, gaps / np.where(spans > 0, spans, 1))
+    return distances

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -113,7 +113,9 @@ class Scorer:
         task = task_of(self.evaluator)
         may_draw = task.runs_outside_code
         with seeded_globals(self.case_seed.derive_seed("globals")) if may_draw else nullcontext():
-            rewards = [batch.mean_rewards[rows, column] for batch, rows, column in context.play(task)]
+            rewards = [
+                batch.mean_rewards[rows, column] for batch, rows, column in context.play(task)
+            ]
         scores = np.array([combine(rewards), *rewards] if hook == "evaluate_team" else rewards).T
         return scores if scores.max() < math.inf else None
 
