@@ -15,7 +15,9 @@ from evospike.evaluators import (
 from evospike.evolution import Run, evolve, toolbox
 from evospike.export import to_nir
 from evospike.genome import Genome
-from evospike.network import Network
+from evospike.model import ops
+from evospike.model.network import Layer, Network
+from evospike.model.neuron import Gene, Neuron
 from evospike.population import Population, simulate
 from evospike.runs import load
 from evospike.schedules import Competitive, Solo, Teams
@@ -36,9 +38,12 @@ __all__ = [
     "CustomEvaluator",
     "DefaultEvaluator",
     "EarlyStop",
+    "Gene",
     "Genome",
     "HookError",
+    "Layer",
     "Network",
+    "Neuron",
     "Population",
     "RandomSearch",
     "Rollout",
@@ -55,6 +60,7 @@ __all__ = [
     "load",
     "measure",
     "metrics",
+    "ops",
     "plots",
     "simulate",
     "study",

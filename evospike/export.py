@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import number, optional_module
+from evospike.checks import Array, Floats, number, optional_module
 from evospike.genome import Genome, checked_genomes
+from evospike.model.graph import Group
+from evospike.model.stock import Integrator, Leaky, Synaptic
 from evospike.precision import raw_scaling
+
+_LEAST_LEAK = 1e-9  # Keeps the time constant of a decay of 1 finite; float32 cannot tell.
 
 
 def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
@@ -17,7 +21,8 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
     The graph's metadata hold `dt` and, as JSON, the genome's `interface`.
 
     Raises:
-        ValueError: For `reset="subtract"`, which NIR cannot express.
+        ValueError: For `reset="subtract"`, and for neurons other than leaky and synaptic ones,
+            which NIR cannot express.
     """
     nir = optional_module("nir", extra="nir")
     network, dt = checked_genomes([genome])[0].network, number(dt, "dt", 1e-12, 1e3)
@@ -38,15 +43,39 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
         inputs = add("input_scaling", nir.Affine(np.diag(scale), -offset * scale), inputs)
     elif (scale != 1).any():
         inputs = add("input_scaling", nir.Scale(scale.copy()), inputs)
-    source = inputs
+    senders = {network.groups[0]: inputs}
     for layer in network.layers:
-        value = {name: part.T.copy() for name, part in layer.of(genes).items()}
-        synapses = add(f"{layer.name}_synapses", nir.Affine(value["weight"], value["bias"]), source)
-        source = add(f"{layer.name}_neurons", layer.model.nir_node(nir, value, dt), synapses)
-        for name, sender in (("recurrent", source), ("direct", inputs)):
-            if name in value:
-                edges.append((add(f"{layer.name}_{name}", nir.Linear(value[name]), sender), source))
-    add("output", nir.Output(np.array([network.outputs])), source)
+        value, (first, *others) = (
+            {k: part.T.copy() for k, part in layer.of(genes).items()},
+            layer.links,
+        )
+        affine = nir.Affine(value[first.name], value["bias"])
+        synapses = add(f"{layer.name}_synapses", affine, senders[first.source])
+        senders[layer] = add(f"{layer.name}_neurons", _neurons(nir, layer, value, dt), synapses)
+        for link in others:
+            linear = add(
+                f"{layer.name}_{link.name}", nir.Linear(value[link.name]), senders[link.source]
+            )
+            edges.append((linear, senders[layer]))
+    add("output", nir.Output(np.array([network.outputs])), senders[network.groups[-1]])
     return nir.NIRGraph(
         nodes, edges, metadata={"dt": dt, "interface": json.dumps(network.interface)}
     )
+
+
+def _neurons(nir: Any, layer: Group, values: dict[str, Floats], dt: float) -> Any:
+    if layer.stock not in (Integrator(), Leaky(), Synaptic()):
+        raise ValueError(f"NIR has no node for the {layer.equations.name} neurons of {layer.name}")
+    tau = _time_constant(values["beta"], dt)
+    membrane = {"r": tau / dt, "v_leak": np.zeros_like(tau)}
+    if not layer.fires:
+        return nir.LI(tau=tau, **membrane)
+    membrane.update(v_threshold=values["threshold"].astype(np.float64), v_reset=0 * tau)
+    if layer.stock == Leaky():
+        return nir.LIF(tau=tau, **membrane)
+    tau_syn = _time_constant(values["alpha"], dt)
+    return nir.CubaLIF(tau_syn=tau_syn, tau_mem=tau, w_in=tau_syn / dt, **membrane)
+
+
+def _time_constant(decay: Floats, dt: float) -> Array:
+    return dt / np.maximum(1 - decay.astype(np.float64), _LEAST_LEAK)

@@ -8,16 +8,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from deap import base
 
-from evospike import archive, structure
+from evospike import archive
+from evospike.backends import KernelBrains
+from evospike.backends.stepper import Stepper
 from evospike.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.display import as_html
 from evospike.gene_values import GeneValues
-from evospike.network import Network
+from evospike.model import structure
+from evospike.model.network import Network
 from evospike.precision import network_inputs
-from evospike.simulation import KernelBrains
 
 if TYPE_CHECKING:
-    from evospike.brain import Brain
+    from evospike.backends.torch.brain import Brain
 
 
 class Fitness(base.Fitness):
@@ -66,7 +68,7 @@ class Genome:
     @classmethod
     def from_brain(cls, brain: "Brain") -> "Genome":
         """The genome of a brain that `brain()` made, with whatever it has learnt since."""
-        from evospike.brain import Brain
+        from evospike.backends.torch.brain import Brain
 
         if not isinstance(brain, Brain):
             raise TypeError(f"from_brain needs a module made by genome.brain(), not {type(brain)}")
@@ -119,9 +121,19 @@ class Genome:
 
     def brain(self) -> "Brain":
         """A new, independent snntorch module."""
-        from evospike.brain import Brain
+        from evospike.backends.torch.brain import Brain
 
         return Brain(self.network, self.genes)
+
+    def stepper(self, ticks: int = 1) -> Stepper:
+        """The kernel for a loop of your own: `reset()`, then `output = stepper(x)` at each step.
+
+        It gives what `brain().step(x)` gives, as a NumPy array, with the genes as they are now.
+
+        Args:
+            ticks: The brain's steps for each call, which then gives their mean output.
+        """
+        return Stepper(KernelBrains(self.network, self.genes[None].copy(), np.zeros(1, int)), ticks)
 
     def forward(self, x: Any, steps: int | None = None) -> Floats:
         """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""

@@ -7,13 +7,13 @@ from typing import Any, overload
 
 import numpy as np
 
+from evospike.backends import backend_named
 from evospike.checks import MAX_GENOMES, Array, Floats, read_only, require_memory, whole
 from evospike.genome import Fitness, Genome, checked_genomes
-from evospike.initialisation import fresh_genes
-from evospike.network import Network
+from evospike.model.initialisation import fresh_genes
+from evospike.model.network import Network
 from evospike.precision import network_inputs
 from evospike.randomness import resolve_seed, stream
-from evospike.simulation import backend_named
 
 
 class Population(Sequence[Genome]):

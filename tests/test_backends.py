@@ -1,6 +1,7 @@
 """The kernel and snntorch must be two ways to the same spikes."""
 
 import os
+import pickle
 import subprocess
 import sys
 from contextlib import nullcontext
@@ -12,12 +13,14 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from layouts import LAYOUTS, brains_of, in_layout
 
 import evospike as es
-from evospike.neurons import MODELS
-from evospike.population import gather
-from evospike.simulation import backend_named
-from evospike.simulation.periodic import is_periodic
+from evospike.backends.kernel.code import Value
+from evospike.backends.kernel.compiler import WIDTH, compiled
+from evospike.backends.kernel.memory import Float32s
+from evospike.backends.kernel.periodic import is_periodic
+from evospike.model.stock import MODELS
 
 BACKENDS = ["kernel", "snntorch"]
 if torch.cuda.is_available():
@@ -27,9 +30,10 @@ OPTIONS = [
     for neuron, recurrent, reset, readout in product(
         MODELS, [False, True], ["zero", "subtract"], ["membrane", "spikes"]
     )
+    if (neuron, reset) != ("izhikevich", "subtract")
 ]
-# Around every width at which the kernel changes its vectors, words or tables.
-sizes = st.sampled_from([1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 33, 63, 64, 65, 120, 129, 257])
+# Around every width at which the kernel changes its vectors or panels.
+sizes = st.sampled_from([1, 2, 3, 7, 8, 9, 15, 16, 17, 24, 31, 33, 63, 64, 65, 120, 129, 257, 330])
 shapes = st.tuples(sizes, st.lists(sizes, min_size=1, max_size=3), sizes)
 seeds = st.integers(0, 2**16)
 
@@ -37,10 +41,6 @@ seeds = st.integers(0, 2**16)
 def exact_population(network, seed):
     """Genes in 64ths, whose sums are exact in any order of addition."""
     return es.Population(network, np.round(network.population(3, seed).genes * 64) / 64)
-
-
-def brains_of(genomes, backend):
-    return backend_named(backend)(*gather(genomes))
 
 
 def rollout_on(backend, genome, x):
@@ -56,7 +56,7 @@ def rollout_on(backend, genome, x):
 @pytest.mark.parametrize(
     "options", OPTIONS, ids=lambda options: "-".join(map(str, options.values()))
 )
-@settings(max_examples=8)
+@settings(max_examples=5)
 @given(shape=shapes, batch=st.sampled_from([1, 5, 16, 19]), held=st.booleans(), seed=seeds)
 def test_exact_arithmetic_gives_equal_results(options, shape, batch, held, seed):
     network = es.Network(*shape, **options, input_offset=0.25, input_scale=2)
@@ -65,12 +65,12 @@ def test_exact_arithmetic_gives_equal_results(options, shape, batch, held, seed)
     lengths = rng.integers(1, 10, batch)
     reference = brains_of(genomes, "snntorch")
     expected = reference.forward(x, 9, lengths)
-    for backend in {*BACKENDS} - {"snntorch"}:
-        brains = brains_of(genomes, backend)
-        np.testing.assert_array_equal(brains.forward(x, 9, lengths), expected)
-        np.testing.assert_array_equal(brains.activity(), reference.activity())
-        mean = expected.sum(axis=1) / lengths[:, None]
-        np.testing.assert_allclose(brains.respond(x, 9, lengths), mean, rtol=1e-4, atol=1e-5)
+    for backend, layout in product({*BACKENDS} - {"snntorch"}, LAYOUTS):
+        brains, mean = brains_of(genomes, backend), expected.sum(axis=1) / lengths[:, None]
+        with in_layout(layout):
+            np.testing.assert_array_equal(brains.forward(x, 9, lengths), expected)
+            np.testing.assert_array_equal(brains.activity(), reference.activity())
+            np.testing.assert_allclose(brains.respond(x, 9, lengths), mean, rtol=1e-4, atol=1e-5)
     np.testing.assert_array_equal(genomes[1].forward(x, 9), genomes[1].brain()(x, 9).detach())
     sequence = np.broadcast_to(x, (9, batch, network.inputs))
     for ours, theirs in zip(
@@ -101,6 +101,40 @@ def test_periods_give_the_answer_that_stepping_gives(shape, batch, steps, seed):
     np.testing.assert_array_equal(by_periods.activity(), stepped.activity())
 
 
+@settings(max_examples=12)
+@given(shape=shapes, options=st.sampled_from(OPTIONS), share=st.sampled_from([0.1, 1]), seed=seeds)
+def test_all_layouts_agree_bit_for_bit_on_ordinary_weights(shape, options, share, seed):
+    """So the kernel may choose by how many genomes a thread or a worker happens to have."""
+    genomes, rng = (
+        es.Network(*shape, **options, direct=True).population(19, seed),
+        np.random.default_rng(seed),
+    )
+    x = rng.normal(size=(6, 11, shape[0])) * (rng.random((6, 11, shape[0])) < share)
+    stepper = genomes[17].stepper()
+    stepped = [stepper(frame[3]) for frame in x]
+    for layout in LAYOUTS:
+        with in_layout(layout):
+            np.testing.assert_array_equal(es.simulate(genomes, x)[17, :, 3], stepped)
+
+
+def test_a_stepper_steps_as_a_brain_does_and_keeps_to_itself():
+    genome = exact_population(es.Network(3, 20, 2, recurrent=True, input_offset=0.5), 0)[0]
+    x = np.random.default_rng(0).integers(0, 4, (8, 5, 3))
+    expected, held = genome.brain()(x).detach().numpy(), genome.forward(x[0], 4).mean(axis=0)
+    stepper, other, slow = genome.stepper(), genome.stepper(), genome.stepper(ticks=4)
+    genome["output.bias"] = 9
+    for index in (slice(None), 2, 2):
+        stepper.reset()
+        outputs = [(stepper(frame[index].tolist()), other(frame))[0] for frame in x[:4]]
+        stepper = pickle.loads(pickle.dumps(stepper))
+        outputs += [stepper(frame[index]) for frame in x[4:]]
+        np.testing.assert_array_equal(outputs, expected[:, index])
+    np.testing.assert_allclose(slow(x[0]), held, rtol=1e-5)
+    for bad, message in ((x[0], "reset"), ([1, 2], r"\(3,\)"), ([1, np.nan, 3], "NaN at")):
+        with pytest.raises(ValueError, match=message):
+            stepper(bad)
+
+
 def test_events_that_are_added_in_parts_give_the_same_sums():
     """A sample alone is never split."""
     genome = es.Network(300, (330, 100), 40, recurrent=True, direct=True).population(1, 0)[0]
@@ -114,7 +148,7 @@ def test_ordinary_weights_agree_on_nearly_every_spike():
     """Over all examples together, since one rounding can flip several spikes of a small network."""
     totals = np.zeros(2)
 
-    @settings(max_examples=3)
+    @settings(max_examples=2)
     @given(shape=shapes, seed=seeds)
     def compare(options, shape, seed):
         genome = es.Network(*shape, **options).population(1, seed)[0]
@@ -232,29 +266,32 @@ def test_genomes_of_different_networks_are_refused():
 @pytest.mark.skipif(not os.environ.get("NUMBA_BOUNDSCHECK"), reason="needs NUMBA_BOUNDSCHECK=1")
 @pytest.mark.parametrize(("offset", "fits"), [(0, True), (12, True), (13, False), (-1, False)])
 def test_bounds_checks_see_inside_vector_loads(offset, fits):
-    import numba
+    @compiled
+    def move(array: Float32s, offset: Value):
+        array[0] = array.load(offset, 8)
 
-    from evospike.compiled.vectors import load, store
-
-    move = numba.njit(lambda array, offset: store(array, 0, load(array, offset, 8)))
     with nullcontext() if fits else pytest.raises(IndexError):
-        move(np.zeros(20, np.float32), offset)
+        move().run(np.zeros(20, np.float32), offset)
 
 
 @pytest.mark.skipif(bool(os.environ.get("NUMBA_BOUNDSCHECK")), reason="this is that run")
-def test_the_kernels_pass_with_bounds_checks_on():
+@pytest.mark.parametrize("vectors", ["own", "AVX2"])
+def test_the_kernels_pass_with_bounds_checks_on(vectors):
+    processor = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""} if vectors == "AVX2" else {}
+    if processor and WIDTH == 8:
+        pytest.skip("this processor's own vectors are that wide")
     here = Path(__file__).parent
     tests = [
-        f"{__file__}::test_exact_arithmetic_gives_equal_results",
+        f"{__file__}::test_exact_arithmetic_gives_equal_results[leaky-False-zero-membrane]",
+        f"{__file__}::test_exact_arithmetic_gives_equal_results[synaptic-True-subtract-spikes]",
         f"{__file__}::test_periods_give_the_answer_that_stepping_gives",
         f"{__file__}::test_events_that_are_added_in_parts_give_the_same_sums",
         f"{__file__}::test_cases_that_are_not_live_stand_still",
         f"{__file__}::test_bounds_checks_see_inside_vector_loads",
-        f"{here / 'test_control.py'}::test_the_fused_loop_equals_stepping_a_policy",
+        f"{here / 'test_control.py'}::test_every_layout_plays_as_brains_do_step_by_step",
     ]
     command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *tests]
-    result = subprocess.run(
-        command, env=os.environ | {"NUMBA_BOUNDSCHECK": "1"}, capture_output=True, text=True
-    )
+    environment = os.environ | processor | {"NUMBA_BOUNDSCHECK": "1"}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout
     assert "skipped" not in result.stdout

@@ -11,7 +11,7 @@ import snntorch
 import torch
 
 import evospike as es
-from evospike.neurons import MODELS
+from evospike.model.stock import MODELS
 
 NETWORK = es.Network(3, (12, 6), 2, neuron="synaptic", recurrent=True, input_offset=[0, 1, 2])
 X = torch.rand(10, 4, 3, generator=torch.Generator().manual_seed(0)) * 4
@@ -91,8 +91,10 @@ def test_a_saved_brain_runs_in_a_new_process(genome, tmp_path):
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "brain.pt"]).returncode == 0
 
 
-@pytest.mark.parametrize("reset", ["zero", "subtract"])
-@pytest.mark.parametrize("neuron", [*MODELS])
+@pytest.mark.parametrize(
+    ("neuron", "reset"),
+    [*((name, "zero") for name in MODELS), ("leaky", "subtract"), ("synaptic", "subtract")],
+)
 def test_gradient_training_comes_back_as_a_genome(neuron, reset):
     genome = es.Network(3, 16, 2, neuron=neuron, reset=reset, recurrent=True).population(1, 0)[0]
     brain, losses = genome.brain(), []

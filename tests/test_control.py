@@ -10,9 +10,10 @@ import pytest
 from bad_environments import TugOfWar
 from hypothesis import given
 from hypothesis import strategies as st
+from layouts import LAYOUTS, brains_of, compiled_step, in_layout
 
 import evospike as es
-from evospike.simulation.world import new_world, stepper_of
+from evospike.backends.recorder import Recorder
 
 TASKS = {
     "CartPole-v1": es.tasks.CartPole(),
@@ -45,20 +46,17 @@ def test_every_step_matches_gymnasium(name):
         seen, _ = environment.reset(seed=seed)
         state, observation = task.reset(np.random.default_rng(seed))
         np.testing.assert_allclose(observation, task.flatten(seen), atol=1e-6)
-        world = new_world(1, len(state), 1, task.inputs, 1)
-        world.observations[0], ended, cut = observation, False, False
+        observation, ended, cut = np.array(observation), False, False
         while not (ended or cut):
             # Each step starts from Gymnasium's state, since chaos would magnify rounding.
-            world.states[0], world.returns[0] = environment.unwrapped.state, 0
+            state, action = np.array(environment.unwrapped.state, float), pumping(task, seen, rng)
             if name == "Pendulum-v1":
-                world.states[0, 0] = math.remainder(world.states[0, 0], math.tau)
-            world.actions[0] = pumping(task, seen, rng)
-            seen, reward, ended, cut, _ = environment.step(task.unflatten(world.actions[0]))
-            assert stepper_of(task.step)(world, 1) == ended
-            np.testing.assert_allclose(
-                world.observations[0], task.flatten(seen), atol=2e-6, rtol=1e-6
-            )
-            assert world.returns[0, 0] == pytest.approx(reward, abs=1e-6)
+                state[0] = math.remainder(state[0], math.tau)
+            action, earned = np.array([action], float), np.zeros(1)
+            seen, reward, ended, cut, _ = environment.step(task.unflatten(action))
+            assert compiled_step(task, state, action, observation, earned) == ended
+            np.testing.assert_allclose(observation, task.flatten(seen), atol=2e-6, rtol=1e-6)
+            assert earned[0] == pytest.approx(reward, abs=1e-6)
         endings += ended
     assert endings or name == "Pendulum-v1"
 
@@ -75,7 +73,7 @@ def returns_of_policy(task, genome, starts, backend):
         returns.append(0)
         for _ in range(task.max_steps):
             action, reward = np.array(policy(observation), float).ravel(), np.zeros(1)
-            done = task.step.py_func(state, action, observation, reward)
+            done = task.step(state, action, observation, reward)
             returns[-1] += reward[0]
             if done:
                 break
@@ -141,6 +139,56 @@ class Homing(es.tasks.CompiledTask):
 def test_a_users_compiled_task_is_learnt():
     run = es.evolve(es.TaskEvaluator(Homing()), generations=30, seed=0, progress=False)
     assert run.best_score > -2.5 > run.history["mean"][0]
+
+
+class Straying(Homing):
+    """Its episodes end at different steps."""
+
+    @staticmethod
+    @numba.njit
+    def step(state, action, observation, reward):
+        state[0] += 10 * action[0]
+        observation[0], reward[0] = es.tasks.sin_cos(state[0])
+        return abs(state[0]) > 100
+
+
+@pytest.mark.parametrize(
+    "task",
+    [es.tasks.CartPole(episodes=19, ticks=2), es.tasks.Spread(2, episodes=2), Straying(episodes=5)],
+    ids=repr,
+)
+def test_every_layout_plays_as_brains_do_step_by_step(task):
+    genomes = task.adapt(es.Network(task.inputs, 21, task.outputs, recurrent=True)).population(
+        37, 0
+    )
+    cases = task.cases("training", np.random.default_rng(0))
+
+    def play(wrap):
+        seats = [brains_of(genomes[:: (-1) ** seat], "kernel") for seat in range(task.players)]
+        return task.play([*map(wrap, seats)], cases), seats[-1].lengths, seats[-1].activity()
+
+    expected = play(lambda brains: Recorder(brains, False))
+    assert len(np.unique(expected[1])) > 5 or task.players > 1
+    for layout in LAYOUTS:
+        with in_layout(layout):
+            for ours, theirs in zip(play(lambda brains: brains), expected, strict=True):
+                np.testing.assert_array_equal(ours, theirs)
+
+
+def test_an_error_in_a_users_step_is_raised():
+    class Brittle(Homing):
+        @staticmethod
+        @numba.njit
+        def step(state, action, observation, reward):
+            if action[0]:
+                raise KeyError("it moved")
+            return False
+
+    with pytest.raises(KeyError, match="it moved"):
+        Brittle().play(
+            [brains_of(es.Network(1, 4, 1).population(3, 0), "kernel")],
+            Homing().cases("test", np.random.default_rng(0)),
+        )
 
 
 def test_a_nan_observation_is_reported():

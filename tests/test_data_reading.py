@@ -243,7 +243,7 @@ def test_a_test_and_a_shifted_validation_count_every_error_in_full():
         Z[:300], y[:300], validation=(Z[300:350], y[300:350]), test=(Z[350:], y[350:])
     )
     genome = fresh(task)
-    brains = es.simulation.KernelBrains(genome.network, genome.genes[None], np.array([0]))
+    brains = es.backends.KernelBrains(genome.network, genome.genes[None], np.array([0]))
     losses = (task.predict(genome, Z) - y) ** 2 / y[:300].var()
     assert task.play([brains], task.cases("test", RNG))[0] == pytest.approx(1 - losses[350:])
     rewards = task.play([brains], task.cases("validation", RNG))[0]

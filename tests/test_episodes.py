@@ -14,11 +14,11 @@ from bad_environments import REPEATABLE, STEPS, TugOfWar, Walk
 from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformReward
 
 import evospike as es
+from evospike.backends import KernelBrains
 from evospike.evaluators.rollout import Batch, Rollout
 from evospike.lineups import Lineups
 from evospike.population import gather
 from evospike.randomness import seeded_globals
-from evospike.simulation import KernelBrains
 from evospike.tasks.environments.contents import Contents
 
 SEEDS = [3, 40, 81, 5]  # The rare faults strike in the second and the third.

@@ -3,10 +3,11 @@
 import numba
 import numpy as np
 import pytest
+from layouts import compiled_step
 from mpe2 import simple_spread_v4
 
 import evospike as es
-from evospike.simulation import KernelBrains
+from evospike.backends import KernelBrains
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +38,7 @@ def test_slime_volley_follows_slimevolleygym_step_by_step(volleyball):
         done = False
         while not done:
             right, left, reward = chase(seen[:12], rng), chase(seen[12:], rng), np.zeros(2)
-            done = task.step(state, np.hstack([right, left]).astype(float), seen, reward)
+            done = compiled_step(task, state, np.hstack([right, left]).astype(float), seen, reward)
             theirs, point, ended, info = volleyball.step(right, left)
             assert np.abs(seen - np.hstack([theirs, info["otherObs"]])).max() < 1e-9
             assert (*reward, done) == (point, -point, ended)
@@ -60,7 +61,7 @@ def test_spread_follows_mpe2_step_by_step(players):
         for _ in range(task.max_steps):
             np.testing.assert_allclose(seen, np.hstack(list(theirs.values())), atol=1e-5)
             action, reward = rng.integers(5, size=players), np.zeros(players)
-            assert not task.step(state, action.astype(float), seen, reward)
+            assert not compiled_step(task, state, action.astype(float), seen, reward)
             theirs, rewards, *_ = environment.step(dict(zip(theirs, action, strict=True)))
             np.testing.assert_allclose(reward, list(rewards.values()), atol=1e-7)
             collisions += len(set(rewards.values())) > 1
@@ -150,10 +151,10 @@ def test_drills_begin_in_mid_rally_and_only_in_training():
 def test_possession_costs_the_player_whose_side_the_ball_is_on():
     task, reward = es.tasks.SlimeVolley(possession_cost=0.25), np.zeros(2)
     state, seen = task.reset(np.random.default_rng(0))
-    task.step(state, np.zeros(6), seen, reward)
+    compiled_step(task, state, np.zeros(6), seen, reward)
     assert not reward.any()  # The serve is not yet in play.
     state[8], state[12] = 10, 0
-    task.step(state, np.zeros(6), seen, reward)
+    compiled_step(task, state, np.zeros(6), seen, reward)
     assert reward.tolist() == [-0.25, 0.25]
 
 

@@ -13,7 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evospike as es
-from evospike.neurons import MODELS
+from evospike.model.stock import MODELS
 
 NETWORK = es.Network(3, 5, 2, input_scale=[1, 2, 3], interface={"ticks": 2})
 

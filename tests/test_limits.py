@@ -11,7 +11,7 @@ import pytest
 
 import evospike as es
 from evospike import memory
-from evospike.simulation import KernelBrains, backend_named
+from evospike.backends import KernelBrains, backend_named
 
 NETWORK = es.Network(3, 8, 2)
 X = np.ones((1, 3), np.float32)

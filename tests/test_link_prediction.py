@@ -80,7 +80,7 @@ def test_training_rewards_are_log_probabilities_whatever_the_batch_or_back_end()
     cases = TASK.cases("training", np.random.default_rng(0))
 
     def rewards(rows):
-        return TASK.play([es.simulation.KernelBrains(genomes.network, genomes.genes, rows)], cases)
+        return TASK.play([es.backends.KernelBrains(genomes.network, genomes.genes, rows)], cases)
 
     np.testing.assert_array_equal(rewards(np.arange(300))[299], rewards(np.array([299]))[0])
     head, relation, tail = cases.numbers[0]

@@ -377,7 +377,7 @@ def test_what_could_have_no_effect_is_refused(request_, message):
     ids=["evolve", "toolbox", "simulate"],
 )
 def test_the_chosen_back_end_runs(use, monkeypatch):
-    from evospike.brain import Brain
+    from evospike.backends.torch.brain import Brain
 
     calls, advance = [], Brain.advance
     monkeypatch.setattr(Brain, "advance", lambda *given: calls.append(1) or advance(*given))

@@ -21,7 +21,7 @@ from mpe2 import (
 from pettingzoo.utils import parallel_to_aec
 
 import evospike as es
-from evospike.simulation import KernelBrains
+from evospike.backends import KernelBrains
 
 tic_tac_toe = partial(pettingzoo.make, "aec", "classic/tictactoe-v3")
 

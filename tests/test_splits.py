@@ -30,7 +30,7 @@ every_task = pytest.mark.parametrize("make", MAKERS)
 
 def rewards(task, phase, genome=None):
     genome = genome or task.network().population(1, 0)[0]
-    brains = es.simulation.KernelBrains(genome.network, genome.genes[None], np.array([0]))
+    brains = es.backends.KernelBrains(genome.network, genome.genes[None], np.array([0]))
     return task.play([brains], task.cases(phase, np.random.default_rng(0)))[0]
 
 

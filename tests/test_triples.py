@@ -162,7 +162,7 @@ def test_a_large_graph_has_compact_codes_and_bounded_work(monkeypatch, tmp_path)
     assert (1 / task.rank_table(genome)["rank"]).mean() == pytest.approx(run.best_score)
 
     cases = task.cases("training", np.random.default_rng(0))
-    brains = es.simulation.KernelBrains(genome.network, genome.genes[None], np.array([0]))
+    brains = es.backends.KernelBrains(genome.network, genome.genes[None], np.array([0]))
     known = set(map(tuple, task.splits["training"]))
     for reward, (head, relation, tail) in zip(
         task.play([brains], cases)[0], cases.numbers, strict=True

@@ -270,7 +270,7 @@ def test_two_workers_can_fill_an_empty_compile_cache_and_use_it(tmp_path, monkey
         changes = {"NUMBA_CACHE_DIR": str(tmp_path), "ATTEMPT": attempt}
         monkeypatch.setattr("evospike.workers.executors.environ", {**os.environ, **changes})
         assert outcome(evolve(**options, workers=2)) == outcome(evolve(**options))
-        assert list(tmp_path.rglob("*.nbc"))
+        assert list(tmp_path.rglob("*.o"))
 
 
 @pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGKILL])

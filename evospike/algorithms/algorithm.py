@@ -9,8 +9,8 @@ import numpy as np
 
 from evospike.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
 from evospike.genome import Genome
-from evospike.initialisation import fresh_genes
-from evospike.network import Network
+from evospike.model.initialisation import fresh_genes
+from evospike.model.network import Network
 from evospike.population import Population, difference, gather, require_room
 from evospike.randomness import resolve_seed, stream
 from evospike.state import Settings, restore, state, state_of

@@ -8,7 +8,7 @@ from evospike.algorithms.algorithm import Algorithm
 from evospike.algorithms.rewiring import UNCHANGED, draw_moves, rewire
 from evospike.algorithms.variation import Noise, offspring
 from evospike.checks import Array, Floats, number
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.state import state
 
 _STEP_RANGE = 30  # The largest mutation over the smallest.
@@ -81,7 +81,7 @@ def vary(
     count, scale = len(mothers), network.mutation_scale
     steps = sigma * _STEP_RANGE ** -rng.random(count)
     steps[:kept] = 0
-    from_father = rng.random((count, sum(network.hidden) + network.outputs)) < 0.5
+    from_father = rng.random((count, sum(network.sizes[1:]))) < 0.5
     noise, windows = Noise.draw(count, network.gene_count, rng), np.arange(count)
     moves = np.full(count, UNCHANGED)
     if network.sparse:

@@ -15,7 +15,7 @@ from deap import cma
 
 from evospike.algorithms.algorithm import Algorithm
 from evospike.checks import Array, Floats, number, require_memory
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.state import state
 
 MAX_GENES = 4000  # Decomposing the covariance then takes about ten seconds.

@@ -11,7 +11,7 @@ from evospike.algorithms.algorithm import Algorithm, mid_ranks
 from evospike.algorithms.variation import Noise, offspring, weighted_moments
 from evospike.checks import Array, Floats, number, one_of, whole
 from evospike.genome import Genome
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.state import state
 from evospike.stopping import improves, rescored
 
@@ -152,8 +152,7 @@ class ES(Algorithm):
         utility = (mid_ranks(scores) - (pairs - 0.5)) * 2 / pairs**2
         plus, minus = utility[::2], utility[1::2]
         slope, curvature = weighted_moments(noise, network.gene_count, plus - minus, plus + minus)
-        is_signed = network.bounds[0] < 0
-        pull = decay * self.centre * is_signed
+        pull = decay * self.centre * network.decays
         step = rate * self.spread * (network.mutation_scale * slope - pull)
         self.centre = network.clipped(self.centre + step)
         share = 1 / (1 + _AVERAGED_SHARE / math.sqrt(trust) * self.age)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from evospike.checks import Array, Floats
-from evospike.network import Network
-from evospike.structure import Edges, edges_of
+from evospike.model.network import Network
+from evospike.model.structure import Edges, edges_of
 
 UNCHANGED = -1
 _REWIRED_SHARE = 0.5  # Of the children; the others only have their values changed.
@@ -33,7 +33,7 @@ class _Wiring:
         self.network, self.genes, self.rng, self.edges = network, genes, rng, edges
         self.exists = (genes != 0).take(edges.genes)
         self.present = np.flatnonzero(self.exists)
-        self.hidden = np.arange(network.inputs, network.inputs + sum(network.hidden))
+        self.hidden = np.arange(network.inputs, network.groups[-1].first)
 
     def in_use(self) -> Array:
         """Flags for the inputs, the outputs, and the neurons that send to anything."""

@@ -7,7 +7,7 @@ import numpy as np
 from evospike.checks import Array, Floats, read_only
 from evospike.compiled.jit import inlined, kernel
 from evospike.compiled.threads import jobs, share, thread_count
-from evospike.network import Network
+from evospike.model.network import Network
 
 _SPARE_NOISE = 2048
 _COST_PER_GENE = 20  # In multiply-adds: the loop waits for memory.

@@ -1,1 +1,1 @@
-"""What compiled code is built with: cached compilation, explicit vectors and threads."""
+"""What all compiled code shares: Numba's cache, threads and a quick sine."""

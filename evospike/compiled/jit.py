@@ -18,17 +18,16 @@ index: Any = np.uintp  # An unsigned index spares Numba its test for a negative 
 
 # Compiled code never allocates, so it needs no reference counts on its arrays.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
-ARITHMETIC = {"fastmath": {"contract"}, "error_model": "numpy", "forceinline": True}
 
 
-def kernel(function: Callable[..., Any], **options: Any) -> Any:
+def kernel(function: Callable[..., Any]) -> Any:
     """Compiles a function that Python calls, on first use, and caches it on disk.
 
     Numba's cache notices edits to the function's own file only, and ignores whether bounds are
     checked. It files by name, so the name takes a fingerprint of everything else.
     """
     function.__qualname__ += f"_{_fingerprint()}"
-    compiled = numba.njit(**(_OPTIONS | options))(function)
+    compiled = numba.njit(**_OPTIONS)(function)
     compiled._cache = _QuickCache(function)
     return compiled
 
@@ -63,9 +62,10 @@ class _QuickCache(FunctionCache):
             self._save_overload(signature, compiled)
 
 
-def environment(step: Function) -> Function:
-    """Marks the step of a built-in environment. It is cached as part of its stepper."""
-    return numba.njit(**(_OPTIONS | ARITHMETIC))(step)
+@cache
+def cache_folder() -> Path:
+    """Where Numba keeps this package's machine code."""
+    return Path(_QuickCache(cache_folder.__wrapped__).cache_path)
 
 
 def inlined(function: Function) -> Function:

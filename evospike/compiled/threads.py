@@ -26,7 +26,7 @@ from evospike.compiled.jit import inlined
 
 WORK_PER_THREAD = 6_000_000  # In multiply-adds: about what waking a thread costs.
 _LONG_WORK = 1e9  # For one thread: about a tenth of a second.
-_CANCELLED = 2**62  # A counter beyond every job.
+CANCELLED = 2**62  # A counter beyond every job.
 _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
 
@@ -66,7 +66,7 @@ def share(work: Callable[[Array], None], threads: int, cost: float = 0) -> None:
                 pass  # A signal that reached another thread does not end a wait.
             helper.result()
     except BaseException:
-        counter[0] = _CANCELLED
+        counter[0] = CANCELLED
         wait([helper for helper in helpers if not helper.cancel()])
         raise
     return None
@@ -93,18 +93,6 @@ def _next_job(_: Any, counter: Any) -> Any:
         return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
 
     return types.int64(counter), emit
-
-
-@intrinsic
-def is_cancelled(_: Any, counter: Any) -> Any:
-    """Whether the kernel should return at once, since nobody will read its results."""
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = context.make_array(counter)(context, builder, args[0]).data
-        count = builder.load_atomic(address, "monotonic", 8)
-        return builder.icmp_signed(">=", count, count.type(_CANCELLED))
-
-    return types.boolean(counter), emit
 
 
 @cache

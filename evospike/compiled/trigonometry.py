@@ -1,47 +1,41 @@
-"""A sine and cosine for compiled environments, where the C library's cost half of a step."""
+"""A sine and cosine in plain arithmetic, so that they suit numbers, vectors and Numba alike."""
 
 import math
+from typing import Any
 
 from numba.extending import register_jitable
 
-from evospike.compiled.jit import ARITHMETIC
+_PI_HEAD, _PI_TAIL = 3.1415926534682512, 1.2154201013012384e-10  # The head has 33 bits.
+_WHOLE = 1.5 * 2**52  # A double of this size has no fraction left.
+_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10))
+_COSINE = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(10))
 
-_HALF_PI_HEAD, _HALF_PI_TAIL = 1.5707963267341256, 6.077100506506192e-11  # The head has 33 bits.
-_SINE = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(8))
-_COSINE = tuple((-1) ** k / math.factorial(2 * k + 2) for k in range(8))
+_arithmetic = register_jitable(fastmath={"contract"}, error_model="numpy", forceinline=True)
 
 
-@register_jitable(**ARITHMETIC)
-def sin_cos(angle: float) -> tuple[float, float]:
+@_arithmetic
+def sin_cos(angle: Any) -> tuple[Any, Any]:
     """Both, to within 1e-15 for angles up to a million radians."""
-    if abs(angle) <= math.pi / 4:
-        return _near_zero(angle)
-    quarters = math.floor(angle * (2 / math.pi) + 0.5)
-    sine, cosine = _near_zero(angle - quarters * _HALF_PI_HEAD - quarters * _HALF_PI_TAIL)
-    if quarters & 1:
-        sine, cosine = cosine, -sine
-    sign = 1 - (quarters & 2)
-    return sign * sine, sign * cosine
+    half_turns = _rounded(angle * (1 / math.pi))
+    rest = angle - half_turns * _PI_HEAD - half_turns * _PI_TAIL
+    sign = 1 - 2 * abs(half_turns - 2 * _rounded(half_turns / 2))
+    square = rest * rest
+    return sign * rest * _series(square, _SINE), sign * (1 - square * _series(square, _COSINE))
 
 
-@register_jitable(**ARITHMETIC)
-def _near_zero(angle: float) -> tuple[float, float]:
-    square = angle * angle
-    return angle * _series(square, _SINE), 1 - square * _series(square, _COSINE)
-
-
-@register_jitable(**ARITHMETIC)
-def _series(x: float, c: tuple[float, ...]) -> float:
-    """Eight terms in pairs (Estrin's scheme), since in a chain each would wait for the last."""
-    square = x * x
-    low, high = (
-        c[0] + c[1] * x + (c[2] + c[3] * x) * square,
-        c[4] + c[5] * x + (c[6] + c[7] * x) * square,
-    )
-    return low + high * (square * square)
-
-
-@register_jitable(**ARITHMETIC)
-def wrapped(angle: float) -> float:
+def wrapped(angle: Any) -> Any:
     """The same direction, from -pi to pi."""
-    return angle - math.tau * math.floor(angle * (1 / math.tau) + 0.5)
+    return angle - math.tau * _rounded(angle * (1 / math.tau))
+
+
+@_arithmetic
+def _rounded(x: Any) -> Any:
+    return x + _WHOLE - _WHOLE
+
+
+@_arithmetic
+def _series(x: Any, c: tuple[float, ...]) -> Any:
+    """Ten terms in two chains, since in one each would wait for the last."""
+    square = x * x
+    even = c[0] + square * (c[2] + square * (c[4] + square * (c[6] + square * c[8])))
+    return even + x * (c[1] + square * (c[3] + square * (c[5] + square * (c[7] + square * c[9]))))

@@ -12,7 +12,7 @@ from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state import EvaluatorState, changed
 from evospike.genome import Genome
 from evospike.lineups import Lineup
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.population import Population
 
 _GENOMES = 16

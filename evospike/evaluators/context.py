@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evospike.backends import backend_named
 from evospike.checks import Array
 from evospike.evaluators.rollout import Batch, Rollout
 from evospike.genome import Genome, checked_genomes
 from evospike.lineups import Lineup, Lineups
 from evospike.randomness import derive_seed, stream
-from evospike.simulation import backend_named
 from evospike.tasks import Phase, Task
 
 Cases = dict[int, tuple[Task, Any]]  # By the task's id, which holding the task keeps its own.

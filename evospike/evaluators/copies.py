@@ -26,7 +26,7 @@ from evospike.checks import Array, as_array
 from evospike.evaluators.rollout import Rollout
 from evospike.evaluators.variables import ABSENT, is_users
 from evospike.genome import Fitness, Genome
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.population import Population
 
 # Copies are taken in every generation, so these are kept by reference, and watched by a sample.

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evospike.backends import Backend, Brains
+from evospike.backends.recorder import Recorder
 from evospike.checks import Array, Floats, as_array, read_only
 from evospike.genome import Genome
 from evospike.lineups import Lineups
 from evospike.population import gather
-from evospike.simulation import Backend, Brains
-from evospike.simulation.recorder import Recorder
 from evospike.tasks import Task
 
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.

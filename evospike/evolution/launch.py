@@ -11,6 +11,7 @@ from evospike import algorithms as stock_algorithms
 from evospike import schedules as stock_schedules
 from evospike.algorithms import Algorithm
 from evospike.archive import PathLike, blamed
+from evospike.backends import backend_named
 from evospike.checks import one_of, whole
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.scorer import Scorer, signs_of
@@ -20,14 +21,13 @@ from evospike.evolution.loop import Callback, Loop
 from evospike.evolution.progress import progress_bar
 from evospike.evolution.resuming import Scorers, StoredEvaluator
 from evospike.evolution.saver import Saver
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.randomness import resolve_seed
 from evospike.runs import Run, describe
 from evospike.runs.checkpoint import Checkpoint
 from evospike.runs.folder import Folder, ended, restored_run, versions
 from evospike.runs.settings import as_stored
 from evospike.schedules import Schedule
-from evospike.simulation import backend_named
 from evospike.state import accepting_unused, lent, restore
 from evospike.stopping import StopRule
 from evospike.workers import Workers
@@ -206,7 +206,7 @@ def _resume(loop: Loop, saver: Saver, checkpoint: Checkpoint, resume: Resume) ->
 
 def _title(evaluator: BaseEvaluator, algorithm: Algorithm, run: Run) -> str:
     network = algorithm.network
-    shape = "-".join(map(str, (network.inputs, *network.hidden, network.outputs)))
+    shape = "-".join(map(str, network.sizes))
     return (
         f"{type(algorithm).__name__} evolves {algorithm.population_size} brains of {shape} for "
         f"{evaluator.task or type(evaluator).__name__}, under {run.schedule!r}, "

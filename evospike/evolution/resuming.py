@@ -16,7 +16,7 @@ from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state import Change, EvaluatorState, Snapshot
 from evospike.evaluators.variables import ABSENT
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.runs.checkpoint import Checkpoint, Values, Witness
 from evospike.runs.folder import versions
 from evospike.runs.settings import DIGEST, Difference, describe, differences

@@ -8,7 +8,7 @@ from evospike.algorithms import ES, GA, NSGA2, Algorithm
 from evospike.evaluators import BaseEvaluator, CooperativeEvaluator, TaskEvaluator
 from evospike.evaluators.base import task_of
 from evospike.genome import Genome, checked_genomes
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.population import Population, difference, gather
 from evospike.randomness import derive_seed
 from evospike.schedules import Competitive, Schedule, Solo, Teams

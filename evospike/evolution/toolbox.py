@@ -10,6 +10,7 @@ from deap import base, tools
 from evospike.algorithms import GA
 from evospike.algorithms.breeding import tournaments, vary
 from evospike.algorithms.operators import explained
+from evospike.backends import backend_named
 from evospike.checks import number, whole
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.base import task_of
@@ -17,10 +18,9 @@ from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.genome import Fitness, Genome, checked_genomes
 from evospike.lineups import Lineups
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.population import gather
 from evospike.randomness import resolve_seed
-from evospike.simulation import backend_named
 from evospike.tasks.probe import Probe
 
 MAX_DRAWS = 10_000

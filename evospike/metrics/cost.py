@@ -9,7 +9,7 @@ from evospike.genome import Genome
 from evospike.metrics.meter import Activity, weights
 from evospike.metrics.metric import DataclassMetric, MeanMetric
 from evospike.metrics.trial import Case, Trial
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.tasks import Task
 
 

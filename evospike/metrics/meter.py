@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from evospike.backends import Brains
+from evospike.backends.stand_in import StandIn
 from evospike.checks import Array, Floats
-from evospike.network import Network
-from evospike.simulation import Brains
-from evospike.simulation.stand_in import StandIn
+from evospike.model.network import Network
 
 
 class Activity(NamedTuple):
@@ -42,7 +42,7 @@ class Meter(StandIn):
         fan_outs = np.zeros((2, network.inputs + network.spiking_neurons), np.int64)
         for link in network.links:
             counts = np.count_nonzero(link.segment.of(genes), axis=1)
-            fan_outs[int(link.source == link.target), link.source :][: len(counts)] += counts
+            fan_outs[link.delay, link.source.nodes] += counts
         self._from_inputs = fan_outs[0, : network.inputs]
         self._onward, self._back = fan_outs[:, network.inputs :]
 

@@ -8,8 +8,8 @@ import numpy as np
 from evospike.checks import Array, whole
 from evospike.evaluators import Rollout
 from evospike.genome import Genome
+from evospike.model.structure import edges_of, live_parts
 from evospike.plots.canvas import BLUE, GREY, VERMILION, Axes, canvas, style
-from evospike.structure import edges_of, live_parts
 
 
 def raster(rollout: Rollout, case: int = 0, *, ax: "Axes | None" = None) -> Axes:
@@ -77,7 +77,7 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
     from matplotlib.lines import Line2D
 
     network, edges = genome.network, edges_of(genome.network)
-    sizes = [network.inputs, *network.hidden, network.outputs]
+    sizes = network.sizes
     columns = np.repeat(np.arange(len(sizes)), sizes)
     heights = np.concatenate([1 - (np.arange(size) + 0.5) / size for size in sizes])
     places = np.stack([columns, heights], axis=1)
@@ -112,7 +112,7 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
         linewidths=(0.5 * (areas > 4)).tolist(),
         zorder=2,
     )
-    names = ["input", *(layer.name for layer in network.layers)]
+    names = [group.name for group in network.groups]
     ax.set_xticks(
         range(len(sizes)), [f"{name} ({size:,})" for name, size in zip(names, sizes, strict=True)]
     )

@@ -14,7 +14,7 @@ from evospike.checks import Array
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Hook
 from evospike.lineups import Lineups
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.runs import history
 from evospike.runs.encoding import Decoder, Encoder
 from evospike.runs.run import COLUMNS

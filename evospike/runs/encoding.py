@@ -16,7 +16,7 @@ import numpy as np
 
 from evospike.checks import Array, as_array, read_only
 from evospike.genome import Fitness, Genome
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.population import Population
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}

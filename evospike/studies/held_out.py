@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from evospike.backends import backend_named
 from evospike.checks import Array
 from evospike.evaluators import Rollout, TaskEvaluator
 from evospike.evaluators.builtin import _MemberScoring
@@ -18,7 +19,6 @@ from evospike.genome import Genome, checked_genomes
 from evospike.lineups import Lineup, Lineups
 from evospike.metrics import Case, Trial
 from evospike.metrics.meter import Meter
-from evospike.simulation import backend_named
 from evospike.tasks import Probe, Task
 
 Team = Genome | Iterable[Genome]

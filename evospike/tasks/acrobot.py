@@ -1,20 +1,21 @@
 """Gymnasium's Acrobot-v1 (Sutton, 1996). Both links have unit mass, length and inertia."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from evospike.backends import Actions
+from evospike.backends.kernel.world import on_vectors
 from evospike.checks import Array
-from evospike.compiled.jit import ARITHMETIC, environment
 from evospike.compiled.trigonometry import sin_cos, wrapped
-from evospike.simulation import Actions
+from evospike.model import ops
 from evospike.tasks.compiled import CompiledTask
 
 GRAVITY, TIME_STEP = 9.8, 0.2
 SHOULDER_SPEED_LIMIT, ELBOW_SPEED_LIMIT = 4 * math.pi, 9 * math.pi
 
-Motion = tuple[float, float, float, float]  # Shoulder and elbow angles, then their speeds.
+Motion = tuple[Any, Any, Any, Any]  # Shoulder and elbow angles, then their speeds.
 
 
 class Acrobot(CompiledTask):
@@ -26,41 +27,38 @@ class Acrobot(CompiledTask):
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state, observation = rng.uniform(-0.1, 0.1, 4), np.empty(6)
-        _observe(state, observation)
+        _observe(state.tolist(), observation)
         return state, observation
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
         now, torque = (state[0], state[1], state[2], state[3]), action[0] - 1
         after, rates = now, (0.0, 0.0, 0.0, 0.0)
         for lead, weight in ((0.0, 1 / 6), (0.5, 1 / 3), (0.5, 1 / 3), (1.0, 1 / 6)):  # Runge-Kutta
             rates = _rates(_moved(now, rates, lead * TIME_STEP), torque)
             after = _moved(after, rates, weight * TIME_STEP)
         state[0], state[1] = wrapped(after[0]), wrapped(after[1])
-        state[2] = min(max(after[2], -SHOULDER_SPEED_LIMIT), SHOULDER_SPEED_LIMIT)
-        state[3] = min(max(after[3], -ELBOW_SPEED_LIMIT), ELBOW_SPEED_LIMIT)
+        state[2] = ops.minimum(ops.maximum(after[2], -SHOULDER_SPEED_LIMIT), SHOULDER_SPEED_LIMIT)
+        state[3] = ops.minimum(ops.maximum(after[3], -ELBOW_SPEED_LIMIT), ELBOW_SPEED_LIMIT)
         _observe(state, observation)
         height = observation[1] * observation[3] - observation[0] * (1 + observation[2])
-        reward[0] = 0.0 if height > 1 else -1.0
+        reward[0] = (height > 1) - 1.0
         return height > 1
 
 
-@register_jitable(**ARITHMETIC)
-def _observe(state: Array, observation: Array) -> None:
+def _observe(state: Any, observation: Any) -> None:
     observation[1], observation[0] = sin_cos(state[0])
     observation[3], observation[2] = sin_cos(state[1])
     observation[4], observation[5] = state[2], state[3]
 
 
-@register_jitable(**ARITHMETIC)
 def _moved(motion: Motion, rates: Motion, time: float) -> Motion:
     a, b, c, d = motion
     return a + time * rates[0], b + time * rates[1], c + time * rates[2], d + time * rates[3]
 
 
-@register_jitable(**ARITHMETIC)
-def _rates(motion: Motion, torque: float) -> Motion:
+def _rates(motion: Motion, torque: Any) -> Motion:
     """Solves the arm's two equations of motion for the joints' accelerations."""
     shoulder, elbow, shoulder_speed, elbow_speed = motion
     (sin_shoulder, cos_shoulder), (sin_elbow, cos_elbow) = sin_cos(shoulder), sin_cos(elbow)

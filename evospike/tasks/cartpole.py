@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from evospike.backends import Actions
+from evospike.backends.kernel.world import on_vectors
 from evospike.checks import Array, one_of
-from evospike.compiled.jit import environment
 from evospike.compiled.trigonometry import sin_cos
-from evospike.simulation import Actions
 from evospike.tasks.compiled import CompiledTask
 
 GRAVITY, PUSH, TIME_STEP = 9.8, 10.0, 0.02
@@ -39,8 +39,8 @@ class CartPole(CompiledTask):
         return state, state[self._seen]
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
         position, speed, angle, spin = state[0], state[1], state[2], state[3]
         sine, cosine = sin_cos(angle)
         lever = POLE_MASS * HALF_LENGTH / TOTAL_MASS
@@ -57,7 +57,7 @@ class CartPole(CompiledTask):
             observation[0], observation[1] = position, speed
             observation[2], observation[3] = angle, spin
         reward[0] = 1.0
-        return abs(position) > TRACK_LIMIT or abs(angle) > TILT_LIMIT
+        return (abs(position) > TRACK_LIMIT) | (abs(angle) > TILT_LIMIT)
 
     def flatten(self, observation: Any) -> Any:
         """Drops the velocities from Gymnasium's own observation, if the brain sees none."""

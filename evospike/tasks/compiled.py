@@ -8,10 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba.extending import is_jitted
 
+from evospike.backends import Brains
+from evospike.backends.episodes import Episodes, play
+from evospike.backends.kernel.world import is_on_vectors
 from evospike.checks import Array, read_only, whole
-from evospike.simulation import Brains
-from evospike.simulation.episodes import Episodes, play
-from evospike.tasks.control import Control
+from evospike.tasks.control import MAX_EPISODE_STEPS, Control
 from evospike.tasks.task import Phase
 
 
@@ -49,7 +50,7 @@ class CompiledTask(Control):
     def _observed(self) -> int:
         """The inputs, once a trial step in plain Python, which checks indices, has passed."""
         name = type(self).__name__
-        if not is_jitted(self.step):
+        if not (is_jitted(self.step) or is_on_vectors(self.step)):
             raise TypeError(f"{name}.step must be a @staticmethod compiled by @numba.njit")
         (state,), (observation,) = self._starts(1, np.random.default_rng(0))
         if not len(observation) or len(observation) % self.players:
@@ -71,7 +72,7 @@ class CompiledTask(Control):
         if any((seat.network.inputs, seat.network.outputs) != sizes for seat in seats):
             raise ValueError(f"by its reset and actions, {name} has (inputs, outputs) = {sizes}")
         ticks = tuple(self.ticks_of(seat.network) for seat in seats)
-        max_steps = whole(self.max_steps, f"{name}.max_steps")
+        max_steps = whole(self.max_steps, f"{name}.max_steps", maximum=MAX_EPISODE_STEPS)
         return play(seats, Episodes(self.step, self.actions, ticks, max_steps, *cases))
 
     def _starts(self, count: int, rng: np.random.Generator) -> Starts:
@@ -91,8 +92,9 @@ class CompiledTask(Control):
         action = self.actions.decode(
             np.zeros((self.players, self.actions.outputs), np.float32), "membrane"
         )
+        step = getattr(self.step, "py_func", self.step)
         try:
-            done = self.step.py_func(state, action.ravel(), observation, np.zeros(self.players))
+            done = step(state, action.ravel(), observation, np.zeros(self.players))
         except IndexError as error:
             raise ValueError(
                 f"{type(self).__name__}.step reaches outside an array: {error}"

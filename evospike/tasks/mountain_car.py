@@ -1,12 +1,14 @@
 """Gymnasium's MountainCar-v0 and MountainCarContinuous-v0 (Moore, 1990)."""
 
-import numpy as np
-from numba.extending import register_jitable
+from typing import Any
 
+import numpy as np
+
+from evospike.backends import Actions
+from evospike.backends.kernel.world import on_vectors
 from evospike.checks import Array
-from evospike.compiled.jit import ARITHMETIC, environment
 from evospike.compiled.trigonometry import sin_cos
-from evospike.simulation import Actions
+from evospike.model import ops
 from evospike.tasks.compiled import CompiledTask
 
 LEFT_WALL, RIGHT_END, SPEED_LIMIT, GRAVITY = -1.2, 0.6, 0.07, 0.0025
@@ -26,8 +28,8 @@ class MountainCar(_Valley):
     environment_id = "MountainCar-v0"
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
         reward[0] = -1.0
         return _drive(state, observation, 0.001 * (action[0] - 1), 0.5)
 
@@ -40,21 +42,19 @@ class MountainCarContinuous(_Valley):
     environment_id = "MountainCarContinuous-v0"
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
         arrived = _drive(state, observation, 0.0015 * action[0], 0.45)
         reward[0] = 100.0 * arrived - 0.1 * action[0] * action[0]
         return arrived
 
 
-@register_jitable(**ARITHMETIC)
-def _drive(state: Array, observation: Array, push: float, flag: float) -> bool:
+def _drive(state: Any, observation: Any, push: Any, flag: float) -> Any:
     """Moves the car, and says whether it has reached the flag."""
     speed = state[1] + push - GRAVITY * sin_cos(3 * state[0])[1]
-    speed = min(max(speed, -SPEED_LIMIT), SPEED_LIMIT)
-    position = min(state[0] + speed, RIGHT_END)
-    if position <= LEFT_WALL:
-        position, speed = LEFT_WALL, max(speed, 0.0)
+    speed = ops.minimum(ops.maximum(speed, -SPEED_LIMIT), SPEED_LIMIT)
+    position = ops.minimum(ops.maximum(state[0] + speed, LEFT_WALL), RIGHT_END)
+    speed = ops.where(position == LEFT_WALL, ops.maximum(speed, 0), speed)
     state[0] = observation[0] = position
     state[1] = observation[1] = speed
-    return position >= flag and speed >= 0
+    return (position >= flag) & (speed >= 0)

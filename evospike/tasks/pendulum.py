@@ -1,13 +1,14 @@
 """Gymnasium's Pendulum-v1: a rod of unit mass and length, whose angle is 0 when upright."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array
-from evospike.compiled.jit import environment
+from evospike.backends import Actions
+from evospike.backends.kernel.world import on_vectors
 from evospike.compiled.trigonometry import sin_cos, wrapped
-from evospike.simulation import Actions
+from evospike.model import ops
 from evospike.tasks.compiled import CompiledTask
 
 GRAVITY, TIME_STEP, SPEED_LIMIT = 10.0, 0.05, 8.0
@@ -25,12 +26,14 @@ class Pendulum(CompiledTask):
         return [angle, speed], [math.cos(angle), math.sin(angle), speed]
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
         angle, speed, torque, sine = state[0], state[1], action[0], observation[1]
         reward[0] = -(angle * angle + 0.1 * speed * speed + 0.001 * torque * torque)
         speed += TIME_STEP * (1.5 * GRAVITY * sine + 3 * torque)
-        state[1] = observation[2] = speed = min(max(speed, -SPEED_LIMIT), SPEED_LIMIT)
+        state[1] = observation[2] = speed = ops.minimum(
+            ops.maximum(speed, -SPEED_LIMIT), SPEED_LIMIT
+        )
         state[0] = angle = wrapped(angle + TIME_STEP * speed)
         observation[1], observation[0] = sin_cos(angle)
         return False

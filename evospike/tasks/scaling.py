@@ -4,9 +4,9 @@ from typing import Any, NoReturn
 
 import numpy as np
 
+from evospike.backends import Brains
 from evospike.checks import Array, Floats
-from evospike.network import Network
-from evospike.simulation import Brains
+from evospike.model.network import Network
 
 _PERSISTENCE = 0.8  # Actions that last a while reach more states than a new one at every step.
 _MOST_DEVIATIONS = 3

@@ -7,10 +7,10 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
+from evospike.backends import Brains
 from evospike.checks import Array
 from evospike.defaults import left_to_default
-from evospike.network import Network
-from evospike.simulation import Brains
+from evospike.model.network import Network
 
 Phase = Literal["training", "validation", "test"]
 Split = TypeVar("Split")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from evospike.checks import Array, Floats, read_only
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.tasks.data import labels
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.softmax import log_probabilities

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from evospike.checks import Array, Floats, as_array
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.data.ranges import usual_range
 from evospike.tasks.data.reading import TIMES, read_samples

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evospike.backends import Actions, Brains
 from evospike.checks import Array, Floats
-from evospike.simulation import Actions, Brains
 from evospike.tasks.environments.dice import Dice
 
 

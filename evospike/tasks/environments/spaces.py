@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from evospike.backends import Actions
 from evospike.checks import Array, Floats, as_array
-from evospike.simulation import Actions
 
 MAX_INPUTS = 4096
 MASK = "action_mask"

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from evospike.backends import Brains
 from evospike.checks import Array
-from evospike.simulation import Brains
 from evospike.tasks.control import Control
 from evospike.tasks.environments.contents import Contents
 from evospike.tasks.environments.dice import Dice

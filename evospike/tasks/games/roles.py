@@ -3,7 +3,7 @@
 from typing import Any
 
 from evospike.checks import Array
-from evospike.network import Network
+from evospike.model.network import Network
 from evospike.tasks.control import Control
 from evospike.tasks.environments.spaces import Spaces
 from evospike.tasks.task import Role

@@ -1,14 +1,15 @@
 """Slime Volleyball (David Ha, 2015), by the rules of slimevolleygym."""
 
 import math
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from evospike.backends import Actions
+from evospike.backends.kernel.world import on_vectors
 from evospike.checks import Array, number, read_only, whole
-from evospike.compiled.jit import ARITHMETIC, environment
 from evospike.defaults import notes_defaults
-from evospike.simulation import Actions
+from evospike.model import ops
 from evospike.tasks.compiled import CompiledTask, Starts
 from evospike.tasks.task import Phase
 
@@ -24,8 +25,7 @@ PAUSE_STEPS, WINNING_POINTS = 30, 5
 # ball's is positive on the first player's side. Every serve is drawn in advance.
 SLIMES, BALL, PAUSE, STEPS_LEFT, POINTS, COST, SERVES = 0, 8, 12, 13, 14, 16, 17
 
-Body = tuple[float, float, float, float]
-_rule = register_jitable(**ARITHMETIC)
+Body = tuple[Any, Any, Any, Any]
 
 
 class SlimeVolley(CompiledTask):
@@ -79,46 +79,44 @@ class SlimeVolley(CompiledTask):
         states[:, STEPS_LEFT] = self.training_steps
         for game in range(int(self.drills * len(states))):
             _begin_drill(states[game], rng)
-            _observe(states[game], observations[game])
+            observations[game] = _seen(states[game].tolist())
         return Starts(read_only(states), read_only(observations))
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        state, observation = np.zeros(SERVES + 4 * WINNING_POINTS), np.zeros(24)
+        state = np.zeros(SERVES + 4 * WINNING_POINTS)
         state[SLIMES:BALL] = (WALL / 2, GROUND, 0, 0) * 2
         state[STEPS_LEFT], state[COST] = self.max_steps, self.possession_cost
         state[SERVES:] = rng.uniform((-20, 10), (20, 25), (2 * WINNING_POINTS, 2)).ravel()
-        _serve(state)
-        _observe(state, observation)
-        return state, observation
+        _put(state, BALL, (0.0, SERVE_HEIGHT, state[SERVES], state[SERVES + 1]))
+        state[PAUSE] = PAUSE_STEPS
+        return state, np.array(_seen(state.tolist()))
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
         right = _move_slime(_body(state, SLIMES), action[0] - action[1], action[2])
         left = _move_slime(_body(state, SLIMES + 4), action[3] - action[4], action[5])
         _put(state, SLIMES, right)
         _put(state, SLIMES + 4, left)
         state[STEPS_LEFT] -= 1
-        ball, came_from = _body(state, BALL), state[BALL]
-        if state[PAUSE]:
-            state[PAUSE] -= 1
-        else:
-            ball = _fly(ball)
-            reward[1] = math.copysign(state[COST], ball[0])
-            reward[0] = -reward[1]
+        before, is_paused = _body(state, BALL), state[PAUSE] > 0
+        ball = _either(is_paused, before, _fly(before))
+        cost = ops.where(is_paused, 0, ops.where(ball[0] < 0, -state[COST], state[COST]))
         ball = _bounce(ball, _mirrored(left), SLIME_RADIUS)
         ball = _bounce(ball, right, SLIME_RADIUS)
         ball = _bounce(ball, (0.0, NET_HEIGHT, 0.0, 0.0), NET_RADIUS)
-        if ball[1] > GROUND + BALL_RADIUS:
-            _put(state, BALL, _rebound(ball, came_from))
-            _observe(state, observation)
-            return state[STEPS_LEFT] == 0
+        has_landed, point = ball[1] <= GROUND + BALL_RADIUS, ops.where(ball[0] > 0, -1.0, 1.0)
+        reward[0] = ops.where(has_landed, point, -cost)
+        reward[1] = -reward[0]
+        state[POINTS] += has_landed & (point > 0)
+        state[POINTS + 1] += has_landed & (point < 0)
+        state[PAUSE] = ops.where(has_landed, PAUSE_STEPS, state[PAUSE] - is_paused)
+        _put(state, BALL, _either(has_landed, _next_serve(state), _rebound(ball, before[0])))
         # As in slimevolleygym, the players do not see the new serve until the next step.
-        winner = int(ball[0] > 0)
-        reward[winner], reward[1 - winner] = 1.0, -1.0
-        state[POINTS + winner] += 1
-        _serve(state)
-        return state[POINTS + winner] == WINNING_POINTS or state[STEPS_LEFT] == 0
+        for index, seen in enumerate(_seen(state)):
+            observation[index] = ops.where(has_landed, observation[index], seen)
+        is_won = ops.maximum(state[POINTS], state[POINTS + 1]) == WINNING_POINTS
+        return is_won | (state[STEPS_LEFT] == 0)
 
 
 def _begin_drill(state: Array, rng: np.random.Generator) -> None:
@@ -129,83 +127,71 @@ def _begin_drill(state: Array, rng: np.random.Generator) -> None:
     state[PAUSE] = 0
 
 
-@_rule
-def _body(state: Array, at: int) -> Body:
+def _body(state: Any, at: int) -> Body:
     return state[at], state[at + 1], state[at + 2], state[at + 3]
 
 
-@_rule
-def _put(row: Array, at: int, body: Body, scale: float = 1.0) -> None:
-    x, y, vx, vy = body
-    row[at], row[at + 1], row[at + 2], row[at + 3] = x * scale, y * scale, vx * scale, vy * scale
+def _put(state: Any, at: int, body: Body) -> None:
+    state[at], state[at + 1], state[at + 2], state[at + 3] = body
 
 
-@_rule
 def _mirrored(body: Body) -> Body:
     return -body[0], body[1], -body[2], body[3]
 
 
-@_rule
-def _serve(state: Array) -> None:
-    at = SERVES + 2 * int(state[POINTS] + state[POINTS + 1])
-    _put(state, BALL, (0.0, SERVE_HEIGHT, state[at], state[at + 1]))
-    state[PAUSE] = PAUSE_STEPS
+def _either(condition: Any, if_true: Body, if_false: Body) -> Body:
+    x, y, vx, vy = (ops.where(condition, a, b) for a, b in zip(if_true, if_false, strict=True))
+    return x, y, vx, vy
 
 
-@_rule
-def _observe(state: Array, observation: Array) -> None:
+def _next_serve(state: Any) -> Body:
+    played, vx, vy = state[POINTS] + state[POINTS + 1], 0.0, 0.0
+    for serve in range(1, 2 * WINNING_POINTS):
+        vx = ops.where(played == serve, state[SERVES + 2 * serve], vx)
+        vy = ops.where(played == serve, state[SERVES + 2 * serve + 1], vy)
+    return 0.0, SERVE_HEIGHT, vx, vy
+
+
+def _seen(state: Any) -> list[Any]:
     right, left, ball = _body(state, SLIMES), _body(state, SLIMES + 4), _body(state, BALL)
-    _put(observation, 0, right, 0.1)
-    _put(observation, 4, ball, 0.1)
-    _put(observation, 8, left, 0.1)
-    _put(observation, 12, left, 0.1)
-    _put(observation, 16, _mirrored(ball), 0.1)
-    _put(observation, 20, right, 0.1)
+    return [0.1 * part for part in (*right, *ball, *left, *left, *_mirrored(ball), *right)]
 
 
-@_rule
-def _move_slime(slime: Body, forward: float, jump: float) -> Body:
+def _move_slime(slime: Body, forward: Any, jump: Any) -> Body:
     x, y, _, vy = slime
     vx = -RUN_SPEED * forward
-    vy = JUMP_SPEED * jump if y <= GROUND + CLEARANCE else vy + GRAVITY * TIME_STEP
+    vy = ops.where(y <= GROUND + CLEARANCE, JUMP_SPEED * jump, vy + GRAVITY * TIME_STEP)
     x, y = x + vx * TIME_STEP, y + vy * TIME_STEP
     nearest, farthest = NET_RADIUS + SLIME_RADIUS, WALL - SLIME_RADIUS
-    is_free = (x > nearest) & (x < farthest)
-    return min(max(x, nearest), farthest), max(y, GROUND), vx * is_free, vy * (y > GROUND)
+    vx, vy = ops.where((x > nearest) & (x < farthest), vx, 0), ops.where(y > GROUND, vy, 0)
+    return ops.minimum(ops.maximum(x, nearest), farthest), ops.maximum(y, GROUND), vx, vy
 
 
-@_rule
 def _fly(ball: Body) -> Body:
     x, y, vx, vy = ball
     vy += GRAVITY * TIME_STEP
-    if vx * vx + vy * vy > TOP_SPEED * TOP_SPEED:
-        brake = TOP_SPEED / math.sqrt(vx * vx + vy * vy)
-        vx, vy = vx * brake, vy * brake
+    brake = TOP_SPEED / ops.maximum(ops.sqrt(vx * vx + vy * vy), TOP_SPEED)
+    vx, vy = vx * brake, vy * brake
     return x + vx * TIME_STEP, y + vy * TIME_STEP, vx, vy
 
 
-@_rule
 def _bounce(ball: Body, disc: Body, radius: float) -> Body:
     """The ball after an elastic bounce off a heavy disc, if the two overlap."""
     x, y, vx, vy = ball
     dx, dy, reach = x - disc[0], y - disc[1], radius + BALL_RADIUS
-    if dx * dx + dy * dy >= reach * reach:
-        return ball
-    distance = math.sqrt(dx * dx + dy * dy)
+    distance = ops.sqrt(dx * dx + dy * dy)
     nx, ny = dx / distance, dy / distance
-    push = PUSH_OUT * np.ceil((reach - distance) / PUSH_OUT)
+    push = -PUSH_OUT * ops.floor((distance - reach) / PUSH_OUT)
     kick = 2 * ((disc[2] - vx) * nx + (disc[3] - vy) * ny)
-    return x + push * nx, y + push * ny, vx + kick * nx, vy + kick * ny
+    bounced = (x + push * nx, y + push * ny, vx + kick * nx, vy + kick * ny)
+    return _either(dx * dx + dy * dy < reach * reach, bounced, ball)
 
 
-@_rule
-def _rebound(ball: Body, came_from: float) -> Body:
+def _rebound(ball: Body, came_from: Any) -> Body:
     """The ball after the walls and the net's sides. It is too slow ever to reach the ceiling."""
     x, y, vx, vy = ball
     wall, net = WALL - BALL_RADIUS, NET_RADIUS + BALL_RADIUS
-    side = math.copysign(1.0, came_from)
-    if abs(x) >= wall:
-        return side * (wall - CLEARANCE), y, -vx, vy
-    if side * x <= net < side * came_from and y <= NET_HEIGHT:
-        return side * (net + CLEARANCE), y, -vx, vy
-    return ball
+    side = ops.where(came_from < 0, -1.0, 1.0)
+    hits_net = (side * x <= net) & (net < side * came_from) & (y <= NET_HEIGHT)
+    ball = _either(hits_net, (side * (net + CLEARANCE), y, -vx, vy), ball)
+    return _either(abs(x) >= wall, (side * (wall - CLEARANCE), y, -vx, vy), ball)

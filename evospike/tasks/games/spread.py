@@ -1,21 +1,20 @@
 """Cooperative navigation (Lowe et al., 2017), by the rules of mpe2's simple_spread_v4."""
 
-import math
+from functools import reduce
+from typing import Any
 
 import numpy as np
-from numba.extending import register_jitable
 
+from evospike.backends import Actions
+from evospike.backends.kernel.code import loop
+from evospike.backends.kernel.world import on_vectors
 from evospike.checks import Array, whole
-from evospike.compiled.jit import ARITHMETIC, environment
-from evospike.network import Network
-from evospike.simulation import Actions
+from evospike.model import ops
+from evospike.model.network import Network
 from evospike.tasks.compiled import CompiledTask
 
 TIME_STEP, DRAG, THRUST = 0.1, 0.25, 5.0
 DIAMETER, STIFFNESS, SOFTNESS = 0.3, 100.0, 0.001
-FORCE_RANGE = DIAMETER + 40 * SOFTNESS  # Beyond it the contact force is lost in rounding.
-
-_rule = register_jitable(**ARITHMETIC)
 
 
 class Spread(CompiledTask):
@@ -52,59 +51,63 @@ class Spread(CompiledTask):
         count = self.players
         state, observation = np.zeros(8 * count), np.zeros(6 * count * count)
         state[: 4 * count] = rng.uniform(-1, 1, 4 * count)
-        _observe(state, observation, count)
+        _observe(state.tolist(), observation, count)
         return state, observation
 
     @staticmethod
-    @environment
-    def step(state: Array, action: Array, observation: Array, reward: Array) -> bool:
-        count = len(action)
+    @on_vectors
+    def step(state: Any, action: Any, observation: Any, reward: Any) -> Any:
+        count = len(action)  # The outer loops stay loops, so that the code grows only with this.
         _move(state, action, count)
-        uncovered = 0.0
-        for landmark in range(count, 2 * count):
-            nearest = math.inf
-            for player in range(count):
-                nearest = min(nearest, _squared_distance(state, player, landmark))
-            uncovered += math.sqrt(nearest)
-        for player in range(count):
-            touched = -1  # It is sure to touch itself.
-            for other in range(count):
-                touched += _squared_distance(state, player, other) < DIAMETER * DIAMETER
-            reward[player] = -(uncovered + touched) / 2
+        reward[0] = 0
+        for landmark in loop(count, 2 * count):
+            distances = (_squared_distance(state, player, landmark) for player in range(count))
+            reward[0] += ops.sqrt(reduce(ops.minimum, distances))
+        uncovered = reward[0]
+        for player in loop(count):
+            touches = [
+                _squared_distance(state, player, other) < DIAMETER**2 for other in range(count)
+            ]
+            reward[player] = -(sum(touches, uncovered) - 1) / 2  # It is sure to touch itself.
         _observe(state, observation, count)
         return False
 
 
-@_rule
-def _squared_distance(state: Array, first: int, second: int) -> float:
+def _squared_distance(state: Any, first: Any, second: Any) -> Any:
     dx, dy = state[2 * first] - state[2 * second], state[2 * first + 1] - state[2 * second + 1]
     return dx * dx + dy * dy
 
 
-@_rule
-def _move(state: Array, action: Array, count: int) -> None:
+def _move(state: Any, action: Any, count: int) -> None:
     """Positions advance by the old velocities, and forces come from the old positions."""
-    speeds = state[4 * count :]
-    for player in range(count):
-        x, y, choice = 2 * player, 2 * player + 1, action[player]
-        fx = THRUST * (int(choice == 2) - int(choice == 1))
-        fy = THRUST * (int(choice == 4) - int(choice == 3))
-        for other in range(count):
-            squared = _squared_distance(state, player, other)
-            if 0 < squared < FORCE_RANGE * FORCE_RANGE:
-                distance = math.sqrt(squared)
-                overlap = SOFTNESS * math.log1p(math.exp((DIAMETER - distance) / SOFTNESS))
-                fx += STIFFNESS * overlap / distance * (state[x] - state[2 * other])
-                fy += STIFFNESS * overlap / distance * (state[y] - state[2 * other + 1])
-        speeds[2 * count + x], speeds[2 * count + y] = fx, fy
-    for axis in range(2 * count):
-        state[axis] += speeds[axis] * TIME_STEP
-        speeds[axis] = speeds[axis] * (1 - DRAG) + speeds[2 * count + axis] * TIME_STEP
+    speeds, forces = 4 * count, 6 * count
+    for player in loop(count):
+        choice = action[player]
+        state[forces + 2 * player] = THRUST * (choice == 2) - THRUST * (choice == 1)
+        state[forces + 2 * player + 1] = THRUST * (choice == 4) - THRUST * (choice == 3)
+        for other in loop(player):
+            distance = ops.maximum(ops.sqrt(_squared_distance(state, player, other)), 1e-30)
+            push = STIFFNESS * SOFTNESS * _softplus((DIAMETER - distance) / SOFTNESS) / distance
+            for axis in range(2):
+                force = push * (state[2 * player + axis] - state[2 * other + axis])
+                state[forces + 2 * player + axis] += force
+                state[forces + 2 * other + axis] -= force
+    for axis in loop(2 * count):
+        state[axis] += state[speeds + axis] * TIME_STEP
+        state[speeds + axis] = state[speeds + axis] * (1 - DRAG) + state[forces + axis] * TIME_STEP
 
 
-@_rule
-def _observe(state: Array, observation: Array, count: int) -> None:
-    for player in range(count):
+def _softplus(x: Any) -> Any:
+    """log(1 + exp(x)), by the series log(1 + y) = 2 artanh(y / (2 + y)). Below -40 it is 0."""
+    small = ops.exp(-ops.minimum(abs(x), 40))
+    ratio, series = small / (2 + small), 0.0
+    for odd in range(31, 0, -2):
+        series = series * (ratio * ratio) + 2 / odd
+    return ops.where(x > -40, ops.maximum(x, 0) + ratio * series, 0)
+
+
+def _observe(state: Any, observation: Any, count: int) -> None:
+    for player in loop(count):
         for axis in range(2):
             own, at = state[2 * player + axis], 6 * count * player + axis
             observation[at], observation[at + 2] = state[4 * count + 2 * player + axis], own

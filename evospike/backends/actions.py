@@ -1,0 +1,123 @@
+"""How a brain's outputs become actions."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
+
+import numpy as np
+
+from evospike.backends.kernel.code import INT, Value, Variable, loop, when
+from evospike.backends.kernel.compiler import compiled
+from evospike.backends.kernel.memory import Doubles, Float32s
+from evospike.checks import Array, as_array, whole
+from evospike.model import ops
+
+_CHOICE, _SWITCH, _DIAL = range(3)
+_UNBOUNDED = 1e18  # A range this wide, such as up to the largest float32, stands for infinity.
+
+
+@dataclass(frozen=True)
+class Actions:
+    """A player's action: one number from each head. Join two with `+`.
+
+    Attributes:
+        heads: Each head's kind, count of outputs, and lowest and highest value.
+    """
+
+    heads: tuple[tuple[int, int, float, float], ...]
+
+    @classmethod
+    def discrete(cls, options: int, start: int = 0) -> "Actions":
+        """One of `options` whole numbers from `start`: the first of the highest outputs."""
+        options = whole(options, "options")
+        return cls(((_CHOICE, options, float(start), float(start + options - 1)),))
+
+    @classmethod
+    def binary(cls, count: int) -> "Actions":
+        """`count` switches, each 1 where its output is in the upper half of its range."""
+        return cls(((_SWITCH, 1, 0.0, 1.0),) * whole(count, "count"))
+
+    @classmethod
+    def continuous(cls, low: Any, high: Any) -> "Actions":
+        """A number for each pair of bounds, over which its output's range is stretched.
+
+        A membrane's range is -1 to 1, and a spike rate's 0 to 1. Bounds that are infinite, or
+        1e18 or more apart, only clip: the range then has a width of 2, around the value nearest 0.
+        """
+        lows, highs = np.broadcast_arrays(as_array(low, "low"), as_array(high, "high"))
+        if not lows.size or not (lows <= highs).all():
+            raise ValueError(f"each low bound must be at most its high bound: {low!r}, {high!r}")
+        pairs = zip(lows.flat, highs.flat, strict=True)
+        return cls(tuple((_DIAL, 1, float(a), float(b)) for a, b in pairs))
+
+    def __add__(self, other: "Actions") -> "Actions":
+        return Actions(self.heads + other.heads)
+
+    @cached_property
+    def outputs(self) -> int:
+        return sum(head[1] for head in self.heads)
+
+    @cached_property
+    def are_whole(self) -> bool:
+        return all(head[0] != _DIAL for head in self.heads)
+
+    def decode(self, outputs: Array, readout: str, legal: Array | None = None) -> Array:
+        """Float64 actions (..., heads) from outputs (..., outputs).
+
+        Args:
+            readout: The network's, which decides the range of the outputs.
+            legal: A flag for each output. A choice that is not legal is made only if none is.
+        """
+        if outputs.shape[-1] != self.outputs:
+            raise ValueError(f"these actions need {self.outputs} outputs, not {outputs.shape[-1]}")
+        rows = np.array(outputs, np.float32, order="C").reshape(-1, outputs.shape[-1])
+        if legal is not None:
+            np.putmask(rows, ~legal, -np.inf)
+        actions = np.empty((len(rows), len(self.heads)))
+        _decode_rows().run(head_table(self, readout), len(self.heads), rows, *rows.shape, actions)
+        return actions.reshape(*outputs.shape[:-1], len(self.heads))
+
+
+@cache
+def head_table(actions: Actions, readout: str) -> Array:
+    """The heads as `decode` reads them, where gain * output + shift is in the action's units."""
+    rows = []
+    for kind, outputs, low, high in actions.heads:
+        gain, shift = 1.0, min(max(0.0, low), high)
+        if high - low < _UNBOUNDED:
+            gain, shift = (high - low) / 2, (high + low) / 2
+        if readout == "spikes":
+            gain, shift = 2 * gain, shift - gain
+        rows.append((kind, outputs, low, high, gain, shift))
+    return np.array(rows, np.float64)
+
+
+def decode(
+    heads: Doubles, count: Value, output: Callable[[Value], Value]
+) -> Iterator[tuple[Value, Value]]:
+    """Writes the code that gives each head's number and action. Outputs may be vectors."""
+    first = Variable(0)
+    for head in loop(count):
+        kind, options, low, high, gain, shift = (heads[6 * head + field] for field in range(6))
+        highest = Variable(output(first.value))
+        level = gain * highest.value + shift
+        clipped = ops.minimum(ops.maximum(level, low), high)
+        action = Variable(ops.where(kind == _SWITCH, level > 0.5, clipped))
+        with when(kind == _CHOICE):
+            action.value = low
+            for option in loop(1, options.to(INT)):
+                rival = output(first.value + option)
+                action.value = ops.where(rival > highest.value, low + option, action.value)
+                highest.value = ops.maximum(highest.value, rival)
+        yield head, action.value
+        first.value += options.to(INT)
+
+
+@compiled
+def _decode_rows(
+    heads: Doubles, count: Value, outputs: Float32s, rows: Value, width: Value, actions: Doubles
+) -> None:
+    for row in loop(rows):
+        for head, action in decode(heads, count, outputs.at(row * width).__getitem__):
+            actions[row * count + head] = action

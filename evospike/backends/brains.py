@@ -1,0 +1,164 @@
+"""A batch of brains as tasks see it, whatever back end runs them."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import numpy as np
+
+from evospike.checks import (
+    MAX_CASES,
+    MAX_STEPS,
+    Array,
+    Floats,
+    as_array,
+    as_floats,
+    read_only,
+    require_memory,
+    whole,
+)
+from evospike.model.graph import Group
+from evospike.model.network import Network
+
+MAX_INPUT_VALUES = 2**32 - 2
+
+
+def nan_error(group: Group) -> ValueError:
+    return ValueError(
+        f"the state of {group.name}'s {group.equations.name} neurons became NaN: their dynamics "
+        "overflowed, or divided 0 by 0. Hold the variable in range with ops.minimum and "
+        "ops.maximum, narrow the genes' ranges, or scale the inputs down"
+    )
+
+
+class Brains(ABC):
+    """Brains of one network that run together, and count their activity as they go.
+
+    `forward` and `respond` run whole sequences from rest. `start` and `step` run a closed loop.
+
+    Attributes:
+        network: The network that all share.
+        genes: A checked gene matrix, with weights as `network.expressed` gives them.
+        members: The row of `genes` for each brain.
+    """
+
+    def __init__(self, network: Network, genes: Floats, members: Array) -> None:
+        if genes.shape[1] != network.gene_count:
+            raise ValueError(f"{network} has {network.gene_count} genes, not {genes.shape[1]}")
+        self.network, self.genes, self.members = network, read_only(genes), members
+        self._lengths: list[Array] = []  # (genomes, cases), or (cases,) for all alike.
+        self._cases = 0
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def forward(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
+        """Every output at every step: (genomes, steps, batch, outputs).
+
+        Args:
+            x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+            lengths: How many steps of each sample count. Later outputs are zero.
+        """
+        x, lengths, steps = self._checked(x, steps, lengths)
+        size = 4 * len(self) * steps * len(lengths) * self.network.outputs
+        require_memory(size, "the output", "simulate fewer genomes or samples at a time")
+        return self._run(x, lengths, steps)
+
+    def respond(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
+        """The mean of `forward` over each sample's steps: (genomes, batch, outputs)."""
+        x, checked, _ = self._checked(x, steps, lengths)
+        run = self._run_held if lengths is None and len(x) == 1 else self._run
+        return run(x, checked, 1)[:, 0]
+
+    def start(self, cases: int) -> None:
+        """Gives every brain `cases` independent copies at rest."""
+        self._cases = whole(cases, "cases", maximum=MAX_CASES)
+        self._lengths.append(np.zeros((len(self), cases), np.int64))
+        self._elapsed = self._lengths[-1]
+        self._start()
+
+    def step(self, x: Any, live: Any = None, ticks: int = 1) -> Floats:
+        """Holds `x` for `ticks`, and gives the mean output: (genomes, cases, outputs).
+
+        Args:
+            x: (genomes, cases, inputs).
+            live: (genomes, cases). Where it is false, nothing advances and the output is zero.
+        """
+        if not self._cases:
+            raise RuntimeError("call start(cases) before step")
+        x, shape = as_floats(x, "the observation"), (len(self), self._cases, self.network.inputs)
+        if x.shape != shape:
+            raise ValueError(f"step needs (genomes, cases, inputs) = {shape}, not {x.shape}")
+        live = np.ones(shape[:2], bool) if live is None else np.array(live, bool, order="C")
+        if live.shape != shape[:2]:
+            raise ValueError(f"live must have shape {shape[:2]}, not {live.shape}")
+        if type(ticks) is not int or not 0 < ticks <= MAX_STEPS:  # Spares most steps the call.
+            ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
+        return self._step(x, live, ticks)
+
+    @property
+    def lengths(self) -> Array:
+        """The ticks that each brain has run on each case so far: (genomes, cases)."""
+        for_each = np.zeros((len(self), 1), np.int64)
+        return np.concatenate(
+            [for_each[:, :0], *(for_each + part for part in self._lengths)], axis=1
+        )
+
+    def spike_rates(self) -> Array:
+        """The share of live ticks on which each spiking neuron fired: (genomes, neurons)."""
+        return self._rates()[:, self.network.inputs :][:, : self.network.spiking_neurons]
+
+    def firing_rates(self) -> Array:
+        """Each brain's mean of `spike_rates`; NaN if it has no spiking neuron or has not run."""
+        spikes = self.activity()[:, self.network.inputs :].sum(axis=1)
+        chances = self._ticks() * self.network.spiking_neurons
+        return spikes / np.where(chances, chances, np.nan)
+
+    def synops(self) -> Array:
+        """Per live tick, the non-zero weights that a spike or a non-zero input crossed."""
+        rates, operations = self._rates(), np.zeros(len(self))
+        for link in self.network.links:
+            fan_out = np.count_nonzero(link.segment.of(self.genes), axis=2)
+            operations += (rates[:, link.source.nodes] * fan_out[self.members]).sum(axis=1)
+        return operations
+
+    def _rates(self) -> Array:
+        return self.activity() / np.maximum(self._ticks(), 1)[:, None]
+
+    def _ticks(self) -> Array:
+        return sum((part.sum(axis=-1) for part in self._lengths), np.zeros(len(self), np.int64))
+
+    def _checked(self, x: Any, steps: int | None, lengths: Any) -> tuple[Floats, Array, int]:
+        """`x` in three dimensions, where a single step is held; each sample's length; steps."""
+        x = as_floats(x, "x")
+        steps = self.network.count_steps(x.shape, steps)
+        batch = whole(x.shape[-2], "the batch size of x")
+        if x.size > MAX_INPUT_VALUES:
+            raise ValueError(f"x has {x.size:,} values; the limit is {MAX_INPUT_VALUES:,} a call")
+        if lengths is None:
+            return x.reshape(-1, *x.shape[-2:]), np.full(batch, steps), steps
+        lengths = as_array(lengths, "lengths")
+        if lengths.shape != (batch,) or (lengths.astype(np.int64).clip(1, steps) != lengths).any():
+            raise ValueError(f"lengths must be {batch} whole numbers from 1 to {steps}")
+        return x.reshape(-1, *x.shape[-2:]), lengths.astype(np.int64), steps
+
+    @abstractmethod
+    def activity(self) -> Array:
+        """How often each input was non-zero, then how often each neuron fired: (genomes, n)."""
+
+    @abstractmethod
+    def neurons(self) -> tuple[Floats, Floats]:
+        """The spikes and membranes after the last `step`: each (genomes, cases, neurons)."""
+
+    @abstractmethod
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        """(genomes, frames, batch, outputs), where a single frame is the mean."""
+
+    def _run_held(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        """`_run` for the mean under one input that all samples hold equally long."""
+        return self._run(x, lengths, frames)
+
+    @abstractmethod
+    def _start(self) -> None: ...
+
+    @abstractmethod
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats: ...

@@ -1,0 +1,108 @@
+"""Plays a compiled environment, with brains of any back end."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evospike.backends.actions import Actions, head_table
+from evospike.backends.brains import Brains
+from evospike.backends.kernel.brains import KernelBrains, count_on_threads
+from evospike.backends.kernel.closed_loop import play_episodes
+from evospike.backends.kernel.layout import layout_of
+from evospike.backends.kernel.rows import MOST_ROWS, TILE, tile_for
+from evospike.backends.kernel.synapses import Signal
+from evospike.backends.kernel.world import Environment, Fields, environment_of
+from evospike.checks import Array
+from evospike.compiled.threads import thread_count
+
+_ENOUGH_JOBS = 8  # With this many, lanes of genomes are as good as full.
+_UNKNOWN_STEP_COST = 100_000  # In multiply-adds: a user's step may be far slower than the brain.
+
+
+class Episodes(NamedTuple):
+    """The rules of an environment, and each case's start: (cases, ...) in float64."""
+
+    step: Any
+    actions: Actions
+    ticks: tuple[int, ...]  # For each seat.
+    max_steps: int
+    states: Array
+    observations: Array
+
+
+def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
+    """Each player's return, (line-ups, players, cases)."""
+    sizes = (episodes.states.shape[1], episodes.observations.shape[1], len(episodes.actions.heads))
+    environment = environment_of(episodes.step, Fields.of(*sizes, len(seats)))
+    starts = np.concatenate([episodes.states, episodes.observations], axis=1, dtype=np.float64)
+    alike = [s for s in seats if isinstance(s, KernelBrains) and s.network == seats[0].network]
+    if len(alike) == len(seats):
+        returns = _play_fused(alike, episodes, environment, np.ascontiguousarray(starts))
+        if returns is not None:
+            return returns
+    # The fused loop only knows that something failed. Step by step, the cause is raised.
+    return _play_stepwise(seats, episodes, environment, starts)
+
+
+def _play_fused(
+    seats: Sequence[KernelBrains], episodes: Episodes, environment: Environment, starts: Array
+) -> Array | None:
+    first, players, cases = seats[0], len(seats), len(starts)
+    network, genes, lineups = first.network, first.genes, np.stack([s.members for s in seats], 1)
+    if any(seat.genes is not genes for seat in seats):
+        genes = np.concatenate([seat.genes for seat in seats])
+        lineups += np.cumsum([0, *(len(seat.genes) for seat in seats[:-1])])
+    jobs_in_lanes = len(lineups) * -(-cases // TILE)
+    lanes = first.lanes(min(1, jobs_in_lanes / _ENOUGH_JOBS), in_closed_loop=True)
+    signal = Signal.VALUES if lanes == 1 else Signal.LANE_VALUES
+    layout = layout_of(network, lanes, signal, tile_for(cases), episodes.ticks[0] > 1)
+    together = min(cases, MOST_ROWS if lanes == 1 else TILE)
+    heads = head_table(episodes.actions, network.readout)
+    run = play_episodes(lanes, environment.on_vectors).run
+    returns = np.empty((len(lineups), players, cases))
+    lengths = np.empty((len(lineups), cases), np.int64)
+
+    def work(counter: Array, activity: Array) -> int:
+        return run(
+            counter, layout.plan, layout.used_memory(players, together), together,
+            genes, lineups, len(lineups), players,
+            network.scaling, heads, len(heads), episodes.ticks[0],
+            environment.address, environment.world(together * lanes), environment.table,
+            starts, cases, episodes.max_steps, returns, lengths, activity,
+        )  # fmt: skip
+
+    cost = first.cost(cases, sum(episodes.ticks) * episodes.max_steps)
+    threads = min(thread_count(cost), -(-len(lineups) * -(-cases // together) // lanes))
+    if not environment.on_vectors:
+        cost += _UNKNOWN_STEP_COST * lengths.size * episodes.max_steps
+    activity = np.zeros((players, len(lineups), sum(network.sizes)), np.int64)
+    if count_on_threads(work, activity, threads, cost):
+        return None
+    for seat, own in zip(seats, activity, strict=True):
+        seat.log(lengths, own)
+    return returns
+
+
+def _play_stepwise(
+    seats: Sequence[Brains], episodes: Episodes, environment: Environment, starts: Array
+) -> Array:
+    shape, at = (len(seats[0]), len(starts)), environment.fields
+    world = environment.world(count := shape[0] * shape[1])
+    view = environment.view(world)
+    slots = np.divmod(np.arange(count).reshape(shape), view.shape[1])
+    view[*slots, : at.actions], view[*slots, at.going] = starts, 1
+    for seat in seats:
+        seat.start(len(starts))
+    for _ in range(episodes.max_steps):
+        going = view[*slots, at.going] != 0
+        if not going.any():
+            break
+        seen = np.where(going[..., None], view[*slots, at.observations : at.actions], 0)
+        seen, actions = seen.reshape(*shape, len(seats), -1), []
+        for player, seat in enumerate(seats):
+            output = seat.step(seen[:, :, player], going, episodes.ticks[player])
+            actions.append(episodes.actions.decode(output, seat.network.readout))
+        view[*slots, at.actions : at.rewards] = np.concatenate(actions, axis=2)
+        environment.advance(world)
+    return view[*slots, at.returns : at.going].swapaxes(1, 2)

@@ -1,0 +1,113 @@
+"""What the compiled loops do with a block of memory. These methods write code into their caller."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from evospike.backends.kernel import code
+from evospike.backends.kernel.code import FLOAT, INT32, Value, loop, value, when
+from evospike.backends.kernel.compiler import WIDTH
+from evospike.backends.kernel.layout import STAGE_SIZE, Plan
+from evospike.backends.kernel.memory import Float32s, Int32s, Ints, Memory, call
+from evospike.backends.kernel.rows import Row, Rows
+from evospike.compiled.threads import CANCELLED
+from evospike.model import ops
+
+
+def jobs(counter: Ints, count: Value) -> Iterator[Value]:
+    """The jobs that fall to the calling thread. After the last, the function returns."""
+    with code.forever():
+        job = counter.take_number()
+        with when(job >= count):
+            code.finish()
+        yield job
+
+
+class Block:
+    """The memory of `lanes` genomes, laid out by a plan."""
+
+    def __init__(self, lanes: int, tables: Ints, memory: Float32s) -> None:
+        self.lanes, self.memory, self._tables = lanes, memory, tables
+        self.plan = tables.record(Plan)
+
+    def pack(self, genes: Float32s, member: Value, lane: Any = 0) -> None:
+        """Copies a row of the gene matrix into a lane."""
+        copies, own = (
+            self._tables.at(self.plan.copies).view(Int32s),
+            genes.at(member * self.plan.genes),
+        )
+        target = self.memory.at(lane)
+        for copy in loop(0, 3 * self.plan.copy_count, 3):
+            first, place, length = (copies[copy + offset] for offset in range(3))
+            is_spread = self.lanes == 1
+            target[place * WIDTH] = own.load_some(first, WIDTH, length) if is_spread else own[first]
+        for stage in self._stages("after_packing", "on_new_inputs"):
+            call(stage[0], stage.at(1), self.memory)
+
+    def rest(self, rows: Rows) -> None:
+        """Puts the live lanes of the rows at rest."""
+        for stage in self._stages("to_rest", "to_find_nan"):
+            call(stage[0], stage.at(1), self.memory, rows.table, rows.count.value)
+
+    def show(
+        self, row: Row, raw: Callable[[Value], Value], scaling: Float32s, ticks: Value
+    ) -> None:
+        """Scales a row's inputs, and counts those that are not zero."""
+        lanes, plan = self.lanes, self.plan
+        gain = ops.where(row.live.unpacked(lanes), ticks.to(INT32), 0)
+        counters = self.memory.view(Int32s)  # The inputs' come first.
+        for source in loop(plan.inputs):
+            x = (raw(source).to(FLOAT) - scaling[source]) * scaling[plan.inputs + source]
+            self.memory[row.first + source * lanes] = x
+            counts = counters.load(source * lanes, lanes)
+            counters[source * lanes] = ops.where(x != 0, counts + gain, counts)
+
+    def tick(self, counter: Ints, rows: Rows, is_held: Value, *inputs: Memory) -> None:
+        """Advances the rows. `inputs` are their sources and values, unless they have been shown."""
+        with when(counter.latest() >= CANCELLED):
+            code.finish()
+        inputs = inputs or (self.memory, self.memory)
+        first = ops.where(is_held, self.plan.on_every_tick, self.plan.on_new_inputs)
+        for at in loop(first, self.plan.to_rest, STAGE_SIZE):
+            stage = self._tables.at(at)
+            call(stage[0], stage.at(1), self.memory, rows.table, rows.count.value, *inputs)
+
+    def stop_at_nan(self, rows: Rows) -> None:
+        """Returns from the function, with the group's number, if a live lane's state is NaN."""
+        for stage in self._stages("to_find_nan", "counted"):
+            number = call(stage[0], stage.at(1), self.memory, rows.table, rows.count.value)
+            with when(number):
+                code.finish(number)
+
+    def totals(self, start: Value) -> Float32s:
+        """A row's outputs, summed since they were cleared: (outputs, lanes)."""
+        return self.memory.at(start + self.plan.total)
+
+    def clear_totals(self, start: Value) -> None:
+        for column in loop(0, self.plan.outputs * self.lanes, WIDTH):
+            self.totals(start)[column] = value(0, FLOAT, WIDTH)
+
+    def mean(self, start: Value, ticks: Value, output: Value) -> Value:
+        """One of a row's outputs in every lane, as the mean of the ticks that were summed."""
+        return self.totals(start).load(output * self.lanes, self.lanes) * (1 / ticks.to(FLOAT))
+
+    def write_means(self, start: Value, lane: Any, ticks: Value, target: Float32s) -> None:
+        share, totals = 1 / ticks.to(FLOAT), self.totals(start).at(lane)
+        for output in loop(self.plan.outputs):
+            target[output] = totals[output * self.lanes] * share
+
+    def clear_counters(self) -> None:
+        for node in loop(self.plan.nodes):
+            counters = self.memory.view(Int32s)
+            counters[self._tables[self.plan.counted + node]] = value(0, INT32, self.lanes)
+
+    def move_counts(self, lane: Any, activity: Ints, brain: Value) -> None:
+        """Empties a lane's counters, which have only 32 bits, into a row of `activity`."""
+        counters, own = self.memory.view(Int32s).at(lane), activity.at(brain * self.plan.nodes)
+        for node in loop(self.plan.nodes):
+            place = self._tables[self.plan.counted + node]
+            own[node] += counters[place]
+            counters[place] = 0
+
+    def _stages(self, kind: str, next_kind: str) -> Iterator[Ints]:
+        for at in loop(getattr(self.plan, kind), getattr(self.plan, next_kind), STAGE_SIZE):
+            yield self._tables.at(at)

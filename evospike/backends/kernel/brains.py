@@ -1,0 +1,151 @@
+"""Brains on the kernel: chooses a layout, and hands checked arrays to the compiled loops."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from evospike.backends.brains import Brains, nan_error
+from evospike.backends.kernel import open_loop
+from evospike.backends.kernel.compiler import WIDTH
+from evospike.backends.kernel.layout import layout_of, round_up
+from evospike.backends.kernel.periodic import is_periodic
+from evospike.backends.kernel.rows import MOST_ROWS, TILE, tile_for
+from evospike.backends.kernel.synapses import Signal
+from evospike.checks import Array, Floats, read_only, require_memory
+from evospike.compiled.threads import WORK_PER_THREAD, share, thread_count
+from evospike.model.network import Network
+
+_JOBS_PER_THREAD = 4  # Enough that the threads finish together.
+_TICK_OVERHEAD = 200  # What a tick costs beside its synapses, in multiply-adds.
+_SPEED = 3  # How many of these multiply-adds take as long as one in a plain loop.
+_COUNTER_LIMIT = 2**31
+_SYNAPSES, _GENES = 120, 400  # For each lane: up to these, lanes of genomes are quicker.
+
+
+class KernelBrains(Brains):
+    def __init__(self, network: Network, genes: Floats, members: Array) -> None:
+        if network.weight_bits:
+            rows, members = np.unique(members, return_inverse=True)
+            genes = network.expressed(genes[rows] if len(rows) < len(genes) else genes)
+        super().__init__(network, np.ascontiguousarray(genes), members.astype(np.int64))
+        self._activity = np.zeros((len(members), sum(network.sizes)), np.int64)
+
+    def cost(self, cases: int, ticks: float) -> float:
+        """Of running every brain on that many cases, in the units that threads are chosen by."""
+        return (
+            len(self.members) * cases * ticks * (self.network.operations + _TICK_OVERHEAD) / _SPEED
+        )
+
+    def lanes(self, filled: float, in_closed_loop: bool = False) -> int:
+        """The genomes in a block, if they would fill that share of its lanes. No result changes.
+
+        Lanes of genomes add up every synapse, and lists of spikes only those that were crossed.
+        """
+        network, most = self.network, WIDTH * (2 * filled - 1) * (2 if in_closed_loop else 1)
+        if network.gene_count > _GENES * most:
+            return 1
+        synapses = sum(k.source.size * k.target.size for k in network.links if k.source.fires)
+        return WIDTH if synapses <= _SYNAPSES * most else 1
+
+    def log(self, lengths: Array, activity: Array) -> None:
+        """Takes the ticks and the activity of some more cases."""
+        self._lengths.append(lengths)
+        self._activity += activity
+
+    def activity(self) -> Array:
+        return self._activity.copy()
+
+    def neurons(self) -> tuple[Floats, Floats]:
+        shape = (len(self), self._cases, -1)
+        rows = self._memory[:, self._layout.rows :].reshape(shape)
+        spikes: list[Array] = [np.empty((*shape[:2], 0), np.float32)]
+        membranes = []
+        for layer, at in self._layout.groups.items():
+            variables, neurons = len(layer.equations.state), np.arange(layer.size)
+            places = (neurons // WIDTH * variables + layer.equations.membrane) * WIDTH
+            membrane = rows[:, :, at.state + places + neurons % WIDTH]
+            membranes.append(membrane if variables else np.zeros_like(membrane))
+            if layer.fires:
+                bits = rows.view(np.uint8)[:, :, 4 * at.bits :]
+                spikes.append(np.unpackbits(bits, 2, count=layer.size, bitorder="little"))
+        return np.concatenate(spikes, axis=2), np.concatenate(membranes, axis=2)
+
+    def _run_held(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        steps = int(lengths[0])
+        return self._run(x, lengths, frames, steps * is_periodic(self.network, steps))
+
+    def _run(self, x: Floats, lengths: Array, frames: int, period_steps: int = 0) -> Floats:
+        network, brains, batch = self.network, len(self.members), len(lengths)
+        spans, counts = np.empty(len(x) * batch + 1, np.int64), np.zeros(x.shape[2], np.int64)
+        listed = (spans, np.empty(x.size + 1, np.uint32), np.empty(x.size + 1, np.float32))
+        is_dense, all_ticks = open_loop.list_sequences(
+            read_only(x), lengths, network.scaling, *listed, counts, self._activity
+        )
+        lanes = 1 if period_steps else self.lanes(brains / round_up(brains, WIDTH))
+        signal = Signal.VALUES if is_dense else Signal.EVENTS
+        layout = layout_of(network, lanes, signal, tile_for(batch), len(x) == 1, period_steps)
+        cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
+        longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
+        together, threads = MOST_ROWS if lanes == 1 else 2 * TILE, thread_count(cost)
+        parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
+        most = _COUNTER_LIMIT // lengths.item(longest_first[0])
+        part_size = round_up(min(-(-batch // parts), most), together)
+        allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.
+        output = allocate((brains, frames, batch, network.outputs), np.float32)
+        ticks = lengths // period_steps if period_steps else lengths
+        run = open_loop.run_sequences(lanes).run
+
+        def work(counter: Array, activity: Array) -> int:
+            return run(
+                counter, layout.plan, layout.used_memory(1, together), together,
+                self.genes, self.members, brains, part_size,
+                *listed, len(x), ticks, longest_first, batch, output, frames, activity,
+            )  # fmt: skip
+
+        threads = min(threads, blocks * -(-batch // part_size))
+        self._refuse_nan(count_on_threads(work, self._activity, threads, cost))
+        self._lengths.append(lengths)
+        return output
+
+    def _start(self) -> None:
+        brains, cases = len(self), self._cases
+        layout = self._layout = layout_of(self.network, 1, Signal.VALUES, tile_for(cases), True)
+        size = 4 * brains * (layout.rows + cases * layout.pitch)
+        require_memory(size, "stepping these brains", "step fewer genomes or cases at a time")
+        self._memory, self._step_cost = layout.memory(brains, cases), self.cost(cases, 1)
+        start = open_loop.start_steps().run
+        start(layout.plan, self._memory, cases, self.genes, self.members, brains)
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        network, run = self.network, open_loop.run_step().run
+        output = np.zeros((*live.shape, network.outputs), np.float32)
+        arguments = (self._layout.plan, self._memory, *live.shape, network.scaling, x, live, ticks)
+
+        def work(counter: Array, activity: Array) -> int:
+            return run(counter, *arguments, output, activity, self._elapsed)
+
+        if self._step_cost * ticks < 2 * WORK_PER_THREAD:  # Most steps are too small to share.
+            failure = work(np.zeros(1, np.int64), self._activity)
+        else:
+            cost = self._step_cost * ticks * live.mean()
+            failure = count_on_threads(
+                work, self._activity, min(len(self), thread_count(cost)), cost
+            )
+        self._refuse_nan(failure)
+        return output
+
+    def _refuse_nan(self, group: int) -> None:
+        if group:
+            raise nan_error(self.network.groups[group])
+
+
+def count_on_threads(
+    work: Callable[[Array, Array], int], activity: Array, threads: int, cost: float
+) -> int:
+    """Shares `work(counter, activity)`, which adds to `activity`, and gives its highest result."""
+    copies, results = [np.zeros_like(activity) for _ in range(threads - 1)], [0]
+    unused = [*copies, activity]  # Two threads may count for one brain, so each has its own.
+    share(lambda counter: results.append(work(counter, unused.pop())), threads, cost)
+    for copy in copies:
+        activity += copy
+    return max(results)

@@ -1,0 +1,156 @@
+"""The loop that runs brains and a compiled environment together."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+from evospike.backends.actions import decode
+from evospike.backends.kernel import code
+from evospike.backends.kernel.block import Block
+from evospike.backends.kernel.code import Value, Variable, loop, value, when
+from evospike.backends.kernel.compiler import WIDTH, compiled
+from evospike.backends.kernel.layout import Plan
+from evospike.backends.kernel.memory import Doubles, Float32s, Ints, call
+from evospike.backends.kernel.rows import ALL_LANES, MOST_ROWS
+from evospike.backends.kernel.world import Fields, Slots
+from evospike.model import ops
+
+_COUNTED_STEPS = 256  # So many steps of the most ticks and rows fit a counter's 32 bits.
+
+
+@compiled
+def play_episodes(
+    lanes: int, on_vectors: bool, /,
+    counter: Ints, tables: Ints, memory: Float32s, together: Value,
+    genes: Float32s, lineups: Ints, lineup_count: Value, players: Value,
+    scaling: Float32s, heads: Doubles, head_count: Value, ticks: Value,
+    environment: Value, world: Doubles, field_table: Ints,
+    starts: Doubles, cases: Value, max_steps: Value,
+    returns: Doubles, lengths: Ints, activity: Ints,
+) -> None:  # fmt: skip
+    """Fills `returns` (line-ups, players, cases) and `lengths`. Gives 0 unless something failed.
+
+    A job is one line-up on `together` cases, one in each row. Each player has a block, and each
+    lane takes a new job as soon as its episodes are over, whatever the other lanes are doing.
+    """
+    plan, fields = tables.record(Plan), field_table.record(Fields)
+    rows, slots = plan.list_rows(), Slots(world, fields, lanes, on_vectors)
+    parts, now = (cases + together - 1) // together, Variable(0)
+    going = Ints.local(MOST_ROWS)  # For each row, a bit for each lane whose episode goes on.
+    numbers = Ints.local(MOST_ROWS)  # Of the listed rows.
+    lineup_of, first_case, began = (Ints.local(lanes) for _ in range(3))
+    busy = Variable(0)  # A bit for each lane that has a job.
+
+    def blocks() -> Iterator[tuple[Value, Block]]:
+        for player in loop(players):
+            yield player, Block(lanes, tables, memory.at(player * rows.start_of(together)))
+
+    def list_rows(bits_of: Any) -> None:
+        """Those rows that have any of these lanes."""
+        rows.clear()
+        for row in loop(together):
+            bits = bits_of(row)
+            with when(bits):
+                numbers[rows.count.value] = row
+                rows.add(row, bits if lanes > 1 else ALL_LANES)
+
+    def move_counts(lane: Value) -> None:
+        for player, block in blocks():
+            block.move_counts(lane, activity, player * lineup_count + lineup_of[lane])
+
+    def begin(lane: Value, job: Value) -> None:
+        """Gives a lane its line-up's genes, and its episodes' first states and observations."""
+        lineup, first_case[lane], began[lane] = job // parts, job % parts * together, now.value
+        with when(lineup != lineup_of[lane]):
+            for player, block in blocks():
+                block.pack(genes, lineups[lineup * players + player], lane)
+        lineup_of[lane] = lineup
+        for row in loop(ops.minimum(cases - first_case[lane], together)):
+            start, slot = starts.at((first_case[lane] + row) * fields.actions), row * lanes + lane
+            for field in loop(fields.actions):
+                slots.place(slot, field)[0] = start[field]
+            for player in loop(players):
+                slots.place(slot, fields.returns + player)[0] = 0
+            slots.place(slot, fields.going)[0] = 1
+            going[row] |= 1 << lane
+
+    def take_jobs(idle: Value) -> None:
+        """Returns from the loop once every lane is idle and no job is left."""
+        for lane in _set_bits(idle):
+            job = counter.take_number()
+            with when(job < lineup_count * parts):
+                begin(lane, job)
+                busy.value |= 1 << lane
+        with when(busy.value == 0):
+            code.finish()
+        list_rows(lambda row: going[row] & idle)
+        for _, block in blocks():
+            block.rest(rows)
+            for row in rows:
+                block.clear_totals(row.start)
+
+    def act(player: Value, block: Block) -> None:
+        seen = fields.observations + player * plan.inputs
+        for position, row in rows.numbered():
+            block.show(row, partial(slots.read, numbers[position], seen), scaling, ticks)
+        for repeat in loop(ticks):
+            block.tick(counter, rows, repeat > 0)
+        for position, row in rows.numbered():
+            for head, action in decode(heads, head_count, partial(block.mean, row.start, ticks)):
+                slots.write(numbers[position], fields.actions + player * head_count + head, action)
+            block.clear_totals(row.start)
+
+    def book(ended: Ints) -> None:
+        """Writes down the episodes that have just ended, and finds the lanes that are now idle."""
+        list_rows(ended.__getitem__)
+        for _, block in blocks():
+            block.stop_at_nan(rows)
+        remaining = Variable(0)
+        for row in loop(together):
+            for lane in _set_bits(ended[row]):
+                lineup, case, slot = lineup_of[lane], first_case[lane] + row, row * lanes + lane
+                lengths[lineup * cases + case] = (now.value - began[lane]) * ticks
+                for player in loop(players):
+                    earned = slots.place(slot, fields.returns + player)[0]
+                    returns[(lineup * players + player) * cases + case] = earned
+                slots.place(slot, fields.going)[0] = 0
+            going[row] ^= ended[row]
+            remaining.value |= going[row]
+        for lane in _set_bits(busy.value ^ remaining.value):
+            move_counts(lane)
+        idle.value, busy.value = busy.value ^ remaining.value, remaining.value
+
+    for _, block in blocks():
+        block.clear_counters()
+    for row in range(MOST_ROWS):
+        going[row] = 0
+    lineup_of[0], began[0] = value(-1, lanes=lanes), value(0, lanes=lanes)
+    idle, has_changed, ended = Variable(2**lanes - 1), Variable(1), Ints.local(MOST_ROWS)
+    with code.forever():
+        with when(has_changed.value):
+            with when(idle.value):
+                take_jobs(idle.value)
+            list_rows(going.__getitem__)
+            rows.fill_tile()
+        for player, block in blocks():
+            act(player, block)
+        chunks = (together * lanes + (WIDTH - 1)) // WIDTH
+        with when(call(environment, chunks, world)):
+            code.finish(1)
+        now.value += 1
+        has_changed.value = 0
+        out_of_time = (now.value - began.load(0, lanes) >= max_steps).packed()
+        for row in loop(together):
+            ended[row] = going[row] & (out_of_time | (slots.read(row, fields.going) == 0).packed())
+            has_changed.value |= ended[row]
+        with when(has_changed.value):
+            book(ended)
+        for lane in _set_bits(ops.where(now.value % _COUNTED_STEPS, 0, busy.value)):
+            move_counts(lane)
+
+
+def _set_bits(bits: Value) -> Iterator[Value]:
+    left = Variable(bits)
+    for _ in loop(code.intrinsic("ctpop", bits)):
+        yield code.intrinsic("cttz", left.value, value(1, code.FLAG))
+        left.value &= left.value - 1

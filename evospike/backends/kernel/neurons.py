@@ -1,0 +1,165 @@
+"""The stages that work on a group of neurons. Only their step depends on the model."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from evospike.backends.kernel import code
+from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, value, when
+from evospike.backends.kernel.compiler import WIDTH, compiled
+from evospike.backends.kernel.memory import Bytes, Float32s, Int32s, Ints
+from evospike.backends.kernel.rows import ALL_LANES, Row, tiles
+from evospike.model import ops
+from evospike.model.equations import Equations
+
+
+def load_bits(spikes: Float32s, vector: Any) -> Value:
+    """One vector's spikes, as the bits of an integer."""
+    return spikes.view(Bytes).load(vector * (WIDTH // 8), WIDTH // 8).reinterpret(f"i{WIDTH}", 1)
+
+
+def store_bits(spikes: Float32s, vector: Any, bits: Value) -> None:
+    spikes.view(Bytes)[vector * (WIDTH // 8)] = bits.to(f"i{WIDTH}").reinterpret("i8", WIDTH // 8)
+
+
+class Neurons(NamedTuple):
+    """A group. Each vector's genes lie together, and so do its variables."""
+
+    number: Any  # Its place in the graph.
+    size: Any  # In lanes. The rest of the last vector is padding, which nothing may hear.
+    genes: Any
+    counters: Any
+    current: Any  # This and the rest are in a row.
+    state: Any
+    bits: Any
+    spikes: Any  # The length of their list, and then the list.
+    total: Any  # The output, summed over ticks.
+
+    def vectors(self) -> Iterator[Any]:
+        return loop((self.size + (WIDTH - 1)) // WIDTH)
+
+
+def step_neurons(
+    equations: Equations, genes: list[Value], state: list[Value], current: Value
+) -> Any:
+    """The model's output and next state, on vectors."""
+
+    def apply(name: str, *operands: Any) -> Value:
+        result = operands[0] if name == "number" else operands[0].apply(name, *operands)
+        return value(result, FLOAT, WIDTH)
+
+    return equations.evaluate(apply, genes, state, current)
+
+
+def load_each(memory: Float32s, vector: Any, count: int) -> list[Value]:
+    """One vector's genes or variables."""
+    first = memory.at(vector * (count * WIDTH))
+    return [first.load(n * WIDTH, WIDTH) for n in range(count)]
+
+
+class Step(NamedTuple):
+    """What a group's neurons do with their current."""
+
+    equations: Equations
+    fires: bool
+    is_output: bool
+
+    def take(
+        self, group: Neurons, memory: Float32s, rows: list[Row], vector: Any, currents: list[Value]
+    ) -> None:
+        """Advances one vector of neurons in each row of a tile, and counts their spikes."""
+        column, variables = vector * WIDTH, len(self.equations.state)
+        genes = load_each(memory.at(group.genes), vector, len(self.equations.genes))
+        own, results = [memory.at(row.start) for row in rows], []
+        for row, current in zip(own, currents, strict=True):  # A row may be there twice,
+            state = load_each(row.at(group.state), vector, variables)  # so all loads come first.
+            output, state = step_neurons(self.equations, genes, state, current)
+            total = row.at(group.total).load(column, WIDTH) + output if self.is_output else None
+            results.append((output, state, total))
+        for row, (output, state, total) in zip(own, results, strict=True):
+            for n, variable in enumerate(state):
+                row.at(group.state).at(column * variables)[n * WIDTH] = variable
+            if self.is_output:
+                row.at(group.total)[column] = total
+            if self.fires:
+                store_bits(row.at(group.bits), vector, (output != 0).packed())
+        if self.fires:
+            counters = memory.at(group.counters).view(Int32s)
+            counts = counters.load(column, WIDTH)
+            for entry, (output, _, _) in zip(rows, results, strict=True):
+                one = entry.live.to(INT32) >> code.lane_numbers(WIDTH) & 1
+                counts = ops.where(output, counts + one, counts)
+            counters[column] = counts
+
+
+@compiled
+def update_neurons(
+    step: Step, tile: int, /, arguments: Ints, memory: Float32s, rows: Ints, count: Value
+) -> None:
+    """Takes the step on currents that lie in the rows."""
+    group = arguments.record(Neurons)
+    for some in tiles(rows, count, tile):
+        for vector in group.vectors():
+            currents = [
+                memory.at(row.start + group.current).load(vector * WIDTH, WIDTH) for row in some
+            ]
+            step.take(group, memory, some, vector, currents)
+
+
+@compiled
+def list_spikes(arguments: Ints, memory: Float32s, rows: Ints, count: Value) -> None:
+    """Turns bits into a list, a vector at a time and without branches."""
+    group = arguments.record(Neurons)
+    for (row,) in tiles(rows, count, 1):
+        own, length = memory.at(row.start), Variable(0)
+        listed, numbers = own.view(Int32s).at(group.spikes), Variable(code.lane_numbers(WIDTH))
+        for vector in group.vectors():
+            real = (1 << ops.minimum(group.size - vector * WIDTH, WIDTH)) - 1
+            bits = load_bits(own.at(group.bits), vector) & real
+            listed[1 + length.value] = _chosen(numbers.value, bits)
+            length.value += code.intrinsic("ctpop", bits)
+            numbers.value += WIDTH
+        listed[0] = length.value
+
+
+def _chosen(numbers: Value, bits: Value) -> Value:
+    """The consecutive numbers whose bits are set, in the first lanes."""
+    if WIDTH == 16:  # AVX-512 has an instruction for it.
+        return code.intrinsic(
+            "experimental.vector.compress", numbers, bits.unpacked(WIDTH), numbers
+        )
+    places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
+    table = Bytes.constant(place for own in places for place in (own + [0] * 8)[:8])
+    return table.load(bits * 8, 8) + (numbers - code.lane_numbers(8))
+
+
+@compiled
+def put_to_rest(
+    rest: tuple[float, ...], /, arguments: Ints, memory: Float32s, rows: Ints, count: Value
+) -> None:
+    """Resets the live lanes."""
+    group = arguments.record(Neurons)
+    for (row,) in tiles(rows, count, 1):
+        own, live = memory.at(row.start), row.live.unpacked(WIDTH)
+        own.view(Int32s)[group.spikes] = 0
+        for vector in group.vectors():
+            state = own.at(group.state).at(vector * (len(rest) * WIDTH))
+            for n, before in enumerate(load_each(state, 0, len(rest))):
+                state[n * WIDTH] = ops.where(live, rest[n], before)
+            bits = own.at(group.bits)
+            store_bits(bits, vector, load_bits(bits, vector) & (row.live ^ ALL_LANES))
+
+
+@compiled
+def find_nan(
+    variables: int, /, arguments: Ints, memory: Float32s, rows: Ints, count: Value
+) -> None:
+    """Gives the group's number if the state of a live lane holds NaN, and else 0."""
+    group = arguments.record(Neurons)
+    for (row,) in tiles(rows, count, 1):
+        marks = Variable(value(0, FLOAT, WIDTH))
+        for vector in group.vectors():
+            is_real = code.lane_numbers(WIDTH) < (group.size - vector * WIDTH).to(INT32)
+            for variable in load_each(memory.at(row.start + group.state), vector, variables):
+                marks.value = ops.where(is_real & (variable != variable), variable, marks.value)
+        with when((marks.value != 0).packed() & row.live):
+            code.finish(group.number)

@@ -1,0 +1,69 @@
+"""Brains that keep their traces while a task runs them."""
+
+import numpy as np
+
+from evospike.backends.brains import Brains
+from evospike.backends.stand_in import StandIn
+from evospike.checks import Array, Floats, require_memory
+
+
+class Recorder(StandIn):
+    """Records the outputs of `brains` and, if asked, their neurons."""
+
+    def __init__(self, brains: Brains, with_neurons: bool) -> None:
+        super().__init__(brains)
+        self._with_neurons = with_neurons
+        # For each run or start: traces (genomes, ticks, cases, n), with room to grow.
+        self._parts: list[dict[str, Floats]] = []
+
+    def traces(self) -> dict[str, Floats]:
+        """Each trace as (genomes, ticks, cases, n), zero after a case's end."""
+        if not self._parts:
+            raise ValueError("the task ran no brain, so there are no traces")
+        ticks = int(self.lengths.max())
+        traces = {
+            name: [_resized(part[name], ticks) for part in self._parts] for name in self._parts[0]
+        }
+        return {
+            name: parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
+            for name, parts in traces.items()
+        }
+
+    def _start(self) -> None:
+        network = self.network
+        widths = {"output": network.outputs}
+        if self._with_neurons:
+            neurons = sum(layer.size for layer in network.layers)
+            widths |= {"spikes": network.spiking_neurons, "membrane": neurons}
+        shape = (len(self), 0, self._cases)
+        self._open = {name: np.zeros((*shape, n), np.float32) for name, n in widths.items()}
+        self._parts.append(self._open)
+
+    def _watch(self, x: Floats, live: Array, output: Floats) -> None:
+        genomes, cases = np.nonzero(live)
+        elapsed = self._elapsed[genomes, cases]
+        frames = (output, *self.neurons()) if self._with_neurons else (output,)
+        needed = elapsed.max(initial=0)
+        for (name, trace), frame in zip(self._open.items(), frames, strict=True):
+            if needed > trace.shape[1]:
+                trace = self._open[name] = _resized(trace, 2 * needed)
+            trace[genomes, elapsed - 1, cases] = frame[genomes, cases]
+
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        if self._with_neurons:
+            return super()._run(x, lengths, frames)
+        output = self.brains._run(x, lengths, max(frames, int(lengths.max())))
+        self._parts.append({"output": output})
+        if frames > 1:
+            return output.copy()
+        return output.sum(axis=1, keepdims=True) * (1 / lengths[:, None].astype(np.float32))
+
+
+def _resized(trace: Floats, ticks: int) -> Floats:
+    if ticks <= trace.shape[1]:
+        return trace[:, :ticks]
+    shape = (len(trace), ticks, *trace.shape[2:])
+    require_memory(4.0 * np.prod(shape), "this trace", "use fewer or shorter cases")
+    longer = np.zeros(shape, np.float32)
+    longer[:, : trace.shape[1]] = trace
+    return longer

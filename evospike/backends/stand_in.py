@@ -1,0 +1,51 @@
+"""Brains that watch other brains, tick by tick, while a task runs them."""
+
+from abc import abstractmethod
+
+import numpy as np
+
+from evospike.backends.brains import Brains
+from evospike.checks import Array, Floats
+
+
+class StandIn(Brains):
+    """Gives a task what `brains` would. A subclass writes `_start` and `_watch`."""
+
+    def __init__(self, brains: Brains) -> None:
+        super().__init__(brains.network, brains.genes, brains.members)
+        self.brains, self._lengths = brains, brains._lengths
+
+    def activity(self) -> Array:
+        return self.brains.activity()
+
+    def neurons(self) -> tuple[Floats, Floats]:
+        return self.brains.neurons()
+
+    def start(self, cases: int) -> None:
+        self.brains.start(cases)
+        self._cases, self._elapsed = cases, self.brains._elapsed
+        self._start()
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        total = np.zeros((*live.shape, self.network.outputs), np.float32)
+        for _ in range(ticks):
+            output = self.brains._step(x, live, 1)
+            self._watch(x, live, output)
+            total += output
+        return total * (np.float32(1) / np.float32(ticks))
+
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        self.start(len(lengths))
+        shape = (len(self), *x.shape[1:])
+        output = np.zeros((len(self), frames, len(lengths), self.network.outputs), np.float32)
+        for step in range(lengths.max()):
+            frame = np.broadcast_to(x[min(step, len(x) - 1)], shape)
+            live = np.broadcast_to(step < lengths, shape[:2])
+            output[:, min(step, frames - 1)] += self.step(frame, live)
+        if frames == 1:
+            output *= 1 / lengths[:, None].astype(np.float32)
+        return output
+
+    @abstractmethod
+    def _watch(self, x: Floats, live: Array, output: Floats) -> None:
+        """Sees each tick, after the brains have taken it."""

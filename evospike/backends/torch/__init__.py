@@ -1,0 +1,1 @@
+"""The torch back end: snntorch modules, made from a network's graph."""

@@ -1,0 +1,92 @@
+"""The snntorch back end: the whole population goes through snntorch's neurons at once."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from evospike.backends.brains import Brains
+from evospike.backends.torch.brain import Brain, LayerState
+from evospike.checks import Array, Floats, require_memory
+from evospike.model.network import Network
+
+_TENSORS_PER_NEURON = 12  # About how many snntorch holds during a step.
+
+
+def checked_device(name: str) -> torch.device:
+    try:
+        return torch.empty(0, device=name).device
+    except (RuntimeError, AssertionError, ImportError) as error:  # torch raises all three.
+        raise ValueError(f"the torch device {name!r} cannot be used: {error}") from error
+
+
+class TorchBrains(Brains):
+    def __init__(
+        self, network: Network, genes: Floats, members: Array, device: torch.device
+    ) -> None:
+        genes = genes[members]
+        super().__init__(network, network.expressed(genes), np.arange(len(members)))
+        self._device = device
+        self._brain = Brain(network, genes).requires_grad_(False).to(device)
+        self._sizes = list(network.sizes)
+        self._activity = torch.zeros(
+            len(members), sum(self._sizes), dtype=torch.int64, device=device
+        )
+
+    def activity(self) -> Array:
+        return self._activity.cpu().numpy()
+
+    def neurons(self) -> tuple[Floats, Floats]:
+        spikes = torch.cat([layer.spikes for layer in self._state], dim=2)
+        membranes = torch.cat([layer.membrane for layer in self._state], dim=2)
+        return spikes[:, :, : self.network.spiking_neurons].cpu().numpy(), membranes.cpu().numpy()
+
+    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+        state, inputs = self._rest(len(lengths)), torch.tensor(x, device=self._device)
+        remaining = torch.tensor(lengths, device=self._device)[:, None]
+        output = inputs.new_zeros(len(self), frames, len(lengths), self.network.outputs)
+        for step in range(lengths.max()):
+            if step < len(x):
+                frame, currents = inputs[step], self._brain.input_currents(inputs[step])
+            state = self._brain.advance(currents, state)
+            live = (remaining > step).float()
+            self._count(frame, state, live)
+            if step + 1 in lengths:
+                self._brain.refuse_nan(state, remaining == step + 1)
+            output[:, min(step, frames - 1)] += self._brain.output(state) * live
+        self._lengths.append(lengths)
+        return (output * (1 / remaining) if frames == 1 else output).cpu().numpy()
+
+    def _start(self) -> None:
+        self._state = self._rest(self._cases)
+
+    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        frame = torch.tensor(x, device=self._device)
+        mask = torch.tensor(live, device=self._device)[:, :, None]
+        currents, state = self._brain.input_currents(frame), self._state
+        total = torch.zeros_like(state[-1].membrane)
+        for _ in range(ticks):
+            state = self._brain.advance(currents, state)
+            self._count(frame, state, mask.float())
+            total += self._brain.output(state)
+        self._brain.refuse_nan(state, mask)
+        self._state = [
+            after.map(lambda new, old: new.where(mask, old), before)
+            for after, before in zip(state, self._state, strict=True)
+        ]
+        self._elapsed += ticks * live
+        return (total * (1 / ticks) * mask).cpu().numpy()
+
+    def _rest(self, cases: int) -> list[LayerState]:
+        if self._device.type == "cpu":
+            size = 4 * _TENSORS_PER_NEURON * len(self) * cases * sum(self._sizes)
+            require_memory(size, "the snntorch back end", 'use backend="kernel" or a smaller batch')
+        zeros = (torch.zeros(len(self), cases, n, device=self._device) for n in self._sizes[1:])
+        return [layer.rest(zero) for layer, zero in zip(self._brain.layers, zeros, strict=True)]
+
+    def _count(self, frame: Tensor, state: list[LayerState], live: Tensor) -> None:
+        offset, scale = self._brain.scaling
+        senders = [((frame - offset) * scale != 0).float(), *(layer.spikes for layer in state)]
+        counters = torch.split(self._activity, self._sizes, dim=1)
+        spiking = len(senders) - (self.network.readout == "membrane")
+        for counter, active in zip(counters[:spiking], senders, strict=False):
+            counter += (live.mT @ active).squeeze(-2).long()

@@ -1,0 +1,44 @@
+"""Fresh genes."""
+
+import numpy as np
+
+from evospike.checks import Floats
+from evospike.model.graph import SCALE_MUTATIONS
+from evospike.model.network import Network
+
+
+def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats:
+    """Random genes whose neurons fire now and then on inputs of about unit size.
+
+    Weights shrink with the root of the fan-in, and the neuron model sets the rest, so that no size
+    or depth of network starts silent or saturated.
+    """
+    genes = rng.standard_normal((size, network.gene_count), np.float32)
+    genes *= network.mutation_scale
+    for link in network.links:
+        if link.scale:
+            link.scale.of(genes)[:] = link.scale.scale * SCALE_MUTATIONS
+    if network.sparse:
+        _keep_a_path_to_each_output(network, genes, rng)
+    for layer in network.layers:
+        values = layer.of(genes)
+        for name, gene in layer.equations.genes:
+            values[name][:] = gene.draw((size, layer.size), rng)
+        if layer.stock:
+            layer.stock.initialise(values, rng)
+    return network.clipped(genes)
+
+
+def _keep_a_path_to_each_output(network: Network, genes: Floats, rng: np.random.Generator) -> None:
+    """The minimal start of a sparse network. Its few synapses are strong enough to matter alone."""
+    for link in network.links:
+        link.segment.of(genes)[:] = 0
+    genomes, targets = np.indices((len(genes), network.outputs))
+    for layer in reversed(network.layers):
+        sources = rng.integers(layer.links[0].source.size, size=targets.shape)
+        strengths = rng.choice((-1, 1), targets.shape) * rng.uniform(0.6, 1.4, targets.shape)
+        if "weight_scale" in layer.segments:
+            strengths *= layer.segments["weight"].scale + 0.2
+            layer.segments["weight_scale"].of(genes)[:] = 1 / layer.segments["weight"].scale
+        layer.segments["weight"].of(genes)[genomes, sources, targets] = strengths
+        targets = sources
