@@ -5,15 +5,17 @@ from functools import partial
 from itertools import product
 
 from timing import CORES, fastest
-from workloads import EPISODES, LOGIT_GAIN
+from workloads import LOGIT_GAIN
 
 # XLA leaves such small products on one core unless it is given more devices.
 os.environ["XLA_FLAGS"] = f"--xla_force_host_platform_device_count={CORES}"
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from evosax import algorithms
+from peer_environments import environment_of
 
 DEVICES = jax.device_count()
 KEYS = [jax.random.key(0, impl=name) for name in ("threefry2x32", "rbg")]  # Either can be faster.
@@ -38,7 +40,7 @@ def input_currents(layers, x):
 
 def rest(layers, samples):
     """Only the state that each layer needs."""
-    needs = {"membrane": "beta", "synapse": "alpha", "spikes": "recurrent"}
+    needs = {"membrane": "beta", "synapse": "alpha", "fatigue": "rho", "spikes": "recurrent"}
     return [
         {name: jnp.zeros((samples, len(p["bias"]))) for name in needs if needs[name] in p}
         for p in layers
@@ -56,7 +58,11 @@ def tick(network, layers, states, currents):
         membrane = p["beta"] * state["membrane"] + current
         if network.reset == "subtract":
             membrane -= (state["membrane"] > p["threshold"]) * p["threshold"]
-        fired = membrane > p["threshold"]
+        if "rho" in p:  # `workloads.Tiring`.
+            fired = membrane > 1 + state["fatigue"]
+            state["fatigue"] = p["rho"] * state["fatigue"] + 0.1 * fired
+        else:
+            fired = membrane > p["threshold"]
         state["membrane"] = jnp.where(fired, 0, membrane) if network.reset == "zero" else membrane
         spikes = fired.astype(jnp.float32)
         if "recurrent" in p:
@@ -90,29 +96,46 @@ def trace(work, genes, key, unroll):
     return run(work, genes, jnp.asarray(work.x), unroll)[1]
 
 
-def balance(work, genes, key, unroll):
-    """gymnax's `step_env` skips the automatic reset, which would only cost time."""
-    import gymnax
+def play(work, genes, key, unroll):
+    """The mean return. With no `unroll`, the loop ends as soon as every episode has.
 
-    environment, settings = gymnax.make("CartPole-v1")
+    In a game the genome takes every seat, which lets one product serve them all.
+    """
+    task, environment = work.task, environment_of(work.task)
     layers, (offset, scale) = layers_of(work.network, genes), work.network.scaling
-    advance = jax.vmap(environment.step_env, (None, 0, 0, None))
+    _, options, low, high = task.actions.heads[0]
 
-    def step(carry, _):
-        states, seen, world, alive, total = carry
-        currents = input_currents(layers, (seen - offset) * scale)
-        states, output = tick(work.network, layers, states, currents)
-        action = (output[:, 1] > output[:, 0]).astype(jnp.int32)
-        seen, world, reward, done, *_ = advance(key, world, action, settings)
-        return (states, seen, world, alive & ~done, total + alive * reward), None
+    def step(carry):
+        states, seen, world, alive, total, elapsed = carry
+        currents, output = (
+            input_currents(layers, (seen.reshape(-1, task.inputs) - offset) * scale),
+            0,
+        )
+        for _ in range(task.ticks):
+            states, latest = tick(work.network, layers, states, currents)
+            output += latest / task.ticks
+        if not task.actions.are_whole:
+            action = (high * output).clip(low, high)
+        elif options == 1:
+            action = output > 0
+        else:
+            action = jnp.int32(output[:, 1] > output[:, 0]) if options == 2 else output.argmax(1)
+        seen, world, reward, done = environment.step(key, world, action)
+        return states, seen, world, alive & ~done, total + alive * reward, elapsed + 1
 
-    start = jax.vmap(environment.reset_env, (0, None))(jax.random.split(key, EPISODES), settings)
-    carry = (rest(layers, EPISODES), *start, jnp.ones(EPISODES, bool), jnp.zeros(EPISODES))
-    return jax.lax.scan(step, carry, None, work.steps, unroll=unroll)[0][-1].mean()
+    states, alive = rest(layers, task.episodes * task.players), jnp.ones(task.episodes, bool)
+    carry = (states, *environment.reset(key), alive, jnp.zeros(task.episodes), 0)
+    if unroll:
+        carry, _ = jax.lax.scan(
+            lambda c, _: (step(c), None), carry, None, work.steps, unroll=unroll
+        )
+    else:
+        carry = jax.lax.while_loop(lambda c: c[3].any() & (c[5] < work.steps), step, carry)
+    return carry[4].mean()
 
 
-def policy(work):
-    """One step of the first genome, from an observation on the host to an action there."""
+def policy(work, answer=jnp.argmax):
+    """One step of the first genome, from an observation on the host to an answer there."""
     layers, (offset, scale) = layers_of(work.network, work.genes[0]), work.network.scaling
     states = rest(layers, 1)
 
@@ -120,24 +143,25 @@ def policy(work):
     def step(states, seen):
         currents = input_currents(layers, (seen[None] - offset) * scale)
         states, output = tick(work.network, layers, states, currents)
-        return states, output[0].argmax()
+        return states, answer(output[0])
 
     def act(seen):
         states[:], action = step(states, seen)
-        return int(action)
+        return np.asarray(action)
 
     return act
 
 
 class Peer:
-    """The fastest of six forms: a loop over genomes, batches of 8 or `vmap`; unrolled or not."""
+    """The fastest form: a loop over genomes, batches of 8 or `vmap`; unrolled, or ending early."""
 
     def __init__(self, work, score=None):
         self.work, self.share = work, len(work.genes) // DEVICES
-        score = score or (balance if work.x is None else classify)
+        score = score or (play if work.x is None else classify)
         shards = jax.pmap(lambda shard: shard)(work.genes.reshape(DEVICES, self.share, -1))
         forms = {}
-        for size, unroll in product({None, min(8, self.share), self.share}, (1, 5)):
+        unrolls = (0, 1, 5) if score is play else (1, 5)
+        for size, unroll in product({None, min(8, self.share), self.share}, unrolls):
 
             def form(genes, size=size, unroll=unroll):
                 key = jax.random.key(0)

@@ -1,14 +1,15 @@
 """Races evospike against JAX away from the usual workloads, where it is likeliest to lose.
 
-python experiments/benchmarks/shapes.py [networks] [methods] [calls] [scaling] [limit]
+python experiments/benchmarks/shapes.py [workloads] [networks] [tasks] [methods] [calls] [scaling]
+    [limit] [--rows WORD ...]
 """
 
 import tracemalloc
 from functools import partial
 
 import numpy as np
-from timing import generation_ms, median_ms, report, run_parts
-from workloads import WORKLOADS, classifier
+from timing import chosen, generation_ms, median_ms, report, run_parts
+from workloads import WORKLOADS, Tiring, classifier, control
 
 import evospike as es
 from evospike import Network
@@ -33,14 +34,67 @@ SHAPES = {  # The network, samples, steps and options. Inputs are spikes unless 
     "sparse": (Network(50, 70, 9, sparse=True), 64, 12, {"held": True}),
     "8 genomes": (Network(12, 40, 3), 32, 40, {"genomes": 8}),
     "10,000 genomes": (Network(6, 20, 3), 8, 20, {"genomes": 10_000}),
+    "spike trains, 51": (Network(19, 51, 5), 32, 50, {}),
+    "spike trains, 131": (Network(43, 131, 7), 27, 50, {}),
+    "spike trains, 299": (Network(70, 299, 11), 21, 40, {}),
+    "spike trains, 53 recurrent": (Network(19, 53, 5, recurrent=True), 32, 50, {}),
+    "spike trains, 149 recurrent": (Network(43, 149, 7, recurrent=True), 27, 50, {"genomes": 64}),
+    "a user's neuron": (Network(20, 100, 5, neuron=Tiring()), 32, 50, {}),
+    "a user's neuron, recurrent": (
+        Network(20, 100, 5, neuron=Tiring(), recurrent=True),
+        32,
+        50,
+        {},
+    ),
 }
+TASKS = {  # The task, and the generations that its genomes have behind them.
+    "CartPole": (es.tasks.CartPole, 100),
+    "early CartPole": (es.tasks.CartPole, 0),
+    "Acrobot": (es.tasks.Acrobot, 0),
+    "solved Acrobot": (es.tasks.Acrobot, 30),
+    "MountainCar": (es.tasks.MountainCar, 0),
+    "MountainCarContinuous": (es.tasks.MountainCarContinuous, 0),
+    "Pendulum": (es.tasks.Pendulum, 0),
+    "SlimeVolley": (es.tasks.SlimeVolley, 0),
+    "Spread": (es.tasks.Spread, 0),
+}
+
+
+def workloads():
+    """The race's rows, against its closest peer alone."""
+    import peer_jax
+
+    print("a generation, against evosax + JAX")
+    for name, make in chosen(WORKLOADS):
+        work = make()
+        report(
+            name, generation_ms(work, seconds=1)[0], median_ms(peer_jax.Peer(work).es_generation())
+        )
+
+
+def tasks():
+    import peer_jax
+
+    print("a generation of 128 genomes with 16 episodes each, against evosax + JAX")
+    rows = {f"{name}, {n} neurons": (*row, n) for name, row in TASKS.items() for n in (8, 64)}
+    for name, (kind, generations, hidden) in chosen(rows):
+        work = control(kind(), hidden, generations)
+        task = work.task
+        schedule = es.Teams(members="clones") if task.players > 1 else None
+        if task.rivals:
+            schedule = es.Competitive(opponents=1, hall_of_fame=0)
+        ours, run = generation_ms(work, seconds=1, schedule=schedule)
+        task.episodes *= 1 + task.rivals  # Each genome has played a match in either seat.
+        peer = peer_jax.Peer(work)
+        scores = f"scores {run.history['mean'].mean():.0f} and {peer.scores().mean():.0f}"
+        report(f"{name} ({scores})", ours, median_ms(peer.es_generation()))
 
 
 def networks():
     import peer_jax
 
     print("a generation, against evosax + JAX")
-    for name, (network, samples, steps, options) in SHAPES.items():
+    for name, (network, samples, steps, options) in chosen(SHAPES):
         work = classifier(network, samples, steps, **{"held": False} | options)
         peer = peer_jax.Peer(work)
         np.testing.assert_allclose(peer.scores().ravel(), work.scores(), rtol=0.05)
@@ -59,16 +113,18 @@ def methods():
     custom = es.CustomEvaluator(lambda r: r.reward, work.task)
     two = es.CustomEvaluator(lambda r: (r.reward, r.synops), work.task, directions=("max", "min"))
     print("a generation of each algorithm and schedule, against evosax + JAX")
-    for name, settings, theirs in [
-        ("ES", {}, plain),
-        ("GA", {"algorithm": es.GA}, peer.generation("SimpleGA")),
-        ("CMAES", {"algorithm": es.CMAES}, peer.generation("CMA_ES")),
-        ("RandomSearch", {"algorithm": es.RandomSearch}, plain),
-        ("NSGA2 on a CustomEvaluator", {"algorithm": es.NSGA2, "evaluator": two}, plain),
-        ("ES on a CustomEvaluator", {"evaluator": custom}, plain),
-        ("Competitive", {"schedule": es.Competitive()}, plain),
-        ("Teams", {"schedule": es.Teams()}, plain),
-    ]:
+    rows = {
+        "ES": ({}, None),
+        "GA": ({"algorithm": es.GA}, "SimpleGA"),
+        "CMAES": ({"algorithm": es.CMAES}, "CMA_ES"),
+        "RandomSearch": ({"algorithm": es.RandomSearch}, None),
+        "NSGA2 on a CustomEvaluator": ({"algorithm": es.NSGA2, "evaluator": two}, None),
+        "ES on a CustomEvaluator": ({"evaluator": custom}, None),
+        "Competitive": ({"schedule": es.Competitive()}, None),
+        "Teams": ({"schedule": es.Teams()}, None),
+    }
+    for name, (settings, method) in chosen(rows):
+        theirs = peer.generation(method) if method else plain
         report(name, generation_ms(work, seconds=1, **settings)[0], median_ms(theirs))
 
 
@@ -100,6 +156,8 @@ def calls():
         partial(work.task.policy(work.genomes[0]), seen),
         partial(peer_jax.policy(work), seen),
     )
+    theirs = partial(peer_jax.policy(work, answer=lambda output: output), seen)
+    against("a stepper's step", partial(work.genomes[0].stepper(), seen), theirs)
 
 
 def scaling():
@@ -147,4 +205,4 @@ def limit():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, networks, methods, calls, scaling, limit)
+    run_parts(__doc__, workloads, networks, tasks, methods, calls, scaling, limit)

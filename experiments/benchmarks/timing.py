@@ -7,8 +7,10 @@ import time
 from itertools import pairwise
 
 import evospike as es
+from evospike.backends.kernel.compiler import WIDTH
 
 CORES = len(os.sched_getaffinity(0))
+_ROWS = [""]
 
 
 def median_ms(function, seconds=1.0, least=3):
@@ -63,6 +65,14 @@ def run_parts(description, *parts):
     named = {part.__name__: part for part in parts}
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("parts", nargs="*", default=named)
-    print(f"{CORES} cores")
-    for name in parser.parse_args().parts:
+    parser.add_argument("--rows", nargs="+", default=[""], help="only those that hold these words")
+    options = parser.parse_args()
+    _ROWS[:] = options.rows
+    print(f"{CORES} cores, vectors of {WIDTH} floats")
+    for name in options.parts:
         named[name]()
+
+
+def chosen(rows):
+    """The items of a dict of rows that the command line asks for."""
+    return [(name, row) for name, row in rows.items() if any(word in name for word in _ROWS)]

@@ -74,10 +74,36 @@ def _shifted(genome, shift):
 
 def cartpole():
     """Copies of a champion, near which every episode runs to its full length."""
-    task = es.tasks.CartPole(episodes=EPISODES)
-    settings = {"generations": 100, "seed": 0, "progress": False}
-    champion = es.evolve(es.TaskEvaluator(task), es.Network(4, 64, 2), **settings).best
-    return Workload(list(es.Population(champion.network, [champion.genes] * 256)), task, 0.001)
+    return control(es.tasks.CartPole(episodes=EPISODES), 64, generations=100, genomes=256)
+
+
+def control(task, hidden, generations=0, genomes=128):
+    """Genomes near the champion of some generations. With none, near a fresh genome."""
+    network = task.adapt(es.Network(task.inputs, hidden, task.outputs))
+    first = network.population(1, seed=0)[0]
+    if generations:
+        settings = {"generations": generations, "seed": 0, "progress": False}
+        first = es.evolve(es.TaskEvaluator(task), network, **settings).best
+    steps = getattr(task, "training_steps", task.max_steps)
+    return Workload(list(es.Population(network, [first.genes] * genomes)), task, 0.001, steps=steps)
+
+
+class Tiring(es.Neuron):
+    """A neuron of three variables, written outside the package."""
+
+    genes = {  # noqa: RUF012
+        "alpha": es.Gene(0, 1, start=(0, 0.6)),
+        "beta": es.Gene(0, 1, start=(0.8, 0.95)),
+        "rho": es.Gene(0, 1, start=0.98),
+    }
+    state = {"synapse": 0.0, "membrane": 0.0, "fatigue": 0.0}  # noqa: RUF012
+
+    def step(self, genes, state, current):
+        synapse = genes.alpha * state.synapse + current
+        membrane = genes.beta * state.membrane + synapse
+        spike = es.ops.fire(membrane - 1 - state.fatigue)
+        fatigue = genes.rho * state.fatigue + 0.1 * spike
+        return spike, {"synapse": synapse, "membrane": membrane * (1 - spike), "fatigue": fatigue}
 
 
 WORKLOADS = {
