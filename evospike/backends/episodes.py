@@ -9,8 +9,9 @@ from evospike.backends.actions import Actions, head_table
 from evospike.backends.brains import Brains
 from evospike.backends.kernel.brains import KernelBrains, count_on_threads
 from evospike.backends.kernel.closed_loop import play_episodes
+from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.layout import layout_of
-from evospike.backends.kernel.rows import MOST_ROWS, TILE, tile_for
+from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.backends.kernel.world import Environment, Fields, environment_of
 from evospike.checks import Array
@@ -53,11 +54,11 @@ def _play_fused(
     if any(seat.genes is not genes for seat in seats):
         genes = np.concatenate([seat.genes for seat in seats])
         lineups += np.cumsum([0, *(len(seat.genes) for seat in seats[:-1])])
-    jobs_in_lanes = len(lineups) * -(-cases // TILE)
+    jobs_in_lanes = len(lineups) * -(-cases // rows_for(WIDTH))
     lanes = first.lanes(min(1, jobs_in_lanes / _ENOUGH_JOBS), in_closed_loop=True)
     signal = Signal.VALUES if lanes == 1 else Signal.LANE_VALUES
     layout = layout_of(network, lanes, signal, tile_for(cases), episodes.ticks[0] > 1)
-    together = min(cases, MOST_ROWS if lanes == 1 else TILE)
+    together = min(cases, rows_for(lanes))
     heads = head_table(episodes.actions, network.readout)
     run = play_episodes(lanes, environment.on_vectors).run
     returns = np.empty((len(lineups), players, cases))

@@ -9,7 +9,7 @@ from evospike.backends.kernel import open_loop
 from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.layout import layout_of, round_up
 from evospike.backends.kernel.periodic import is_periodic
-from evospike.backends.kernel.rows import MOST_ROWS, TILE, tile_for
+from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.checks import Array, Floats, read_only, require_memory
 from evospike.compiled.threads import WORK_PER_THREAD, share, thread_count
@@ -86,7 +86,7 @@ class KernelBrains(Brains):
         layout = layout_of(network, lanes, signal, tile_for(batch), len(x) == 1, period_steps)
         cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
         longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
-        together, threads = MOST_ROWS if lanes == 1 else 2 * TILE, thread_count(cost)
+        together, threads = rows_for(lanes), thread_count(cost)
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
         most = _COUNTER_LIMIT // lengths.item(longest_first[0])
         part_size = round_up(min(-(-batch // parts), most), together)

@@ -28,7 +28,8 @@ _CPU = numba.config.CPU_NAME or llvm.get_host_cpu_name()
 _FEATURES = numba.config.CPU_FEATURES
 _FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
 
-WIDTH = 16 if "+avx512f" in _FEATURES.split(",") else 8  # The floats in a vector.
+HAS_MASKS = "+avx512f" in _FEATURES.split(",")  # Whether an instruction can skip lanes.
+WIDTH = 16 if HAS_MASKS else 8  # The floats in a vector.
 REGISTERS = 2 * WIDTH  # The vectors that the processor holds at once.
 
 _NAME = "@function"

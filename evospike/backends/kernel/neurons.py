@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from evospike.backends.kernel import code
-from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, value, when
-from evospike.backends.kernel.compiler import WIDTH, compiled
+from evospike.backends.kernel.code import FLOAT, INT, INT32, Value, Variable, loop, value, when
+from evospike.backends.kernel.compiler import HAS_MASKS, WIDTH, compiled
 from evospike.backends.kernel.memory import Bytes, Float32s, Int32s, Ints
 from evospike.backends.kernel.rows import ALL_LANES, Row, tiles
 from evospike.model import ops
@@ -109,27 +109,35 @@ def update_neurons(
 def list_spikes(arguments: Ints, memory: Float32s, rows: Ints, count: Value) -> None:
     """Turns bits into a list, a vector at a time and without branches."""
     group = arguments.record(Neurons)
+    last = (group.size - 1) // WIDTH
+    real = (1 << group.size - last * WIDTH) - 1  # The last vector's lanes that are not padding.
+    length, first = Variable(0), Variable(value(0, INT32, WIDTH))
+
+    def append(listed: Int32s, bits: Value) -> None:
+        listed[1 + length.value] = first.value + _set_lanes(bits)
+        length.value += code.intrinsic("ctpop", bits.to(INT))
+        first.value += WIDTH
+
     for (row,) in tiles(rows, count, 1):
-        own, length = memory.at(row.start), Variable(0)
-        listed, numbers = own.view(Int32s).at(group.spikes), Variable(code.lane_numbers(WIDTH))
-        for vector in group.vectors():
-            real = (1 << ops.minimum(group.size - vector * WIDTH, WIDTH)) - 1
-            bits = load_bits(own.at(group.bits), vector) & real
-            listed[1 + length.value] = _chosen(numbers.value, bits)
-            length.value += code.intrinsic("ctpop", bits)
-            numbers.value += WIDTH
+        spikes, listed = (
+            memory.at(row.start + group.bits),
+            memory.at(row.start + group.spikes).view(Int32s),
+        )
+        length.value, first.value = 0, 0
+        for vector in loop(last):
+            append(listed, load_bits(spikes, vector))
+        append(listed, load_bits(spikes, last) & real)
         listed[0] = length.value
 
 
-def _chosen(numbers: Value, bits: Value) -> Value:
-    """The consecutive numbers whose bits are set, in the first lanes."""
-    if WIDTH == 16:  # AVX-512 has an instruction for it.
-        return code.intrinsic(
-            "experimental.vector.compress", numbers, bits.unpacked(WIDTH), numbers
-        )
+def _set_lanes(bits: Value) -> Value:
+    """A vector that begins with the places of the set bits."""
+    if HAS_MASKS:
+        lanes = code.lane_numbers(WIDTH)
+        return code.intrinsic("experimental.vector.compress", lanes, bits.unpacked(WIDTH), lanes)
     places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
     table = Bytes.constant(place for own in places for place in (own + [0] * 8)[:8])
-    return table.load(bits * 8, 8) + (numbers - code.lane_numbers(8))
+    return table.load(bits.to(INT) * 8, 8)
 
 
 @compiled

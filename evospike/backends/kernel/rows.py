@@ -25,6 +25,11 @@ class Row(NamedTuple):
     events: Any  # How many are listed there.
 
 
+def rows_for(lanes: int) -> int:
+    """How many rows tick together. Those of several genomes are larger, so fewer fit the cache."""
+    return MOST_ROWS if lanes == 1 else 2 * TILE
+
+
 def tile_for(samples: int) -> int:
     return TILE if samples > TILE // 2 else 1
 
