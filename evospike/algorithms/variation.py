@@ -7,7 +7,7 @@ import numpy as np
 from evospike.checks import Array, Floats, read_only
 from evospike.compiled.jit import inlined, kernel
 from evospike.compiled.threads import jobs, share, thread_count
-from evospike.model.network import Network
+from evospike.model.parameters import ParameterSpace
 
 _SPARE_NOISE = 2048
 _COST_PER_GENE = 20  # In multiply-adds: the loop waits for memory.
@@ -30,7 +30,7 @@ class Noise(NamedTuple):
 
 
 def offspring(
-    network: Network,
+    space: ParameterSpace,
     parents: Floats,
     mothers: Array,
     noise: Noise,
@@ -47,15 +47,15 @@ def offspring(
     With `by_strength`, a weight changes in proportion to its size, and an absent one stays absent:
     few synapses must each be strong.
     """
-    children = np.empty((len(mothers), network.gene_count), np.float32)
+    children = np.empty((len(mothers), space.gene_count), np.float32)
     couples = np.stack([mothers, mothers if fathers is None else fathers], axis=1).astype(np.int64)
     flags = np.zeros((1, 1), bool) if from_father is None else from_father
-    crossing = (read_only(parents), couples, flags, network.owners)
+    crossing = (read_only(parents), couples, flags, space.owners)
     mutation = (noise.pool, windows.astype(np.int64) * noise.stride, steps.astype(np.float32))
     limits = (
         read_only(np.asarray(scale)),
-        network.is_weight[: network.gene_count * by_strength],
-        *map(np.asarray, network.bounds),  # Numba is slow to recognise a subclass.
+        space.is_weight[: space.gene_count * by_strength],
+        *map(np.asarray, space.bounds),  # Numba is slow to recognise a subclass.
     )
     cost = children.size * _COST_PER_GENE
     share(

@@ -39,6 +39,11 @@ class ParameterSpace(ABC):
     def segments(self) -> Mapping[str, Segment]:
         """Every segment in gene order, by names such as `"hidden1.weight"`."""
 
+    @property
+    @abstractmethod
+    def owners(self) -> Array:
+        """For each gene, the number of the group of genes that crossover passes on together."""
+
     def segment(self, name: str) -> Segment:
         one_of(name, "a segment's name", self.segments)
         return self.segments[name]
