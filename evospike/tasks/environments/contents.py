@@ -8,9 +8,8 @@ import gc
 import random
 import sys
 from collections import Counter, deque
-from collections.abc import Collection, Iterator
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Collection, Iterator
+from functools import cache, lru_cache
 from operator import attrgetter
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
@@ -21,6 +20,8 @@ import numpy as np
 from evospike.checks import as_array
 
 Attribute = tuple[type, str]
+Names = tuple[str, ...]
+Reader = Callable[["Contents", Any], Any]
 
 _PLAIN = frozenset({type(None), bool, int, float, complex, str, range})
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
@@ -35,7 +36,7 @@ _INERT = {  # By package, the classes that hold nothing that an episode depends 
 }
 _PETTINGZOO_NOTE = "_skip_agent_selection"  # A first game adds it; None means the same as none.
 _BYTES_PER_VALUE = 256  # Reading this much of an array takes about as long as one Python value.
-_known_names: dict[tuple[type, int], tuple[str, ...]] = {}  # By class and count.
+_known_names: dict[tuple[type, int], tuple[Names, Any]] = {}  # By class and count, with a getter.
 
 
 class Contents:
@@ -49,41 +50,31 @@ class Contents:
             a physics engine often cannot, it equals no other reading.
     """
 
-    def __init__(self, environment: Any, skipped: Collection[Attribute] = ()) -> None:
+    def __init__(self, environment: Any, skipped: frozenset[Attribute] = frozenset()) -> None:
         self._skipped, self._size = skipped, 0
         self._visited: dict[int, tuple[int, Any]] = {}  # Holds each, so that its id is not reused.
         self.value = self._read(environment)
 
     def _read(self, value: Any) -> Any:
-        kind: type = type(value)
-        read, can_change = _reader(kind)
-        if read is None:
-            return None
-        if can_change:
-            if id(value) in self._visited:
-                return kind, self._visited[id(value)][0]
-            self._visited[id(value)] = len(self._visited), value
-        try:
-            return read(self, value)
-        except Exception:  # Any library's object may refuse, each in its own way.
-            return object()
+        return _reader(type(value))(self, value)
 
-    def _items(self, values: Any) -> list[Any]:
+    def _items(self, values: Any) -> Any:
         self._size += len(values)
+        if _PLAIN.issuperset(map(type, values)):
+            return tuple(values)
         return [item if type(item) in _PLAIN else self._read(item) for item in values]
 
     def _dict(self, value: dict[Any, Any]) -> Any:
         return self._items([*value, *value.values()])
 
-    def _bytes(self, value: Any) -> int:
-        self._size += len(value) // _BYTES_PER_VALUE
-        return crc32(value)
-
     def _array(self, value: Any) -> Any:
         array = value if type(value) is np.ndarray else as_array(value, "an attribute")
         if array.dtype.hasobject:
             return self._items(array.ravel())
-        return array.shape, self._bytes(array.ravel().view(np.uint8))
+        if array.nbytes < _BYTES_PER_VALUE:
+            return array.shape, array.tobytes()
+        self._size += array.nbytes // _BYTES_PER_VALUE
+        return array.shape, crc32(array.ravel().view(np.uint8))
 
     def _generator(self, value: np.random.Generator) -> Any:
         bits = value.bit_generator  # The usual kind's state has no arrays, and compares as it is.
@@ -93,25 +84,21 @@ class Contents:
         cells = [cell.cell_contents for cell in function.__closure__ or ()]
         return function.__code__, self._items([*cells, function.__defaults__, vars(function)])
 
-    def _object(self, owner: Any, found: dict[str, Any] | None = None) -> Any:
-        kind, found = type(owner), _attributes(owner) if found is None else found
-        if found.get(_PETTINGZOO_NOTE, ...) is None:
-            del found[_PETTINGZOO_NOTE]
-        for name, item in found.items():
-            if type(item) not in _PLAIN:
-                found[name] = self._attribute((kind, name), item)
-        return kind, found
+    def _object(self, owner: Any) -> Any:
+        kind, (names, values) = type(owner), _attributes(owner)
+        for place, read in _plan(kind, names, tuple(map(type, values)), self._skipped):
+            values[place] = read(self, values[place])
+        return kind, names, values
 
-    def _attribute(self, attribute: Attribute, item: Any) -> Any:
-        if attribute in self._skipped:  # It is not read by way of any other attribute either.
-            self._visited.setdefault(id(item), (len(self._visited), item))
-            return len(item) if isinstance(item, list | dict | set | deque) else None
-        return self._read(item)
+    def _length(self, value: Any) -> int | None:
+        """Of a skipped attribute, which is then not read by way of any other either."""
+        self._visited.setdefault(id(value), (len(self._visited), value))
+        return len(value) if isinstance(value, (list, dict, set, deque)) else None
 
     def _native(self, value: Any) -> Any:
         """An object that keeps something outside a `__dict__` shows it as it does to pickle."""
         parts = [list(x) if isinstance(x, Iterator) else x for x in value.__reduce_ex__(4)[1:]]
-        return self._object(value, dict(getattr(value, "__dict__", ()))), self._items(parts)
+        return self._object(value), self._items(parts)
 
 
 class Inventory(Contents):
@@ -141,7 +128,14 @@ class Inventory(Contents):
             and not name.startswith("__")
         }
 
+    def _object(self, owner: Any) -> Any:
+        kind, (names, values) = type(owner), _attributes(owner)
+        pairs = zip(names, values, strict=True)
+        return kind, names, [self._attribute((kind, name), item) for name, item in pairs]
+
     def _attribute(self, attribute: Attribute, item: Any) -> Any:
+        if type(item) in _PLAIN:
+            return item
         outer, self._size = self._size, 0
         value = self._read(item)
         self.values.setdefault(attribute, []).append(value)
@@ -152,19 +146,42 @@ class Inventory(Contents):
         return value
 
 
-def _attributes(owner: Any) -> dict[str, Any]:
-    """A copy of `vars(owner)`, read by the names that another of its class had.
+def _attributes(owner: Any) -> tuple[Names, list[Any]]:
+    """The names and values of `vars(owner)`, read by the names that another of its class had.
 
     CPython builds an object's `__dict__` only when it is asked for, and from then on reads its
     attributes more slowly: a step of CartPole takes a seventh longer.
     """
     count = len(gc.get_referents(owner)) - 1  # Its attributes, or else its dict; and its class.
-    if count > 1 and (names := _known_names.get((type(owner), count))):
-        with suppress(AttributeError):
-            return dict(zip(names, attrgetter(*names)(owner), strict=True))
-    found = dict(getattr(owner, "__dict__", ()))
-    _known_names[type(owner), len(found)] = tuple(found)
-    return found
+    try:
+        names, getter = _known_names[type(owner), count]
+        values = list(getter(owner))
+    except (KeyError, AttributeError):
+        found = getattr(owner, "__dict__", {})
+        names = _in_order(tuple(found))
+        values = [*map(found.get, names)]
+        if len(names) > 1 and type(owner).__basicsize__ <= _OnlyDict.__basicsize__:
+            _known_names[type(owner), len(names)] = names, attrgetter(*names)
+    if names and names[-1] == _PETTINGZOO_NOTE and values[-1] is None:
+        return names[:-1], values[:-1]
+    return names, values
+
+
+@lru_cache(1024)
+def _in_order(names: Names) -> Names:
+    return tuple(sorted(names, key=lambda name: (name == _PETTINGZOO_NOTE, str(name))))
+
+
+@lru_cache(1024)
+def _plan(
+    kind: type, names: Names, types: tuple[type, ...], skipped: frozenset[Attribute]
+) -> list[tuple[int, Reader]]:
+    """The place and the reader of each attribute that is no plain number or text."""
+    return [
+        (place, Contents._length if (kind, name) in skipped else _reader(held))
+        for place, (name, held) in enumerate(zip(names, types, strict=True))
+        if held not in _PLAIN
+    ]
 
 
 class _OnlyDict:
@@ -172,30 +189,46 @@ class _OnlyDict:
 
 
 @cache
-def _reader(kind: type) -> tuple[Any, bool]:
-    """How `Contents` reads a kind of value, and whether it can change, so that sharing matters."""
+def _reader(kind: type) -> Reader:
+    """How `Contents` reads a kind of value."""
     if any(x.__name__ in _INERT.get(x.__module__.partition(".")[0], ()) for x in kind.__mro__):
-        return None, False
+        return lambda _, value: None
     if kind.__name__ == "PassiveEnvChecker":  # It remembers only which checks it has made.
-        return lambda contents, value: contents._read(value.env), False
-    if kind in _PLAIN or issubclass(kind, type | ModuleType | CodeType):
-        return lambda _, value: value, False
+        return lambda contents, value: contents._read(value.env)
+    if kind in _PLAIN or issubclass(kind, type | ModuleType | CodeType | bytes):
+        return lambda _, value: value
     if issubclass(kind, np.generic):
-        return lambda _, value: value.tobytes(), False
+        return lambda _, value: value.tobytes()
     if kind is MethodType:
-        return lambda contents, value: contents._items([value.__func__, value.__self__]), False
-    if kind is np.random.Generator:
-        return Contents._generator, True
-    exact = {
-        tuple: (Contents._items, False),
-        bytes: (Contents._bytes, False),
-        list: (Contents._items, True),
-        dict: (Contents._dict, True),
-        FunctionType: (Contents._function, True),
+        return lambda contents, value: contents._items([value.__func__, value.__self__])
+    if kind is tuple:
+        return Contents._items
+    exact: dict[type, Reader] = {
+        list: Contents._items,
+        dict: Contents._dict,
+        FunctionType: Contents._function,
+        np.random.Generator: Contents._generator,
     }
     if kind in exact:
-        return exact[kind]
+        return _once(exact[kind])
     if hasattr(kind, "__array__"):
-        return Contents._array, True
-    has_only_dict = kind.__dictoffset__ and kind.__basicsize__ <= _OnlyDict.__basicsize__
-    return Contents._object if has_only_dict else Contents._native, True
+        return _once(Contents._array)
+    if kind.__dictoffset__ and kind.__basicsize__ <= _OnlyDict.__basicsize__:
+        return _once(lambda contents, value: contents._object(value))
+    return _once(Contents._native)
+
+
+def _once(read: Reader) -> Reader:
+    """Reads what can change, so that it matters who shares it. A second visit gives its number."""
+
+    def read_once(contents: Contents, value: Any) -> Any:
+        visited, key = contents._visited, id(value)
+        if key in visited:
+            return type(value), visited[key][0]
+        visited[key] = len(visited), value
+        try:
+            return read(contents, value)
+        except Exception:  # Any library's object may refuse, each in its own way.
+            return object()
+
+    return read_once

@@ -24,6 +24,8 @@ def bare(make: Callable[[], Any], needless: Collection[type]) -> Any:
     environment = make()
     while type(environment) in needless:
         environment = environment.env
+    if type(environment).__name__ == "aec_to_parallel_wrapper":  # PettingZoo's are inside this.
+        environment.aec_env = bare(lambda: environment.aec_env, needless)
     return environment
 
 
@@ -40,7 +42,7 @@ class Pool:
 
     def __init__(self, make: Callable[[], Any]) -> None:
         self.make, self.may_reuse = make, False
-        self.constants: Collection[Attribute] = ()
+        self.constants: frozenset[Attribute] = frozenset()
         self.spaces_to_seed: Callable[[Any], list[Any]] | None = None
         self._idle: list[Any] = []
         self._model: Any = None  # It is only ever reset, to show what a new one would hold.

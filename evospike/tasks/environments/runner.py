@@ -161,7 +161,7 @@ class Runner:
                 self._refuse(
                     cause=f"{kind.__name__}.{name}, a generator that the seed does not set"
                 )
-        pool.constants = {x for x, size in new.sizes.items() if size > _LARGE} - changed
+        pool.constants = frozenset(x for x, size in new.sizes.items() if size > _LARGE) - changed
         first, second = (Contents(each, pool.constants).value for each in (environment, twin))
         pool.may_reuse = not draws and first == second
         pool.release([opened, Opened(twin, None)])
