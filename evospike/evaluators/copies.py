@@ -22,9 +22,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, as_array
+from evospike.checks import Array, as_array, is_users
 from evospike.evaluators.rollout import Rollout
-from evospike.evaluators.variables import ABSENT, is_users
+from evospike.evaluators.variables import ABSENT
 from evospike.genome import Fitness, Genome
 from evospike.model.network import Network
 from evospike.population import Population

@@ -7,10 +7,11 @@ from itertools import count
 from types import FunctionType
 from typing import Any, NamedTuple
 
+from evospike.checks import is_users
 from evospike.evaluators import variables
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.copies import Copy, has_variables, is_resource, refill
-from evospike.evaluators.variables import ABSENT, Variable, is_users
+from evospike.evaluators.variables import ABSENT, Variable
 from evospike.tasks import Task
 
 Snapshot = dict[str, Copy]  # By the name of the variable, such as "evaluator.task.max_steps".

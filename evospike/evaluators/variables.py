@@ -7,7 +7,6 @@ attributes, closures and globals that the user's functions among them refer to.
 import dis
 import inspect
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from copyreg import _slotnames  # type: ignore[attr-defined]
@@ -15,11 +14,10 @@ from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
+from evospike.checks import is_users
 from evospike.tasks import Task
 
 ABSENT: Any = NotImplemented  # The value of a variable that does not exist, or not yet.
-
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 
 
 class Variable(NamedTuple):
@@ -107,15 +105,6 @@ def is_imported(variable: Variable) -> bool:
     if isinstance(owner, dict):
         return owner.get("__name__") != "__main__"
     return isinstance(owner, type) and owner.__module__ != "__main__"
-
-
-def is_users(definition: Any) -> bool:
-    """Whether a class, function or module comes from neither Python nor an installed package."""
-    name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
-    if name == "__main__" or name not in sys.modules:
-        return True
-    file = getattr(sys.modules[name], "__file__", None) or ""
-    return bool(file) and not f"{name}.".startswith("evospike.") and not file.startswith(_LIBRARIES)
 
 
 def is_parameter(value: Any) -> bool:

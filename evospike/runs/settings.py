@@ -16,9 +16,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, as_array
+from evospike.checks import Array, as_array, is_users
 from evospike.defaults import left_to_default
-from evospike.evaluators.variables import is_users
 from evospike.genome import Genome
 from evospike.population import Population
 
