@@ -235,9 +235,9 @@ def test_environments_that_forget_are_used_again(name):
     task = es.tasks.Gym(lambda: made.append(name) or gymnasium.make(name))
     genomes = genomes_for(task, 10)
     rewards(task, genomes)
-    made.clear()
+    count = len(made)
     rewards(task, genomes)
-    assert len(made) <= 1
+    assert len(made) == count
 
 
 @pytest.mark.parametrize("fault", ["none", "remembers", "global in step, rarely"])
@@ -250,9 +250,7 @@ def test_every_environment_is_closed(fault, monkeypatch):
     assert sorted(closed) == sorted(map(id, made))
 
 
-def test_a_factory_may_follow_a_curriculum(monkeypatch):
-    monkeypatch.setattr("evospike.tasks.environments.pool._QUICK", 0)
-
+def test_a_factory_may_follow_a_curriculum():
     class Windy(es.tasks.Gym):
         def __init__(self, wind):
             self.wind = wind
@@ -267,6 +265,30 @@ def test_a_factory_may_follow_a_curriculum(monkeypatch):
     genomes = genomes_for(task)
     calm, task.wind = rewards(task, genomes), 1.0
     np.testing.assert_array_equal(rewards(task, genomes), rewards(Windy(1.0), genomes))
+    assert (rewards(task, genomes) < calm).all()
+
+
+STAGE = SimpleNamespace(wind=[0.0])
+
+
+class Staged(Walk):
+    """Keeps the stage only in a table that is too large to compare."""
+
+    def __init__(self):
+        super().__init__()
+        self.winds = STAGE.wind * 500
+
+    def step(self, action):
+        return super().step(action + self.winds[0])
+
+
+@pytest.mark.parametrize("factory", [Staged, lambda: TransformReward(Staged(), float)])
+def test_a_factory_follows_a_global_at_once(factory, monkeypatch):
+    monkeypatch.setattr(STAGE, "wind", [0.0])
+    task = es.tasks.Gym(factory)
+    genomes = genomes_for(task)
+    calm, STAGE.wind[0] = rewards(task, genomes), 9.0
+    np.testing.assert_array_equal(rewards(task, genomes), rewards(es.tasks.Gym(Staged), genomes))
     assert (rewards(task, genomes) < calm).all()
 
 

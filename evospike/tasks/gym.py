@@ -52,7 +52,7 @@ class Gym(EnvironmentTask):
             with seeded_globals(0), gymnasium.make(id_or_factory) as first:
                 spec = gymnasium.registry.get(first.unwrapped.spec.id, first.unwrapped.spec)
             self.environment_id = spec.id
-            self._make: Callable[[], Any] = partial(gymnasium.make, spec, disable_env_checker=True)
+            self._make = partial(gymnasium.make, spec, disable_env_checker=True)
         elif callable(id_or_factory):
             self._make = id_or_factory
         else:
@@ -76,6 +76,7 @@ class Gym(EnvironmentTask):
         self.max_steps = (self.max_steps or self._own_limit) if max_steps is None else max_steps
         self._runner = Runner(self.name, partial(bare, self._make, needless), _spaces_of)
         self._runner.try_out(self._rules())
+        self._recipe = self._read_recipe()
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
         return super().play(seats, cases)[:, 0]

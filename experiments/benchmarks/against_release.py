@@ -59,7 +59,9 @@ if __name__ == "__main__":
     here, there = (ProcessPoolExecutor(1, spawn, use, [folder]) for folder in folders)
     with here, there:
         for name in sys.argv[2:] or GENERATIONS:
-            pairs = [[x.submit(timed, name).result() for x in (here, there)] for _ in range(REPEATS)]
+            pairs = [
+                [x.submit(timed, name).result() for x in (here, there)] for _ in range(REPEATS)
+            ]
             (ours, score), (theirs, their_score) = map(min, zip(*pairs, strict=True))
             note = "" if score == their_score else ", on other episodes"
             print(f"{name}: {ours:.3f} s against {theirs:.3f} s, {ours / theirs - 1:+.1%}{note}")

@@ -1,7 +1,5 @@
 """Hands out environments that are as good as new."""
 
-import math
-import time
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
@@ -9,7 +7,6 @@ from evospike.randomness import Tripwire, derive_seed, seed_globals
 from evospike.tasks.environments.contents import Attribute, Contents
 
 OPEN_ENVIRONMENTS = 256  # The most that run side by side.
-_QUICK = 1e-3  # Seconds in which an environment is made.
 
 
 class Opened(NamedTuple):
@@ -47,24 +44,13 @@ class Pool:
         self._idle: list[Any] = []
         self._model: Any = None  # It is only ever reset, to show what a new one would hold.
         self._wanted: dict[int, Any] = {}  # What it held, by seed.
-        self._made_at, self._making_time = 0.0, math.inf
 
     def refresh(self) -> None:
-        """Call it before each batch, as what the factory makes may change in a curriculum.
-
-        A slow factory is asked only so often that it takes a hundredth of the time.
-        """
+        """Call it before each batch."""
         self._wanted = {}
-        is_due = time.perf_counter() - self._made_at > 100 * self._making_time
-        if self._model is None or (self.may_reuse and (is_due or self._making_time < _QUICK)):
-            if self._model is not None:
-                self._idle.append(self._model)  # So the next episode gets one that never played.
-            began = time.perf_counter()
+        if self._model is None:
             self._model = self.make()
-            self._made_at = time.perf_counter()
-            self._making_time = min(self._making_time, self._made_at - began)
-            if not self.may_reuse:  # It may import torch, which can only be seeded after that.
-                self._model.reset(seed=0)
+            self._model.reset(seed=0)  # It may import torch, which can only be seeded after that.
 
     def open(self, seeds: list[int]) -> list[Opened]:
         """What `new` would give for each seed. Hand them to `release` after use."""
@@ -118,4 +104,4 @@ class Pool:
         return Opened(environment, environment.reset(seed=seed))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_idle": [], "_model": None, "_wanted": {}, "_made_at": 0.0}
+        return {**vars(self), "_idle": [], "_model": None, "_wanted": {}}

@@ -5,6 +5,7 @@ its seed. Using environments again and playing side by side are shortcuts, and e
 while it is seen to give the same.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple, NoReturn
@@ -51,6 +52,7 @@ class Runner:
         self._plays_alone = False  # Whether environments that run at once disturb each other.
         self._shared: list[str] = []  # Variables of classes and modules that playing changes.
         self._unchecked = 0  # Episodes since one was last played twice.
+        self._next_new = 0.0  # The time from which that may be in a new environment again.
 
     def play(self, rules: Rules, seeds: list[int], player: Player) -> Array:
         """Each seat's return in the episode of each seed: (episodes, seats).
@@ -70,9 +72,7 @@ class Runner:
             if self._unchecked >= _CHECK_EVERY:  # Good play reaches states that no trial did.
                 self._unchecked, repeater.player = 0, self._refuse
                 number = seeds[0] % len(seeds)
-                if self.pool.constants:  # They may have changed unseen in a used environment.
-                    self.pool.refresh()
-                again = self._alone(rules, self.pool.open([seeds[number]]), number, repeater)
+                again = self._alone(rules, self._witness(seeds[number]), number, repeater)
                 if not np.array_equal(again, returns[number], equal_nan=True):
                     self._refuse()
         return returns
@@ -99,6 +99,19 @@ class Runner:
         self._shared = sorted(name for name in after if before.get(name) != after[name])
         if not repeats:
             self._refuse()
+
+    def _witness(self, seed: int) -> list[Opened]:
+        """An environment in which to play an episode again.
+
+        Only a new one shows that a large table has changed unseen. Making those may take a
+        hundredth of the time.
+        """
+        began = time.perf_counter()
+        if not self.pool.constants or began < self._next_new:
+            return self.pool.open([seed])
+        opened = self.pool.new(seed)
+        self._next_new = began + 100 * (time.perf_counter() - began)
+        return [opened]
 
     def _together(self, rules: Rules, seeds: list[int], numbers: Array, player: Repeater) -> Array:
         """If a step draws from a global generator, the running episodes start again, alone."""

@@ -1,7 +1,7 @@
 """The base of tasks that play Python environments."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,10 @@ import numpy as np
 from evospike.backends import Brains
 from evospike.checks import Array
 from evospike.tasks.control import Control
-from evospike.tasks.environments.contents import Contents
 from evospike.tasks.environments.dice import Dice
 from evospike.tasks.environments.loop import BrainPlayer, Player
 from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS
+from evospike.tasks.environments.recipe import recipe
 from evospike.tasks.environments.runner import Rules, Runner
 from evospike.tasks.task import Phase
 
@@ -23,8 +23,10 @@ class EnvironmentTask(Control):
     """A task whose cases are seeds, each of which decides an episode of an environment."""
 
     name: str
+    _make: Callable[[], Any]
     max_steps: int | None = None
     _runner: Runner
+    _recipe: str  # What the factory could read when the open environments were last used.
     _episodes_at_once = OPEN_ENVIRONMENTS
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
@@ -32,6 +34,8 @@ class EnvironmentTask(Control):
         return rng.integers(2**31, size=self.episode_count(phase)).tolist()
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
+        if self._recipe != self._read_recipe():
+            self._forget_environments()
         lineups, actions, parts = len(seats[0]), self._rules().actions, []
         ticks = [self.ticks_of(brains.network) for brains in seats]
         width = max(1, self._episodes_at_once // lineups)
@@ -40,6 +44,7 @@ class EnvironmentTask(Control):
             dice = self._dice(seeds)
             player = BrainPlayer(seats, len(seeds), self.side_sizes, ticks, actions, dice)
             parts.append(self._returns(seeds * lineups, player).reshape(lineups, len(seeds), -1))
+        self._recipe = self._read_recipe()
         return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 
     @property
@@ -64,15 +69,11 @@ class EnvironmentTask(Control):
     def _checked(self, name: str, value: Any) -> Any:
         return None if name == "max_steps" and value is None else super()._checked(name, value)
 
-    def __setattr__(self, name: str, value: Any) -> None:
-        old = vars(self).get(name, value)
-        super().__setattr__(name, value)
-        is_setting = "_runner" in vars(self) and not name.startswith("_") and name not in _OWN
-        if is_setting and old is not value and Contents(old).value != Contents(value).value:
-            self._forget_environments()
+    def _read_recipe(self) -> str:
+        return recipe(self._make, _OWN)
 
     def _forget_environments(self) -> None:
-        """The factory of a subclass may read an attribute that has just changed."""
+        """The factory may now make other ones."""
         self.close()
 
     def __repr__(self) -> str:

@@ -55,6 +55,7 @@ class BoardGame(PettingZoo):
             )
         self._lookup = self._tabulate()
         self._verify()
+        self._recipe = self._read_recipe()
 
     def _returns(self, seeds: list[int], player: Player) -> Array:
         if (self.max_steps or ENDLESS) > self._verified_steps:
@@ -65,8 +66,7 @@ class BoardGame(PettingZoo):
 
     def _forget_environments(self) -> None:
         super()._forget_environments()
-        if "_lookup" in vars(self):
-            self._lookup, self._verified_steps = self._tabulate(), 0
+        self._lookup, self._verified_steps = self._tabulate(), 0
 
     def _from_table(self, count: int, player: Player) -> Episodes:
         episodes = TableEpisodes(self._lookup, count)

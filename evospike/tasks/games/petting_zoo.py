@@ -92,6 +92,7 @@ class PettingZoo(EnvironmentTask):
                 )
         self.players, role = len(self.sides), self.roles[0]
         self.inputs, self.outputs, self.actions = role.inputs, role.outputs, role.actions
+        self._recipe = self._read_recipe()
 
     @property
     def roles(self) -> list[AgentRole]:
