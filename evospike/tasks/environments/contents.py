@@ -56,7 +56,8 @@ class Contents:
         self.value = self._read(environment)
 
     def _read(self, value: Any) -> Any:
-        return _reader(type(value))(self, value)
+        kind: type = type(value)
+        return _reader(kind)(self, value)
 
     def _items(self, values: Any) -> Any:
         self._size += len(values)
@@ -74,7 +75,7 @@ class Contents:
         if array.nbytes < _BYTES_PER_VALUE:
             return array.shape, array.tobytes()
         self._size += array.nbytes // _BYTES_PER_VALUE
-        return array.shape, crc32(array.ravel().view(np.uint8))
+        return array.shape, crc32(array.ravel().view(np.uint8).data)
 
     def _generator(self, value: np.random.Generator) -> Any:
         bits = value.bit_generator  # The usual kind's state has no arrays, and compares as it is.
@@ -85,7 +86,8 @@ class Contents:
         return function.__code__, self._items([*cells, function.__defaults__, vars(function)])
 
     def _object(self, owner: Any) -> Any:
-        kind, (names, values) = type(owner), _attributes(owner)
+        kind: type = type(owner)
+        names, values = _attributes(owner)
         for place, read in _plan(kind, names, tuple(map(type, values)), self._skipped):
             values[place] = read(self, values[place])
         return kind, names, values

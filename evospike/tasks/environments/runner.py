@@ -106,11 +106,11 @@ class Runner:
         Only a new one shows that a large table has changed unseen. Making those may take a
         hundredth of the time.
         """
-        began = time.perf_counter()
+        began = time.time()
         if not self.pool.constants or began < self._next_new:
             return self.pool.open([seed])
         opened = self.pool.new(seed)
-        self._next_new = began + 100 * (time.perf_counter() - began)
+        self._next_new = began + 100 * (time.time() - began)
         return [opened]
 
     def _together(self, rules: Rules, seeds: list[int], numbers: Array, player: Repeater) -> Array:
