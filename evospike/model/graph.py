@@ -176,9 +176,11 @@ class Graph(ParameterSpace):
         """The genes with each weight as brains use it: a low-bit one rounded, times its scale."""
         if not self.top_level:
             return genes
-        genes = genes.copy()
+        result, top = np.rint(genes), np.float32(self.top_level)
+        result.clip(-top, top, out=result)  # On all genes at once, which is quicker than on some.
+        for segment in self.segments.values():
+            if segment.role != "weight":
+                result[..., segment.span] = genes[..., segment.span]
         for link in self.links:
-            weights = link.segment.of(genes)
-            np.clip(np.rint(weights, out=weights), -self.top_level, self.top_level, out=weights)
-            weights *= link.scale.of(genes)[..., None] if link.scale else 1
-        return genes
+            result[..., link.segment.span] *= genes[..., link.scale.span] if link.scale else 1
+        return result
