@@ -96,7 +96,13 @@ def trace(work, genes, key, unroll):
     return run(work, genes, jnp.asarray(work.x), unroll)[1]
 
 
-def play(work, genes, key, unroll):
+def spelt_out(layers, x):
+    """`input_currents` as a sum of columns, which XLA fuses with the neurons' step."""
+    rows = enumerate(layers[0]["weight"])
+    return sum((x[:, source, None] * row for source, row in rows), layers[0]["bias"]), None
+
+
+def play(work, genes, key, unroll, currents_of=input_currents):
     """The mean return. With no `unroll`, the loop ends as soon as every episode has.
 
     In a game the genome takes every seat, which lets one product serve them all.
@@ -107,10 +113,8 @@ def play(work, genes, key, unroll):
 
     def step(carry):
         states, seen, world, alive, total, elapsed = carry
-        currents, output = (
-            input_currents(layers, (seen.reshape(-1, task.inputs) - offset) * scale),
-            0,
-        )
+        currents = currents_of(layers, (seen.reshape(-1, task.inputs) - offset) * scale)
+        output = 0
         for _ in range(task.ticks):
             states, latest = tick(work.network, layers, states, currents)
             output += latest / task.ticks
@@ -160,10 +164,14 @@ class Peer:
         score = score or (play if work.x is None else classify)
         shards = jax.pmap(lambda shard: shard)(work.genes.reshape(DEVICES, self.share, -1))
         forms = {}
-        unrolls = (0, 1, 5) if score is play else (1, 5)
-        for size, unroll in product({None, min(8, self.share), self.share}, unrolls):
+        ways = [(score, 1), (score, 5)]
+        if score is play:
+            ways.append((play, 0))
+        if score is play and work.network.inputs <= 6:
+            ways += [(partial(play, currents_of=spelt_out), unroll) for unroll in (0, 1)]
+        for size, (score, unroll) in product({None, min(8, self.share), self.share}, ways):
 
-            def form(genes, size=size, unroll=unroll):
+            def form(genes, size=size, score=score, unroll=unroll):
                 key = jax.random.key(0)
                 return jax.lax.map(lambda g: score(work, g, key, unroll), genes, batch_size=size)
 

@@ -48,9 +48,9 @@ SHAPES = {  # The network, samples, steps and options. Inputs are spikes unless 
     ),
 }
 TASKS = {  # The task, and the generations that its genomes have behind them.
-    "CartPole": (es.tasks.CartPole, 100),
+    "solved CartPole": (es.tasks.CartPole, 100),
     "early CartPole": (es.tasks.CartPole, 0),
-    "Acrobot": (es.tasks.Acrobot, 0),
+    "early Acrobot": (es.tasks.Acrobot, 0),
     "solved Acrobot": (es.tasks.Acrobot, 30),
     "MountainCar": (es.tasks.MountainCar, 0),
     "MountainCarContinuous": (es.tasks.MountainCarContinuous, 0),

@@ -26,7 +26,9 @@ def median_ms(function, seconds=1.0, least=3):
 
 def fastest(forms):
     """The quickest of several functions that do the same."""
-    return min(forms, key=lambda form: median_ms(form, 0.2, least=1))
+    glimpses = {form: median_ms(form, 0.02, least=1) for form in forms}
+    close = [form for form in forms if glimpses[form] < 1.5 * min(glimpses.values())]
+    return min(close, key=lambda form: median_ms(form, 0.2, least=1))
 
 
 def generation_ms(work, algorithm=es.ES, evaluator=None, seconds=2.0, **settings):
