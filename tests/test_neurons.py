@@ -7,6 +7,8 @@ import pickle
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import product
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -45,15 +47,13 @@ def genome_of(neuron, hidden=19, **options):
 
 
 def test_a_users_neuron_does_what_its_step_does_on_numpy():
-    from types import SimpleNamespace as Names
-
     genome = genome_of(Tiring())
     assert 0.8 <= genome["hidden1.beta"].min() < genome["hidden1.beta"].max() <= 0.95
     assert (genome["hidden1.rho"] == np.float32(0.98)).all()
-    genes = Names(beta=genome["hidden1.beta"], rho=genome["hidden1.rho"])
+    genes = SimpleNamespace(beta=genome["hidden1.beta"], rho=genome["hidden1.rho"])
     state, spikes = Tiring.state, []
     for current in X @ genome["hidden1.weight"] + genome["hidden1.bias"]:
-        spike, state = Tiring().step(genes, Names(**state), current)
+        spike, state = Tiring().step(genes, SimpleNamespace(**state), current)
         spikes.append(spike)
     assert 0.02 < np.mean(spikes) < 0.5
     np.testing.assert_array_equal(es.DefaultEvaluator(X).rollout(genome).spikes, spikes)
@@ -185,8 +185,9 @@ def test_each_layer_has_its_own_neuron_and_recurrence():
     assert es.Network(**json.loads(json.dumps(network.settings()))) == network
     assert pickle.loads(pickle.dumps(network)) == replace(network) == network
     assert es.Network(4, es.Layer(9), 2) == es.Network(4, 9, 2)
-    for twin in (genome.brain()(X).detach(), genome.pruned().forward(X)):
-        np.testing.assert_allclose(twin, genome.forward(X), atol=1e-5)
+    for twin, layout in product((genome.brain()(X).detach(), genome.pruned().forward(X)), LAYOUTS):
+        with in_layout(layout):
+            np.testing.assert_allclose(twin, genome.forward(X), atol=1e-5)
     with pytest.raises(ValueError, match="no node for the Tiring neurons of hidden1"):
         es.to_nir(genome_of("leaky", hidden))
 
@@ -253,6 +254,7 @@ def assigning(genes, state, current):
         (lambda g, s, x: (ops.tanh(x), {"v": x}), "other than 0 or 1"),
         (lambda g, s, x: (s.v, {"v": x}), "other than 0 or 1"),
         (lambda g, s, x: (sum(x * n for n in range(10**9)) > 1, {"v": x}), "at most 1,000"),
+        (lambda g, s, x: (x > np.random.default_rng().normal(), {"v": x}), "random numbers"),
         (assigning, r"assigns to state\.v"),
     ],
 )

@@ -264,6 +264,20 @@ def steering(rollout):
     return es.tasks.Actions.continuous(-2, 2).decode(outputs, "membrane").item()
 
 
+def test_a_users_neuron_gives_one_run_on_workers():
+    class Delta(es.Neuron):
+        state = {"last": 0.0}  # noqa: RUF012
+
+        def step(self, genes, state, current):
+            return es.ops.fire(current - state.last), {"last": current}
+
+    evaluator = es.TaskEvaluator(es.tasks.CartPole(episodes=3, validation_episodes=3))
+    arguments = (evaluator, es.Network(4, es.Layer(9, neuron=Delta()), 2), es.GA(20))
+    options = {"generations": 3, "seed": 0, "progress": False}
+    alone, shared = (es.evolve(*arguments, **options, workers=count) for count in (None, 2))
+    assert outcome(shared) == outcome(alone)
+
+
 def test_two_workers_can_fill_an_empty_compile_cache_and_use_it(tmp_path, monkeypatch):
     options = {"evaluator": es.CustomEvaluator(steering), "generations": 2}
     for attempt in "12":  # Each new environment starts new workers.

@@ -50,7 +50,13 @@ class Equations:
         """Traces the neuron's step. Any fault in it raises `ValueError`, with the model's name."""
         name = type(neuron).__name__
         try:
-            return cls(name, *_trace(neuron))._checked()
+            equations = cls(name, *_trace(neuron))._checked()
+            if cls(name, *_trace(neuron)) != equations:
+                raise ValueError(
+                    "its step differs from call to call, as when it draws random numbers or "
+                    "changes an attribute; keep what changes in its state"
+                )
+            return equations
         except Exception as error:  # A step is the user's code, and may fail in any way.
             raise ValueError(f"the neuron model {name} cannot be used: {error}") from error
 
@@ -227,10 +233,9 @@ def _trace(neuron: Neuron) -> tuple[Any, ...]:
     for name, gene in genes.items():
         if not isinstance(gene, Gene):
             raise TypeError(f"genes[{name!r}] must be a Gene(low, high), not {gene!r:.80}")
-    attributes = dict(vars(neuron))
     result = neuron.step(_Names("genes", genes, current), _Names("state", state, current), current)
-    if changed := [key for key, now in vars(neuron).items() if now is not attributes.get(key)]:
-        raise ValueError(f"its step sets self.{changed[0]}; keep what changes in its state")
+    if kept := [key for key, value in vars(neuron).items() if isinstance(value, _Term)]:
+        raise ValueError(f"its step sets self.{kept[0]}; keep what changes in its state")
     if not (isinstance(result, tuple | list) and len(result) == 2) or not isinstance(
         updates := result[1], Mapping
     ):

@@ -64,11 +64,10 @@ class SpikingLayer(nn.Module):
         values = {name: torch.tensor(part) for name, part in group.of(genes).items()}
         if genes.ndim == 2:  # A population: leave an axis for the batch.
             values = {name: v.unsqueeze(1) if v.ndim == 2 else v for name, v in values.items()}
-        for name in ("synapses", "recurrent", "direct"):
-            self.register_module(name, None)
+        self.synapses = self.recurrent = self.direct = None
         for link in group.links:
             parts = (values[link.name], values.pop("bias", None), values.get(f"{link.name}_scale"))
-            self.register_module(_attribute(link), _linear(network, *parts))
+            setattr(self, _attribute(link), _linear(network, *parts))
         self.equations = group.equations
         self.neuron = neuron_of(group, {name: values[name] for name, _ in group.equations.genes})
 
