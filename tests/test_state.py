@@ -271,6 +271,39 @@ def test_bad_company_gives_one_history_or_one_refusal(kind, fault, schedule, cha
     assert first != "refused" or fault in bad_environments.UNREPEATABLE
 
 
+def set_cell(table, value):
+    table.loc[0, "price"] = value
+
+
+@pytest.mark.parametrize(
+    ("inner", "write", "read"),
+    [
+        (partial(dict, price=0), lambda x, value: x.update(price=value), lambda x: x["price"]),
+        (partial(np.zeros, 1), np.ndarray.fill, np.sum),
+        (partial(pd.DataFrame, {"price": [0.0]}), set_cell, lambda x: x["price"].sum()),
+    ],
+)
+@pytest.mark.parametrize("holder", [lambda x: {"costs": [x]}, lambda x: partial(dict, costs=(x,))])
+def test_a_part_of_the_state_stays_the_object_that_others_hold(
+    tmp_path, inner, write, read, holder
+):
+    def bonus(self, gene):
+        settings = self.memory() if callable(self.memory) else self.memory
+        return gene * read(settings["costs"][0])
+
+    def make():
+        evaluator = Stateful(holder(part := inner()), bonus)
+        parts[evaluator] = part
+        return evaluator
+
+    def change(evaluator, run):
+        write(parts[evaluator], 9.0 * run.generations)
+
+    parts = {}
+    unbroken, resumed, on_workers = three_ways(make, tmp_path, change, pauses=[4])
+    assert unbroken() == resumed() == on_workers() != outcome(evolve(make()))
+
+
 def test_a_setting_that_an_environment_reads_is_carried(tmp_path):
     def make():
         wind = [0.0]

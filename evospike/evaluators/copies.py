@@ -12,7 +12,7 @@ import sys
 import zlib
 from argparse import Namespace
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from functools import partial
 from itertools import chain, islice
@@ -32,6 +32,9 @@ from evospike.population import Population
 # Copies are taken in every generation, so these are kept by reference, and watched by a sample.
 LARGEST_ARRAY = 2**23  # Bytes.
 LONGEST_COLLECTION = 2048  # The entries of a longer one are not copied, but only listed.
+_SMALL, _DEEPEST = 64, 4  # Of the collections whose own members are put back in place.
+
+Place = tuple[int | str, ...]  # The keys that lead from a variable to a part of its value.
 
 _CODE = (type, FunctionType, BuiltinFunctionType, ModuleType, Enum, np.ufunc)
 _VALUES = (
@@ -48,24 +51,29 @@ class Copy(NamedTuple):
     Attributes:
         data: Its pickle.
         held: What the pickle refers to by position.
-        origin: The object itself, which may have changed since.
+        origins: By place, the object itself and the collections and arrays in it, which may have
+            changed since. Others may hold these too, so they are put back in place.
     """
 
     data: bytes
     held: tuple[Any, ...]
-    origin: Any
+    origins: dict[Place, Any]
 
     @classmethod
     def of(cls, value: Any, name_of: Callable[[Any], str | None]) -> "Copy":
-        """`name_of` gives the name of an object that is not to be copied or held, or `None`."""
+        """`name_of` gives `None` for an object to copy, and else its name, or "" to hold it."""
         if value is None or value is ABSENT or type(value) in (bool, int, float, str):
-            return cls(pickle.dumps(value), (), value)
+            return cls(pickle.dumps(value), (), {(): value})
         pickler = _Pickler(file := io.BytesIO(), name_of)
         try:
             pickler.dump(_shortened(value))
         except Exception:  # An object may refuse to be pickled in any way that it likes.
-            return cls.of(_Uncopyable(value), name_of)._replace(origin=value)
-        return cls(file.getvalue(), tuple(pickler.held), value)
+            return cls.of(_Uncopyable(value), name_of)._replace(origins={(): value})
+        return cls(file.getvalue(), tuple(pickler.held), dict(_origins(value, ())))
+
+    @property
+    def origin(self) -> Any:
+        return self.origins[()]
 
     def equals(self, other: "Copy") -> bool:
         return self.data == other.data and all(map(_is_same, self.held, other.held))
@@ -96,9 +104,37 @@ def is_resource(value: Any) -> bool:
     return not (is_code or _is_value(value) or has_variables(value))
 
 
-def refill(target: Any, value: Any) -> bool:
+def refilled(value: Any, origins: Mapping[Place, Any], place: Place = ()) -> Any:
+    """`value`, made of the original objects wherever those can take on its contents."""
+    target, members = origins.get(place), _members(value, place)
+    inner = {k: refilled(m, origins, (*place, k)) for k, m in members if (*place, k) in origins}
+    if isinstance(value, tuple | partial):  # Only their members can have changed.
+        is_whole = members and all(inner[key] is origins[*place, key] for key in inner)
+        return target if is_whole and type(target) is type(value) else value
+    for key, member in inner.items():
+        value[key] = member
+    return target if _refill(target, value) else value
+
+
+def _origins(value: Any, place: Place) -> Iterator[tuple[Place, Any]]:
+    yield place, value
+    for key, member in _members(value, place):
+        if type(member) not in (bool, int, float, str) and not isinstance(member, np.generic):
+            yield from _origins(member, (*place, key))
+
+
+def _members(value: Any, place: Place) -> list[tuple[int | str, Any]]:
+    if isinstance(value, partial):
+        return [*enumerate([value.args, value.keywords])]
+    if not isinstance(value, dict | list | tuple) or len(value) > _SMALL or len(place) >= _DEEPEST:
+        return []
+    items = value.items() if isinstance(value, dict) else enumerate(value)
+    return [(key, member) for key, member in items if type(key) in (int, str)]
+
+
+def _refill(target: Any, value: Any) -> bool:
     """Gives `target` the contents of `value`, if it can change in place, and says whether."""
-    if type(target) is not type(value) or _package(type(target)) == "pandas":
+    if type(target) is not type(value) or target is value:
         return False
     if isinstance(target, dict | set):
         target.clear()
@@ -117,6 +153,8 @@ def refill(target: Any, value: Any) -> bool:
         target.set_state(value.get_state(legacy=False))
     elif isinstance(target, random.Random):
         target.setstate(value.getstate())
+    elif _package(type(target)) == "pandas" and hasattr(target, "iloc"):
+        target.__setstate__(value.__getstate__())
     else:
         return False
     return True
@@ -151,7 +189,7 @@ class _Pickler(pickle.Pickler):
                 return NotImplemented
             return self._hold(value, _checksum(value))
         if (name := self._name_of(value)) is not None:
-            return _reference, (name,)
+            return (_reference, (name,)) if name else self._hold(value)
         if _is_tensor(value) and _is_value(value):  # Its own pickle holds an address.
             return _tensor, (as_array(value, "a tensor"), value.dtype, str(value.device))
         return NotImplemented if _is_value(value) or has_variables(value) else self._hold(value)
@@ -194,7 +232,7 @@ def _shortened(value: Any) -> Any:
     """The value, with each long collection in it or in its small dicts as `Listed`."""
     if not isinstance(value, list | deque | set | dict):
         return value
-    if isinstance(value, dict) and len(value) <= 64:
+    if isinstance(value, dict) and len(value) <= _SMALL:
         shortened = copy.copy(value)
         dict.update(shortened, {key: _shortened(item) for key, item in value.items()})
         return shortened

@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from types import FunctionType
 from typing import Any, NamedTuple
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from evospike.checks import is_users
 from evospike.evaluators import variables
 from evospike.evaluators.base import BaseEvaluator
-from evospike.evaluators.copies import Copy, has_variables, is_resource, refill
+from evospike.evaluators.copies import Copy, Place, has_variables, is_resource, refilled
 from evospike.evaluators.variables import ABSENT, Variable
 from evospike.tasks import Task
 
@@ -24,7 +24,7 @@ class Change(NamedTuple):
 
     data: bytes
     held: tuple[Any, ...]
-    is_in_place: bool  # Whether the variable still holds the object that it began with.
+    in_place: list[Place]  # Where the variable still holds the objects that it began with.
 
 
 class EvaluatorState:
@@ -73,8 +73,7 @@ class EvaluatorState:
                 continue
             value = then.origin
             if value is present.origin or not then.equals(self.copy(value)):
-                value = self.value(snapshot, name)
-                value = then.origin if refill(then.origin, value) else value
+                value = refilled(self.value(snapshot, name), then.origins)
             self.variable(name).set(value)
 
     @contextmanager
@@ -88,19 +87,23 @@ class EvaluatorState:
 
     def changes(self, snapshot: Snapshot, names: Collection[str]) -> dict[str, Change]:
         """These variables of a snapshot, for `with_changes` in any process."""
-        copies = {name: snapshot.get(name, _NOTHING) for name in names}
-        return {
-            name: Change(data, held, origin is self.initial.get(name, _NOTHING).origin)
-            for name, (data, held, origin) in copies.items()
-        }
+        found = {}
+        for name in names:
+            data, held, origins = snapshot.get(name, _NOTHING)
+            first = self.initial.get(name, _NOTHING).origins
+            in_place = [place for place in first if origins.get(place, ABSENT) is first[place]]
+            found[name] = Change(data, held, in_place)
+        return found
 
     def with_changes(self, snapshot: Snapshot, changes: Mapping[str, Change]) -> Snapshot:
         changed = dict(snapshot)
         for name in filter(self.has, changes):
-            data, held, is_in_place = changes[name]
-            changed[name] = Copy(data, held, self.initial.get(name, _NOTHING).origin)
-            if not is_in_place:
-                changed[name] = Copy(data, held, self.value(changed, name))
+            data, held, in_place = changes[name]
+            first = self.initial.get(name, _NOTHING).origins
+            origins = {place: first[place] for place in in_place if place in first}
+            changed[name] = Copy(data, held, origins)
+            if () not in origins:
+                origins[()] = self.value(changed, name)
         return changed
 
     def put_back(self, snapshot: Snapshot, score: Callable[[], Any]) -> None:
@@ -122,7 +125,10 @@ class EvaluatorState:
                 return score()
 
         now = score_with(())
-        return score_with(names) != now and score_with(()) == now
+        with suppress(Exception):  # Hooks that fail on the other values depend on them too.
+            if score_with(names) == now:
+                return False
+        return score_with(()) == now
 
     def variable(self, name: str) -> Variable:
         path, _, attribute = name.rpartition(".")

@@ -99,9 +99,9 @@ class StoredEvaluator:
     def _snapshot(self, values: Values) -> Snapshot:
         changes = {}
         for name in filter(self.state.has, values):
-            is_in_place, *value = values[name]
+            in_place, *value = values[name]
             data, held, _ = self.state.copy(value[0] if value else ABSENT)
-            changes[name] = Change(data, held, is_in_place)
+            changes[name] = Change(data, held, in_place)
         return self.state.with_changes(self.state.initial, changes)
 
     def _counts(self, difference: Difference) -> bool:

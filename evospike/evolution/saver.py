@@ -138,7 +138,7 @@ class Saver:
         ).items():
             value = self._state.value(snapshot, name)
             if not self._fault(value):
-                values[name] = [change.is_in_place] + ([] if value is ABSENT else [value])
+                values[name] = [change.in_place] + ([] if value is ABSENT else [value])
         return values
 
     def _shortened(self, witness: Witness) -> Witness:

@@ -19,7 +19,7 @@ from evospike.runs import history
 from evospike.runs.encoding import Decoder, Encoder
 from evospike.runs.run import COLUMNS
 
-# By variable, whether it changed in place and its value; just the flag if it was deleted.
+# By variable, the places in it that changed in place, and its value unless it was deleted.
 Values = dict[str, list[Any]]
 Unfinished = Literal["callbacks", "rescoring"] | None
 
@@ -135,7 +135,7 @@ def _from_format_1(
         message = f"{folder / 'history.csv'} cannot be read ({error}), so the history is blank."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
         records = array("d", [np.nan] * generations * len(COLUMNS))
-    state = {f"evaluator.{name}": [False, value] for name, value in parts.pop("evaluator").items()}
+    state = {f"evaluator.{name}": [[], value] for name, value in parts.pop("evaluator").items()}
     # It has no witnesses, but some of its scores serve, if no state can have changed them since.
     witnesses, seed, schedule = [], description["seed"], parts["schedule"]
     kind = description["settings"]["schedule"]["class"] if not state else None

@@ -8,7 +8,9 @@ import random
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Mapping, Sequence
+from datetime import datetime
 from enum import Enum
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -71,6 +73,10 @@ class Encoder:
             return "deque", [list(value), value.maxlen]
         if kind is defaultdict:
             return "default_dict", [value.default_factory, dict(value)]
+        if kind is partial:
+            return "partial", [value.func, list(value.args), value.keywords]
+        if kind is datetime:
+            return "time", value.isoformat()
         if kind is bytes:
             return "bytes", value.hex()
         if kind is type and value in _TYPES.values():
@@ -162,6 +168,10 @@ def _built(tag: str, content: Any) -> Any:
             return deque(*content)
         case "default_dict":
             return defaultdict(*content)
+        case "partial":
+            return partial(content[0], *content[1], **content[2])
+        case "time":
+            return datetime.fromisoformat(content)
         case "bytes":
             return bytes.fromhex(content)
         case "type":

@@ -105,7 +105,7 @@ class RemoteScoring:
                 was, so_far, now = (state.value(each, name) for each in (start, earlier, end))
                 if _size(now) > _size(was):
                     united = so_far | now if type(so_far) is type(now) else now
-                    end[name] = state.copy(united)._replace(origin=end[name].origin)
+                    end[name] = state.copy(united)._replace(origins=end[name].origins)
                     grown.add(name)
         return end, grown
 
