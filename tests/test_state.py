@@ -271,6 +271,77 @@ def test_bad_company_gives_one_history_or_one_refusal(kind, fault, schedule, cha
     assert first != "refused" or fault in bad_environments.UNREPEATABLE
 
 
+class Curriculum:
+    def __init__(self, task):
+        self.task, self.level, self.log = task, 0, []
+
+    def __call__(self, run):
+        self.level += 1
+        self.task.max_steps = 2 + self.level
+        self.log.append(self.level)
+
+
+def with_an_object():
+    return es.TaskEvaluator(task := pole()), Curriculum(task)
+
+
+def with_a_late_effect():
+    age = 0
+
+    def grow(run):
+        nonlocal age
+        age += 1
+
+    return es.CustomEvaluator(lambda r: r.reward - (age > 4) * r.spike_count, pole()), grow
+
+
+def with_stages():
+    tasks = [es.tasks.CartPole(episodes=n, validation_episodes=n) for n in range(1, 10)]
+    evaluator = es.TaskEvaluator(tasks.pop(0))
+    return evaluator, lambda run: setattr(evaluator, "task", tasks.pop(0))
+
+
+def with_an_optimiser():
+    price = torch.nn.Parameter(torch.zeros(1))
+    optimiser = torch.optim.SGD([price], 0.1, momentum=0.9)
+
+    def train(run):
+        price.grad = -torch.ones(1)
+        optimiser.step()
+
+    return es.CustomEvaluator(lambda r: r.reward - price.item() * r.spike_count, pole()), train
+
+
+@pytest.mark.parametrize(
+    "make", [with_an_object, with_a_late_effect, with_stages, with_an_optimiser]
+)
+def test_what_a_callback_steers_by_is_carried(tmp_path, make):
+    def run(**own):
+        evaluator, callback = make()
+        return es.evolve(evaluator, callbacks=callback, seed=0, **options | own)
+
+    options = {"algorithm": es.GA(6), "generations": 7, "eval_frequency": 3, "progress": False}
+    unbroken = run()
+    run(generations=3, folder=tmp_path)
+    assert outcome(unbroken) == outcome(run(folder=tmp_path, resume=True))
+    assert outcome(unbroken) == outcome(run(workers=2))
+    evaluator, callback = make()
+    study = es.study({"a": {}, "b": {}}, evaluator, seeds=1, callbacks=callback, **options)
+    assert study.results["validation"].tolist() == [unbroken.best_score] * 2
+
+
+def test_a_study_leaves_logs_and_the_counters_of_onlookers_alone():
+    (evaluator, curriculum), calls = with_an_object(), [0]
+
+    def count(run):
+        calls[0] += 1
+
+    for _ in range(2):
+        options = {"callbacks": [curriculum, count], "generations": 2, "progress": False}
+        es.study(es.GA(6), evaluator, seeds=2, **options)
+    assert (curriculum.level, curriculum.log, calls) == (0, [1, 2] * 4, [8])
+
+
 def set_cell(table, value):
     table.loc[0, "price"] = value
 

@@ -22,12 +22,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, as_array, is_users
+from evospike.checks import Array, as_array
+from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.rollout import Rollout
 from evospike.evaluators.variables import ABSENT
 from evospike.genome import Fitness, Genome
 from evospike.model.network import Network
 from evospike.population import Population
+from evospike.tasks import Task
 
 # Copies are taken in every generation, so these are kept by reference, and watched by a sample.
 LARGEST_ARRAY = 2**23  # Bytes.
@@ -102,6 +104,27 @@ def is_resource(value: Any) -> bool:
     """Whether an object is neither data nor code, as an open file is."""
     is_code = isinstance(value, _CODE) or _is_compiled(value)
     return not (is_code or _is_value(value) or has_variables(value))
+
+
+def objects_in(value: Any) -> list[Any]:
+    """What is no plain data in a value, at any depth of its lists and dicts."""
+    found = []
+
+    def note(thing: Any) -> str | None:
+        if not is_explored(thing) and not is_resource(thing):
+            return None
+        found.append(thing)
+        return ""
+
+    Copy.of(value, note)
+    return found
+
+
+def is_explored(thing: Any) -> bool:
+    """Whether it is searched for variables."""
+    if isinstance(thing, type | FunctionType):
+        return is_users(thing)
+    return isinstance(thing, BaseEvaluator | Task) or has_variables(thing)
 
 
 def refilled(value: Any, origins: Mapping[Place, Any], place: Place = ()) -> Any:

@@ -1,21 +1,28 @@
 """An evaluator's state: whatever changes on it during a run, without anybody declaring it."""
 
 from collections import deque
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from enum import Enum
 from itertools import count
 from types import FunctionType
 from typing import Any, NamedTuple
 
-from evospike.checks import is_users
+import numpy as np
+
 from evospike.evaluators import variables
 from evospike.evaluators.base import BaseEvaluator
-from evospike.evaluators.copies import Copy, Place, has_variables, is_resource, refilled
+from evospike.evaluators.callbacks import PREFIX, controls_of
+from evospike.evaluators.copies import Copy, Place, is_explored, objects_in, refilled
 from evospike.evaluators.variables import ABSENT, Variable
 from evospike.tasks import Task
 
 Snapshot = dict[str, Copy]  # By the name of the variable, such as "evaluator.task.max_steps".
 
+_CHANGEABLE, _SIMPLE = (
+    (list, dict, set, deque, np.ndarray),
+    (int, float, str, tuple, Enum, np.generic),
+)
 _NOTHING = Copy.of(ABSENT, lambda _: None)
 
 
@@ -30,6 +37,8 @@ class Change(NamedTuple):
 class EvaluatorState:
     """Takes snapshots of an evaluator's variables, compares them, and puts them back.
 
+    The counters of any `callbacks` that can change the evaluator count among those variables.
+
     Attributes:
         initial: The snapshot from when this was made.
         objects: By name, the objects and functions that the evaluator held then. Snapshots refer
@@ -37,15 +46,18 @@ class EvaluatorState:
         is_complete: Whether it holds nothing, such as a connection, that snapshots cannot see into.
     """
 
-    def __init__(self, evaluator: BaseEvaluator) -> None:
+    def __init__(self, evaluator: BaseEvaluator, callbacks: Iterable[Any] = ()) -> None:
         self.evaluator = evaluator
         self.objects: dict[str, Any] = {}
         self._names: dict[int, str] = {}
         self._instances: dict[str, Any] = {}  # They may gain attributes.
         self._variables: dict[str, Variable] = {}
+        self._controls: set[str] = set()  # The variables that callbacks steer by.
         self._explore()
         self.initial = self.snapshot()
-        self.is_complete = all(map(_is_explored, self.objects.values()))
+        self.is_complete = all(map(is_explored, self.objects.values()))
+        if callbacks:
+            self._add_controls(callbacks)
 
     def snapshot(self) -> Snapshot:
         for path, instance in self._instances.items():
@@ -109,9 +121,15 @@ class EvaluatorState:
     def put_back(self, snapshot: Snapshot, score: Callable[[], Any]) -> None:
         """`restore`, but leaves globals and closures alone unless `score` depends on them.
 
-        Those are the user's own, and mostly hold logs and counters.
+        Those are the user's own, and mostly hold logs. What callbacks steer by does go back.
         """
-        outer = [name for name in changed(snapshot, self.snapshot()) if self.is_outer(name)]
+        now = self.snapshot()
+
+        def steers(name: str) -> bool:
+            lengths = (_length(self.value(each, name)) for each in (self.initial, snapshot, now))
+            return name in self._controls and next(lengths) >= max(lengths)
+
+        outer = [n for n in changed(snapshot, now) if self.is_outer(n) and not steers(n)]
         self.restore(snapshot, {*snapshot, *self._variables}.difference(outer))
         if outer and self.matters(outer, snapshot, score):
             self.restore(snapshot, outer)
@@ -160,13 +178,12 @@ class EvaluatorState:
                 waiting.append((path, thing))
 
         def add(name: str, variable: Variable) -> None:
-            if (id(variable.owner), variable.name) in seen:
+            if variable.key in seen:
                 return
-            seen.add((id(variable.owner), variable.name))
-            while name in self._variables:  # Two closures may use one name.
-                name += "'"
+            seen.add(variable.key)
+            name = _unused(name, self._variables)
             self._variables[name], value = variable, variable.get()
-            for place, thing in enumerate(_objects_in(value)):
+            for place, thing in enumerate(objects_in(value)):
                 meet(name if thing is value else f"{name}[{place}]", thing)
 
         meet("evaluator", self.evaluator)
@@ -176,7 +193,7 @@ class EvaluatorState:
                     for name, variable in variables.outer_variables(caller):
                         add(name, variable)
                 else:
-                    for thing in _objects_in(caller):
+                    for thing in objects_in(caller):
                         meet(f"factory[{next(factories)}]", thing)
                 continue
             path, thing = waiting.popleft()
@@ -186,13 +203,30 @@ class EvaluatorState:
                 code.extend(filter(is_users, variables.methods(thing)))
                 for variable in variables.class_variables(thing):
                     add(f"{path}.{variable.name}", variable)
-            elif _is_explored(thing):
+            elif is_explored(thing):
                 self._instances[path] = thing
                 code.extend([thing.factory] if isinstance(thing, Task) else [])
                 for name in variables.attributes(thing):
                     add(f"{path}.{name}", Variable(thing, name))
                 for depth, kind in enumerate(filter(is_users, type(thing).__mro__), start=1):
                     meet(path + ".__class__" * depth, kind)
+
+    def _add_controls(self, callbacks: Iterable[Any]) -> None:
+        """Their objects are held by reference, since a worker knows none of them by name."""
+        names = {variable.key: name for name, variable in self._variables.items()}
+        parts = (part for copy in self.initial.values() for part in copy.origins.values())
+        known: set[object] = {id(part) for part in parts if isinstance(part, _CHANGEABLE)}
+        known |= {id(thing) for thing in self._instances.values()}
+        known |= {k for k, name in names.items() if isinstance(self.initial[name].origin, _SIMPLE)}
+        for controls in [controls_of(callback, known) for callback in callbacks]:
+            for name, thing in controls.objects.items():
+                if id(thing) not in self._names:
+                    self.objects[_unused(name, self.objects)], self._names[id(thing)] = thing, ""
+            for name, variable in controls.variables.items():
+                own = names.setdefault(variable.key, _unused(name, self._variables))
+                self._variables[own] = variable
+                self._controls.add(own)
+                self.initial.setdefault(own, self.copy(variable.get()))
 
 
 def changed(before: Snapshot, after: Snapshot) -> list[str]:
@@ -204,21 +238,17 @@ def changed(before: Snapshot, after: Snapshot) -> list[str]:
     ]
 
 
-def _objects_in(value: Any) -> list[Any]:
-    """What is no plain data in a value, at any depth of its lists and dicts."""
-    found = []
-
-    def note(thing: Any) -> str | None:
-        if not _is_explored(thing) and not is_resource(thing):
-            return None
-        found.append(thing)
-        return ""
-
-    Copy.of(value, note)
-    return found
+def of_evaluator(names: Iterable[str]) -> list[str]:
+    """Without the variables that only callbacks can reach."""
+    return [name for name in names if not name.startswith(PREFIX)]
 
 
-def _is_explored(thing: Any) -> bool:
-    if isinstance(thing, type | FunctionType):
-        return is_users(thing)
-    return isinstance(thing, BaseEvaluator | Task) or has_variables(thing)
+def _unused(name: str, taken: Collection[str]) -> str:
+    """Two closures may use one name."""
+    while name in taken:
+        name += "'"
+    return name
+
+
+def _length(value: Any) -> int:
+    return len(value) if type(value) in (list, dict) else 0

@@ -26,6 +26,10 @@ class Variable(NamedTuple):
     owner: Any
     name: str
 
+    @property
+    def key(self) -> tuple[int, str]:
+        return id(self.owner), self.name
+
     def get(self) -> Any:
         if isinstance(self.owner, dict | type):
             found = self.owner if isinstance(self.owner, dict) else vars(self.owner)

@@ -125,7 +125,7 @@ def evolve(
             evaluator, network, algorithm, run.schedule, start, seed, networks
         )
 
-    state = EvaluatorState(evaluator)
+    state = EvaluatorState(evaluator, callbacks)
     scorers: Scorers = partial(Scorer, evaluator, backend=backend)
     if workers is not None:
         scorers = RemoteScoring(workers, state, backend).scorer

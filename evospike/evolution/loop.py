@@ -11,7 +11,7 @@ import numpy as np
 from evospike.algorithms import Algorithm
 from evospike.checks import Array
 from evospike.evaluators.context import CaseSeed
-from evospike.evaluators.state import EvaluatorState, Snapshot, changed
+from evospike.evaluators.state import EvaluatorState, Snapshot, changed, of_evaluator
 from evospike.evolution.resuming import Scorers
 from evospike.evolution.saver import Saver
 from evospike.evolution.validation import Validator
@@ -162,11 +162,11 @@ class Loop:
             answers = [callback(run) for callback in self.callbacks]
         finally:
             after = self.state.snapshot()
-            self._callbacks_change_state |= (has_changed := bool(changed(before, after)))
-            if saver and has_changed:
+            self._callbacks_change_state |= bool(names := changed(before, after))
+            if saver and names:
                 saver.amend(whole, "callbacks")
         if not is_closed:
-            if has_changed:
+            if of_evaluator(names):
                 self.validator.rescore(if_quick=True)
             reason = self.reason_to_stop()
         if saver and self._callbacks_change_state:

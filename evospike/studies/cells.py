@@ -75,7 +75,7 @@ def _evolve_cell(arms: Mapping[Pair, Arm], cell: Cell) -> Run | Failure:
                 return run
         test.warm_up()
         settings = settings | {"seed": seed, "folder": folder, "resume": bool(folder)}
-        with test.leaving_no_trace() as champions:
+        with test.leaving_no_trace(settings.get("callbacks", ())) as champions:
             run = evolve(test.evaluator, **settings, progress=False)
             champions += run.best_team
         return run
@@ -94,13 +94,12 @@ def refuse_changed(arms: Mapping[Pair, Arm], cells: Sequence[Cell], pool: Pool |
 
 
 def _change(arms: Mapping[Pair, Arm], cell: Cell) -> str | None:
-    test, checkpoint = arms[cell.key[:2]].test, stored_checkpoint(cell)
+    (test, settings), checkpoint = arms[cell.key[:2]], stored_checkpoint(cell)
     if checkpoint and cell.folder:
         scorers = partial(Scorer, test.evaluator, backend=test.backend)
+        state = EvaluatorState(test.evaluator, settings.get("callbacks", ()))
         try:
-            StoredEvaluator(
-                cell.folder, checkpoint, EvaluatorState(test.evaluator), scorers
-            ).check()
+            StoredEvaluator(cell.folder, checkpoint, state, scorers).check()
         except ResumeError as error:
             return error.causes
     return None

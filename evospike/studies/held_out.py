@@ -54,13 +54,13 @@ class HeldOutTest:
             role.check(genome.network)
 
     @contextmanager
-    def leaving_no_trace(self) -> Iterator[list[Genome]]:
+    def leaving_no_trace(self, callbacks: Any = ()) -> Iterator[list[Genome]]:
         """Puts the evaluator's state back after the block, so that no cell passes anything on.
 
         Callbacks thus reach the very evaluator that is scoring. A global or a closure goes back
         only if the scores of the champions, which the block adds to the list, depend on it.
         """
-        state, champions = EvaluatorState(self.evaluator), list[Genome]()
+        state, champions = EvaluatorState(self.evaluator, callbacks), list[Genome]()
 
         def score() -> object:
             scorer = Scorer(self.evaluator, CaseSeed("training"), self.backend)

@@ -79,6 +79,8 @@ def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
         one_of(name, "a setting", _SETTINGS)
     # Every cell reads the settings again, which would use up an iterator.
     settings = {k: list(v) if hasattr(v, "__next__") else v for k, v in given.items()}
+    if callable(settings.get("callbacks")):
+        settings["callbacks"] = [settings["callbacks"]]
     if settings.get("generations") is not None:
         settings["generations"] = whole(settings["generations"], "generations")
     setup.chosen_stops(settings.get("stop"), None)

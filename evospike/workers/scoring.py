@@ -16,7 +16,7 @@ from evospike.evaluators import BaseEvaluator, HookError
 from evospike.evaluators.context import Cases, CaseSeed
 from evospike.evaluators.copies import Listed, is_resource
 from evospike.evaluators.scorer import Hook, Scorer
-from evospike.evaluators.state import Change, EvaluatorState, Snapshot, changed
+from evospike.evaluators.state import Change, EvaluatorState, Snapshot, changed, of_evaluator
 from evospike.evaluators.variables import ABSENT, is_imported
 from evospike.lineups import Lineups
 from evospike.workers import parcels
@@ -47,7 +47,7 @@ class RemoteScoring:
     """The workers of a run."""
 
     def __init__(self, workers: Workers, state: EvaluatorState, backend: str) -> None:
-        names = [name for name in state.initial if is_imported(state.variable(name))]
+        names = [name for name in of_evaluator(state.initial) if is_imported(state.variable(name))]
         imported = _travelling(state.changes(state.initial, names))
         self.state, self.backend = state, backend
         self._pool = Pool(workers, _Worker(state.evaluator, backend, imported))
@@ -62,7 +62,7 @@ class RemoteScoring:
     def score(self, hook: Hook, case_seed: CaseSeed, lineups: Lineups) -> tuple[Array, list[Array]]:
         """The scores and the firing rates. The evaluator ends as if its own hooks had run."""
         start = self.state.snapshot()
-        if changed(self._left, start):
+        if of_evaluator(changed(self._left, start)):
             self._harmless = {}  # What did no harm may do now.
         count = 1 if self._take_turns else min(self._pool.size, len(lineups))
         order = _together(lineups) if count > 1 else np.arange(len(lineups))
@@ -87,7 +87,7 @@ class RemoteScoring:
         return scores, [rates for answer in answers for rates in answer.firing_rates]
 
     def _changes(self, snapshot: Snapshot) -> dict[str, Change]:
-        self._changed.update(changed(self.state.initial, snapshot))
+        self._changed.update(of_evaluator(changed(self.state.initial, snapshot)))
         changes = self.state.changes(snapshot, self._changed)
         if stuck := changes.keys() - _travelling(changes).keys():
             raise TypeError(
