@@ -150,6 +150,15 @@ def by_stage(evaluator, run):
     evaluator.memory = Stage.HARD if run.generations > 3 else Stage.EASY
 
 
+def anew(evaluator, run):
+    evaluator.task = es.tasks.CartPole(episodes=2, validation_episodes=run.generations)
+
+
+def once_at_an_end(evaluator, run):
+    if run.generations == 4 and run.last("max"):
+        evaluator.task.max_steps = 5
+
+
 def by_global(_, run):
     LEVELS["price"] = float(run.generations)
 
@@ -189,6 +198,7 @@ def widen(evaluator, run):
 
 BY_CALLBACKS = {
     "task": (lambda: es.TaskEvaluator(pole()), longer),
+    "new task": (lambda: es.TaskEvaluator(pole()), anew),
     "cases": (lambda: es.TaskEvaluator(Widening(episodes=2, validation_episodes=3)), widen),
     "function": (staged, dearer),
     "gated": (lambda: es.TaskEvaluator(pole()), when_good),
@@ -423,6 +433,29 @@ def test_state_that_no_file_can_hold_is_refused_by_name(tmp_path):
     evaluator = Stateful([], appending(fractions.Fraction))
     with pytest.raises(TypeError, match=r"Stateful\.memory has changed.*Fraction cannot be saved"):
         evolve(evaluator, folder=tmp_path)
+
+
+def test_what_passed_for_a_cache_is_refused_once_it_changes_a_score(tmp_path):
+    def bonus(self, gene):
+        return self.memory.append(fractions.Fraction(gene)) or len(self.memory) > 30
+
+    with pytest.raises(TypeError, match=r"Stateful\.memory has changed"):
+        evolve(Stateful([], bonus), folder=tmp_path, generations=9, save_every=1)
+
+
+@pytest.mark.parametrize(
+    ("make", "change"),
+    [
+        (staged, dearer),
+        (lambda: es.TaskEvaluator(pole()), once_at_an_end),
+        (lambda: Stateful([], lambda s, x: not s.memory.append(fractions.Fraction(x))), None),
+    ],
+)
+def test_the_same_objects_resume_as_in_a_notebook(tmp_path, make, change):
+    evaluator = make()
+    for generations in (2, 3, 4, 6, 7):
+        run = evolve(evaluator, change, generations=generations, folder=tmp_path, resume=True)
+    assert outcome(run) == outcome(evolve(make(), change))
 
 
 def test_state_that_cannot_travel_is_refused_by_name():

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evospike.checks import is_users
 from evospike.evaluators import variables
 from evospike.evaluators.copies import is_explored, objects_in
-from evospike.evaluators.variables import Variable, is_users
+from evospike.evaluators.variables import Variable
 from evospike.tasks import Task
 
 PREFIX = "callback."
@@ -40,10 +41,12 @@ def controls_of(callback: Any, known: Collection[object]) -> Controls:
     while waiting:
         path, thing = waiting.popleft()
         is_linked |= id(thing) in known
-        if id(thing) in known or id(thing) in seen or not _is_looked_into(thing):
+        if id(thing) in seen or not (id(thing) in known or _is_looked_into(thing)):
             continue
         seen.add(id(thing))
         found.objects[path] = thing
+        if id(thing) in known:
+            continue
         for name, variable in _variables_of(path, thing):
             value = variable.get()
             is_linked |= id(value) in known or variable.key in known

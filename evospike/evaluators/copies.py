@@ -22,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, as_array
+from evospike.checks import Array, as_array, is_users
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.rollout import Rollout
 from evospike.evaluators.variables import ABSENT

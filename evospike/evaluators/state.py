@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from evospike.checks import is_users
 from evospike.evaluators import variables
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.callbacks import PREFIX, controls_of
@@ -220,8 +221,8 @@ class EvaluatorState:
         known |= {k for k, name in names.items() if isinstance(self.initial[name].origin, _SIMPLE)}
         for controls in [controls_of(callback, known) for callback in callbacks]:
             for name, thing in controls.objects.items():
-                if id(thing) not in self._names:
-                    self.objects[_unused(name, self.objects)], self._names[id(thing)] = thing, ""
+                self.objects[_unused(name, self.objects)] = thing
+                self._names.setdefault(id(thing), "")
             for name, variable in controls.variables.items():
                 own = names.setdefault(variable.key, _unused(name, self._variables))
                 self._variables[own] = variable

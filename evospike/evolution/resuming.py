@@ -98,7 +98,7 @@ class StoredEvaluator:
 
     def _snapshot(self, values: Values) -> Snapshot:
         changes = {}
-        for name in filter(self.state.has, values):
+        for name in filter(self.state.has, filter(values.get, values)):
             in_place, *value = values[name]
             data, held, _ = self.state.copy(value[0] if value else ABSENT)
             changes[name] = Change(data, held, in_place)

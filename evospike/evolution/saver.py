@@ -52,6 +52,7 @@ class Saver:
         self._witnesses: dict[str, Witness] = {}  # The newest of each phase.
         self._changed: set[str] = set()  # The variables that have ever changed.
         self._caches: set[str] = set()  # Those that no file can hold, and that change no score.
+        self._judged_at = (0, 0)
         self._champions: tuple[object, object] = (None, None)
         self._returned: tuple[int, object] | None = None  # A generation, and its champions.
         self._is_failing = False
@@ -131,11 +132,9 @@ class Saver:
         self._save(is_last=True)
 
     def _values(self, snapshot: Snapshot) -> Values:
-        """The changed variables that a file can hold."""
-        values = {}
-        for name, change in self._state.changes(
-            snapshot, sorted(self._changed - self._caches)
-        ).items():
+        """The changed variables, as far as a file can hold them."""
+        values: Values = {name: [] for name in sorted(self._changed)}
+        for name, change in self._state.changes(snapshot, self._changed - self._caches).items():
             value = self._state.value(snapshot, name)
             if not self._fault(value):
                 values[name] = [change.in_place] + ([] if value is ABSENT else [value])
@@ -155,6 +154,9 @@ class Saver:
     def _check_unsavable(self) -> None:
         """Refuses state that no file can hold, unless it is a cache."""
         state, witnesses = self._state, [*self._witnesses.values()]
+        # What changed no score may do so in validation, or later.
+        if self._judged_at != (age := (len(witnesses), self.run.generations.bit_length())):
+            self._caches, self._judged_at = set(), age
         witnesses = [w._replace(lineups=w.lineups.take(slice(_WITNESSES))) for w in witnesses]
         for name in sorted(self._changed - self._caches):
             if fault := self._fault(state.value(self.snapshot, name)):
@@ -163,12 +165,15 @@ class Saver:
                     raise TypeError(
                         f"{state.label(name)} has changed and the scores depend on it, but "
                         f"{fault}. Keep such state in numbers, strings, arrays, genomes and the "
-                        "usual collections of them, or run without folder="
+                        "usual collections of them; make tasks and functions before the run, for "
+                        "a callback to choose among; or run without folder="
                     )
                 self._caches.add(name)
 
     def _save(self, is_last: bool = False) -> None:
         """A disk that fails costs a warning, never the run."""
+        if is_last:  # The same objects may resume, and what the run did to them is no new setting.
+            self._changed.update(changed(self.snapshot, self._state.snapshot()))
         checkpoint, schedule = self._checkpoint, self.run.schedule
         if checkpoint is None or checkpoint is self._saved:
             return
@@ -177,7 +182,9 @@ class Saver:
             if self._returned and self._returned[1] != schedule.best_team:
                 self.folder.keep_champions(self._returned[0])
                 self._returned = None
-            self.folder.save(checkpoint, self._state.objects)
+            # An object goes by its first name, and one that has changed may mean another next time.
+            objects = sorted(self._state.objects.items(), key=lambda item: item[0] in self._changed)
+            self.folder.save(checkpoint, dict(objects))
             self._saved, self._is_failing = checkpoint, False
             if self._champions != (champions := (schedule.best_team, schedule.best_scores)):
                 self.folder.save_champions(self.run)

@@ -20,6 +20,7 @@ from evospike.runs.encoding import Decoder, Encoder
 from evospike.runs.run import COLUMNS
 
 # By variable, the places in it that changed in place, and its value unless it was deleted.
+# Nothing for a cache that no file can hold.
 Values = dict[str, list[Any]]
 Unfinished = Literal["callbacks", "rescoring"] | None
 
@@ -135,7 +136,9 @@ def _from_format_1(
         message = f"{folder / 'history.csv'} cannot be read ({error}), so the history is blank."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
         records = array("d", [np.nan] * generations * len(COLUMNS))
-    state = {f"evaluator.{name}": [[], value] for name, value in parts.pop("evaluator").items()}
+    state: Values = {
+        f"evaluator.{name}": [[], value] for name, value in parts.pop("evaluator").items()
+    }
     # It has no witnesses, but some of its scores serve, if no state can have changed them since.
     witnesses, seed, schedule = [], description["seed"], parts["schedule"]
     kind = description["settings"]["schedule"]["class"] if not state else None

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from evospike import tasks
 from evospike.checks import Array, as_array, read_only
 from evospike.genome import Fitness, Genome
 from evospike.model.network import Network
@@ -23,7 +24,9 @@ from evospike.population import Population
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS = {"dict": dict, "counter": Counter, "ordered_dict": OrderedDict}
-_TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, SimpleNamespace)}
+_TASKS = (tasks.Acrobot, tasks.CartPole, tasks.MountainCar, tasks.MountainCarContinuous)
+_CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, SimpleNamespace)
+_TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, *_CLASSES)}
 _TAGS: dict[type, str] = {kind: tag for tag, kind in (_COLLECTIONS | _MAPPINGS).items()}
 
 
@@ -73,13 +76,15 @@ class Encoder:
             return "deque", [list(value), value.maxlen]
         if kind is defaultdict:
             return "default_dict", [value.default_factory, dict(value)]
+        if kind in (slice, range):
+            return kind.__name__, [value.start, value.stop, value.step]
         if kind is partial:
             return "partial", [value.func, list(value.args), value.keywords]
         if kind is datetime:
             return "time", value.isoformat()
         if kind is bytes:
             return "bytes", value.hex()
-        if kind is type and value in _TYPES.values():
+        if isinstance(value, type) and value in _TYPES.values():
             return "type", value.__name__
         if isinstance(value, Genome):
             return "genome", [
@@ -100,7 +105,7 @@ class Encoder:
             return "series", [value.tolist(), value.index.tolist(), str(value.dtype), value.name]
         if kind is _class_named("pandas", "DataFrame"):
             return "table", [dict(value.items()), value.index.tolist()]
-        if id(kind) in self._names or kind is SimpleNamespace:
+        if id(kind) in self._names or kind in _CLASSES:
             if isinstance(value, Enum):
                 return "member", [kind, value.name]
             if isinstance(value, tuple):
@@ -168,6 +173,8 @@ def _built(tag: str, content: Any) -> Any:
             return deque(*content)
         case "default_dict":
             return defaultdict(*content)
+        case "slice" | "range":
+            return (slice if tag == "slice" else range)(*content)
         case "partial":
             return partial(content[0], *content[1], **content[2])
         case "time":
