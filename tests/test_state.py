@@ -109,6 +109,7 @@ BY_HOOKS = {
     "namespace": (partial(types.SimpleNamespace, total=0), add_up),
     "generator": (partial(np.random.default_rng, 0), lambda self, _: self.memory.random()),
     "Python's generator": (partial(random.Random, 0), lambda self, _: self.memory.random()),
+    "torch's generator": (torch.Generator, lambda self, _: torch.rand(1, generator=self.memory)),
     "number": (float, assign("memory", lambda self, gene: 0.9 * self.memory + gene)),
     "new and private": (int, assign("_sum", lambda self, x: getattr(self, "_sum", 0) + x)),
     "late effect": (
@@ -467,6 +468,16 @@ def test_a_data_set_that_changes_in_place_is_refused_by_name():
     evaluator = Stateful(np.zeros(2**21), lambda self, gene: self.memory.fill(gene) or gene)
     with pytest.raises(ValueError, match=r"Stateful\.memory cannot be carried.*8 MiB"):
         evolve(evaluator)
+
+
+@pytest.mark.parametrize(
+    "memory", [partial(np.zeros, (2**20, 2)), lambda: [[0] for _ in range(3000)]]
+)
+@pytest.mark.parametrize("way", ["folder", "workers"])
+def test_one_changing_cell_of_a_large_table_is_refused_by_name(tmp_path, memory, way):
+    evaluator = Stateful(memory(), lambda self, x: self.memory[5].__setitem__(0, x) or x)
+    with pytest.raises(ValueError, match=r"Stateful\.memory cannot be carried"):
+        evolve(evaluator, **{way: tmp_path if way == "folder" else 2})
 
 
 @pytest.mark.parametrize("kind", ["list", "object", "closure", "class attribute"])

@@ -35,6 +35,11 @@ from evospike.tasks import Task
 LARGEST_ARRAY = 2**23  # Bytes.
 LONGEST_COLLECTION = 2048  # The entries of a longer one are not copied, but only listed.
 _SMALL, _DEEPEST = 64, 4  # Of the collections whose own members are put back in place.
+TOO_LARGE = (
+    f"it holds over {LARGEST_ARRAY // 2**20} MiB of arrays that change in place, or a list of over "
+    f"{LONGEST_COLLECTION:,} entries that do; replace what changes, or if it changes no score, "
+    "list it in cache_attributes"
+)
 
 Place = tuple[int | str, ...]  # The keys that lead from a variable to a part of its value.
 
@@ -79,6 +84,12 @@ class Copy(NamedTuple):
 
     def equals(self, other: "Copy") -> bool:
         return self.data == other.data and all(map(_is_same, self.held, other.held))
+
+    def checksums(self) -> list[int]:
+        """Of all that is too large to copy, as it is now. Unlike `equals`, this reads all of it."""
+        lists = (tuple(_entries(x.entries)) for x in self.held if type(x) is Listed)
+        arrays = (x.ravel("K").view(np.uint8) for x in self.held if _is_numeric(x))
+        return [*map(zlib.crc32, chain(arrays, (Copy.of(x, lambda _: None).data for x in lists)))]
 
     def value(self, named: Mapping[str, Any]) -> Any:
         """A new object with the value, given the objects that the pickle refers to by name."""
@@ -174,6 +185,8 @@ def _refill(target: Any, value: Any) -> bool:
         target.bit_generator.state = value.bit_generator.state
     elif isinstance(target, np.random.RandomState):
         target.set_state(value.get_state(legacy=False))
+    elif _is_torch_generator(target):
+        target.set_state(value.get_state())
     elif isinstance(target, random.Random):
         target.setstate(value.getstate())
     elif _package(type(target)) == "pandas" and hasattr(target, "iloc"):
@@ -197,7 +210,7 @@ class _Pickler(pickle.Pickler):
     def __init__(self, file: io.BytesIO, name_of: Callable[[Any], str | None]) -> None:
         super().__init__(file, pickle.HIGHEST_PROTOCOL)
         self.held: list[Any] = []
-        self._name_of = name_of
+        self._name_of, self._room = name_of, LARGEST_ARRAY
 
     def reducer_override(self, value: Any) -> Any:
         """Python's own containers, numbers and strings never come here."""
@@ -208,11 +221,14 @@ class _Pickler(pickle.Pickler):
         if type(value) is Listed:
             return self._hold(value, _checksum(value))
         if type(value) is np.ndarray:
-            if value.nbytes <= LARGEST_ARRAY:
+            if value.nbytes <= self._room:
+                self._room -= value.nbytes
                 return NotImplemented
             return self._hold(value, _checksum(value))
         if (name := self._name_of(value)) is not None:
             return (_reference, (name,)) if name else self._hold(value)
+        if _is_torch_generator(value):
+            return _torch_generator, (value.get_state(), str(value.device))
         if _is_tensor(value) and _is_value(value):  # Its own pickle holds an address.
             return _tensor, (as_array(value, "a tensor"), value.dtype, str(value.device))
         return NotImplemented if _is_value(value) or has_variables(value) else self._hold(value)
@@ -234,10 +250,7 @@ class _Unpickler(pickle.Unpickler):
     def _look_up(self, key: int | str, checksum: int | None = None) -> Any:
         found = self._named[key] if isinstance(key, str) else self._held[key]
         if checksum is not None and _checksum(found) != checksum:
-            raise ValueError(
-                f"it holds an array of over {LARGEST_ARRAY // 2**20} MiB that changes in place, or "
-                f"a list of over {LONGEST_COLLECTION:,} entries that do; replace what changes"
-            )
+            raise ValueError(TOO_LARGE)
         return copy.copy(found.entries) if type(found) is Listed else found
 
 
@@ -249,6 +262,12 @@ def _tensor(array: Array, dtype: Any, device: str) -> Any:
     import torch
 
     return torch.tensor(array, dtype=dtype, device=device)
+
+
+def _torch_generator(state: Any, device: str) -> Any:
+    import torch
+
+    return torch.Generator(device).set_state(state)
 
 
 def _shortened(value: Any) -> Any:
@@ -275,16 +294,18 @@ def _entries(collection: Any) -> Iterable[Any]:
 
 def _checksum(large: Array | Listed) -> int:
     if isinstance(large, np.ndarray):
-        return zlib.crc32(large.flat[:: large.size // 2**12 | 1].tobytes())
+        return zlib.crc32(large.flat[:: max(large.size // 2**12, 256) | 1].tobytes())
     entries = large.entries.values() if isinstance(large.entries, dict) else large.entries
     sample = [] if isinstance(entries, set) else islice(entries, 0, None, len(entries) // 32)
     return zlib.crc32(b"".join(Copy.of(entry, lambda _: None).data for entry in sample))
 
 
 def _is_same(first: Any, second: Any) -> bool:
-    """A tensor or a table gives a new view of its memory each time."""
+    """A tensor or a table gives a new view of its memory each time, and a genome a copy."""
     if isinstance(first, np.ndarray) and isinstance(second, np.ndarray):
-        return first.__array_interface__ == second.__array_interface__
+        return first.__array_interface__ == second.__array_interface__ or (
+            _is_numeric(first) and first.dtype == second.dtype and np.array_equal(first, second)
+        )
     if type(first) is type(second) is Listed:
         ours, theirs = _entries(first.entries), _entries(second.entries)
         return len(first.entries) == len(second.entries) and all(map(is_, ours, theirs))
@@ -294,9 +315,8 @@ def _is_same(first: Any, second: Any) -> bool:
 def _is_value(value: Any) -> bool:
     if isinstance(value, (*_CODE, np.memmap, random.SystemRandom)) or _is_compiled(value):
         return False
-    if type(value).__module__ == "torch":  # Tensors, dtypes and devices.
-        return type(value).__name__ != "Generator"
-    return isinstance(value, _VALUES) or _package(type(value)) in _VALUE_PACKAGES
+    is_torchs = type(value).__module__ == "torch" or _is_torch_generator(value)
+    return is_torchs or isinstance(value, _VALUES) or _package(type(value)) in _VALUE_PACKAGES
 
 
 def _is_compiled(value: Any) -> bool:
@@ -304,8 +324,16 @@ def _is_compiled(value: Any) -> bool:
     return callable(value) and "__wrapped__" in getattr(value, "__dict__", ())
 
 
+def _is_numeric(value: Any) -> bool:
+    return type(value) is np.ndarray and not value.dtype.hasobject
+
+
 def _is_tensor(value: Any) -> bool:
     return "torch" in sys.modules and isinstance(value, sys.modules["torch"].Tensor)
+
+
+def _is_torch_generator(value: Any) -> bool:
+    return "torch" in sys.modules and type(value) is sys.modules["torch"].Generator
 
 
 def _package(kind: type) -> str:

@@ -14,7 +14,7 @@ from evospike.checks import is_users
 from evospike.evaluators import variables
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.callbacks import PREFIX, controls_of
-from evospike.evaluators.copies import Copy, Place, is_explored, objects_in, refilled
+from evospike.evaluators.copies import TOO_LARGE, Copy, Place, is_explored, objects_in, refilled
 from evospike.evaluators.variables import ABSENT, Variable
 from evospike.tasks import Task
 
@@ -39,6 +39,7 @@ class EvaluatorState:
     """Takes snapshots of an evaluator's variables, compares them, and puts them back.
 
     The counters of any `callbacks` that can change the evaluator count among those variables.
+    If the state `is_carried` elsewhere, a change in what is too large to copy raises `ValueError`.
 
     Attributes:
         initial: The snapshot from when this was made.
@@ -47,7 +48,9 @@ class EvaluatorState:
         is_complete: Whether it holds nothing, such as a connection, that snapshots cannot see into.
     """
 
-    def __init__(self, evaluator: BaseEvaluator, callbacks: Iterable[Any] = ()) -> None:
+    def __init__(
+        self, evaluator: BaseEvaluator, callbacks: Iterable[Any] = (), is_carried: bool = True
+    ) -> None:
         self.evaluator = evaluator
         self.objects: dict[str, Any] = {}
         self._names: dict[int, str] = {}
@@ -55,12 +58,24 @@ class EvaluatorState:
         self._variables: dict[str, Variable] = {}
         self._controls: set[str] = set()  # The variables that callbacks steer by.
         self._explore()
+        self._snapshots, self._checksums = 0, dict[str, list[int]]()
         self.initial = self.snapshot()
+        for name, variable in self._variables.items() if is_carried else ():
+            is_data_set = type(variable.owner).__module__.startswith("evospike.tasks.")
+            if not (is_data_set or self.is_outer(name)) and (
+                sums := self.initial[name].checksums()
+            ):
+                self._checksums[name] = sums
         self.is_complete = all(map(is_explored, self.objects.values()))
         if callbacks:
             self._add_controls(callbacks)
 
     def snapshot(self) -> Snapshot:
+        self._snapshots += 1
+        if self._snapshots.bit_count() == 1:  # Ever more rarely, since it is slow.
+            for name, checksums in self._checksums.items():
+                if self.initial[name].checksums() != checksums:
+                    raise ValueError(f"{self.label(name)} cannot be carried: {TOO_LARGE}")
         for path, instance in self._instances.items():
             for name in variables.attributes(instance):
                 if f"{path}.{name}" not in self._variables:

@@ -125,7 +125,7 @@ def evolve(
             evaluator, network, algorithm, run.schedule, start, seed, networks
         )
 
-    state = EvaluatorState(evaluator, callbacks)
+    state = EvaluatorState(evaluator, callbacks, is_carried=bool(files) or workers is not None)
     scorers: Scorers = partial(Scorer, evaluator, backend=backend)
     if workers is not None:
         scorers = RemoteScoring(workers, state, backend).scorer

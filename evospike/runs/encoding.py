@@ -99,6 +99,8 @@ class Encoder:
             return "generator", value.bit_generator.state
         if kind is np.random.RandomState:
             return "random_state", value.get_state()
+        if kind is _class_named("torch", "Generator") and value.device.type == "cpu":
+            return "torch_generator", value.get_state()
         if kind is random.Random:
             return "random", value.getstate()
         if kind is _class_named("pandas", "Series"):
@@ -151,6 +153,10 @@ class Decoder:
                 import torch
 
                 return torch.from_numpy(self.arrays[content])
+            case "torch_generator":
+                import torch
+
+                return torch.Generator().set_state(content)
             case "network":
                 return self.networks[content]
             case "reference":
