@@ -49,15 +49,19 @@ def read_labels(y: Any) -> Array:
 
 def distinct(labels: Array) -> Array:
     """The classes, in an order that does not depend on the samples'."""
-    return _objects(in_order(set(labels))) if labels.dtype == object else np.unique(labels)
+    if labels.dtype != object:
+        return np.unique(labels)
+    classes = _objects([*set(labels)])
+    return classes[sorting_order(classes)]
 
 
-def in_order(labels: Collection[Any]) -> list[Any]:
-    """Sorted, even if they cannot be compared."""
+def sorting_order(labels: Array) -> list[int]:
+    """The places of objects in sorted order, even if they cannot be compared."""
+    items = labels.tolist()
     try:
-        return sorted(labels)
+        return sorted(range(len(items)), key=items.__getitem__)
     except TypeError:
-        return sorted(labels, key=repr)
+        return sorted(range(len(items)), key=lambda place: repr(items[place]))
 
 
 def to_json(classes: Array) -> list[Any]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from evospike.checks import Array, read_only
 from evospike.tasks.graph.names import Names
-from evospike.tasks.graph.reading import COLUMNS
 from evospike.tasks.task import Phase
 
 
@@ -62,12 +61,11 @@ class Graph:
 
     def _number(self, tables: Mapping[Phase, Array], as_spelled: bool) -> None:
         every, self._as_spelled = np.concatenate(list(tables.values())), as_spelled
-        self.entities = Names(every[:, ::2].ravel(), as_spelled)
+        self.entities = Names(every[:, ::2], as_spelled)
         self.relations = Names(every[:, 1], as_spelled)
-        self.given: dict[Phase, Array] = {}
-        for phase, table in tables.items():
-            kinds = (self.entities, self.relations, self.entities)
-            numbers = np.stack(list(map(Names.numbers, kinds, table.T, COLUMNS)), axis=1)
-            self.given[phase] = read_only(
-                numbers[np.unique(self.keys(numbers), return_index=True)[1]]
-            )
+        numbers = np.insert(self.entities.given, 1, self.relations.given, axis=1)
+        parts = np.split(numbers, np.cumsum([len(table) for table in tables.values()])[:-1])
+        self.given = {
+            phase: read_only(part[np.unique(self.keys(part), return_index=True)[1]])
+            for phase, part in zip(tables, parts, strict=True)
+        }

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,15 +27,25 @@ class Names:
     Args:
         given: Names, which may repeat.
         as_spelled: Whether numbers that came as text are sorted as text.
+
+    Attributes:
+        array: The names, in the order of their numbers.
+        given: The number of each name that was given, in the same shape.
     """
 
-    def __init__(self, given: Iterable[Any], as_spelled: bool = False) -> None:
-        spelled = {key_of(name): name for name in reversed(dict.fromkeys(given))}
-        keys = labels.in_order(spelled)
-        if as_spelled:
-            keys = [key_of(name) for name in labels.in_order(spelled.values())]
-        self._numbers = {key: number for number, key in enumerate(keys)}
-        self.array = read_only(np.fromiter(map(spelled.get, keys), object, len(keys)))
+    def __init__(self, given: Array, as_spelled: bool = False) -> None:
+        import pandas as pd
+
+        spelling_of, spellings = pd.factorize(given.ravel())
+        name_of, keys = pd.factorize(np.fromiter(map(key_of, spellings), object))
+        names = spellings[np.unique(name_of, return_index=True)[1]]
+        order = np.array(labels.sorting_order(names if as_spelled else keys))
+        self.array = read_only(names[order])
+        self.given = order.argsort()[name_of][spelling_of].reshape(given.shape)
+
+    @cached_property
+    def _numbers(self) -> dict[Any, int]:
+        return {key_of(name): number for number, name in enumerate(self.array)}
 
     def numbers(self, names: Array, kind: str) -> Array:
         """Each name's number. Errors call it a `kind`."""

@@ -216,21 +216,24 @@ def _check_width(
 
 def _check_order(table: Array, name: str) -> None:
     """Refuses triples whose middle column looks like entities, and another like relations."""
-    first, middle, last = map(set, table.T)
+    import pandas as pd
 
-    def overlap(one: set[Any], other: set[Any]) -> float:
-        return len(one & other) / len(one | other)
+    numbers, names = pd.factorize(table.ravel())
+    first, middle, last = (np.bincount(numbers[i::3], minlength=len(names)) > 0 for i in range(3))
+
+    def overlap(one: Array, other: Array) -> float:
+        return (one & other).sum() / (one | other).sum()
 
     ends = overlap(first, last)
     for few, other, order in (
         (last, first, ("head", "tail", "relation")),
         (first, last, ("relation", "head", "tail")),
     ):
-        shares_names = len(middle) > 2 * len(few) and overlap(middle, other) > ends + 0.2
-        if shares_names or (len(middle) > max(30, 5 * len(few)) and ends < 0.5):
+        shares_names = middle.sum() > 2 * few.sum() and overlap(middle, other) > ends + 0.2
+        if shares_names or (middle.sum() > max(30, 5 * few.sum()) and ends < 0.5):
             raise ValueError(
-                f"{name} would have {len(middle):,} relations in {len(table):,} triples, though "
-                f"another column has only {len(few):,} names; pass order={order} if that is how "
+                f"{name} would have {middle.sum():,} relations in {len(table):,} triples, though "
+                f"another column has only {few.sum():,} names; pass order={order} if that is how "
                 f"its columns run, or order={COLUMNS} to read it as it is"
             )
 
