@@ -99,12 +99,20 @@ def test_columns_that_share_a_name_must_keep_their_order():
         Regression(table[:40], table[:40], test=(table[40:], table.iloc[40:, [2, 0, 1]]))
 
 
+def test_named_tuples_are_matched_by_name():
+    task = Regression(TABLE, Y)
+    rows, wanted = list(TABLE[["b", "a"]].itertuples(index=False)), task.predict(fresh(task), X)
+    assert task.predict(fresh(task), rows).tolist() == wanted.tolist()
+
+
 def test_indexes_that_pair_in_two_ways_are_refused():
     shuffled, y = TABLE.sample(frac=1, random_state=0), pd.Series(Y)
     with pytest.raises(ValueError, match=r"ambiguous.*y\.loc\[x\.index\]"):
         Classification(shuffled, y)
     with pytest.raises(ValueError, match="ambiguous"):
         Regression(Z[60:90], Y[:30], test=(shuffled, y))
+    with pytest.raises(ValueError, match=r"x\['a'\] with x\['b'\] is ambiguous"):
+        Classification({"a": TABLE["a"], "b": shuffled["b"]}, Y)
     for paired in (y.loc[shuffled.index], Y[shuffled.index]):
         task = Classification(shuffled, paired, validation=0)
         assert task.splits["training"].targets.tolist() == Y[shuffled.index].tolist()

@@ -66,6 +66,7 @@ def test_an_untidy_file_is_read_as_the_clean_one(text, saved):
         pl.DataFrame(SWAPPED, ["source_id", "target_id", "edge_type"], orient="row"),
         pd.DataFrame([row[::-1] for row in TRIPLES], columns=["tail", "kind", "head"]),
         pd.DataFrame(TRIPLES).to_dict("list"),
+        list(pd.DataFrame(SWAPPED, columns=["Head", "Tail", "Relation"]).itertuples()),
         [{"tail": t, "head": h, "relation": r} for h, r, t in TRIPLES],
         [("head", "relation", "tail"), *TRIPLES, ("", "", ""), ()],
         [(f" {h}", f"{r} ", t) for h, r, t in TRIPLES],
@@ -78,8 +79,9 @@ def test_other_sources_are_read_as_files_are(triples):
 
 def test_text_stays_text(saved):
     odd = [("a, b", "r", '5" nail'), ("h", "r", "t"), ("#1", "r", "a;b")]
+    odd += [('"Paris"@fr', "r", '"Tis'), ('"Al" Y', "r", 'say "no"')]
     assert set(LinkPrediction(saved(TABS)).entities) == set(NAMES)
-    for rows in (odd, odd[1:]):
+    for rows in (odd, odd[1:3]):
         task = LinkPrediction(saved(lines("{}\t{}\t{}\n", rows)), validation=0)
         assert set(task.entities) == {name for row in rows for name in row[::2]}
 
@@ -121,7 +123,7 @@ def test_an_encoding_can_be_given(saved):
         ("a\tr\tb\nc\tr\n", {}, r"graph\.txt has no tail in line 2"),
         ("a\tr\tb\nc\tr\td\te\n", {}, r"graph\.txt .* line 2 is"),
         (TABS + "c\tr\td\te\n", {}, r"graph\.txt .* line 121"),
-        ('a\tr\tb\n"c\tr\td\ne"\tr\tf\n', {}, "quote in line 2"),
+        ('a,r,b\n"c,r,d\ne",r,f\n', {}, "quote in line 2"),
         ("drug\taction\tprotein\n" + TABS, {}, r"line 1 of .*graph\.txt looks like a header"),
         ("head\trelation\ttail\n", {}, "empty"),
         ("head\trelation\ttail\n" + TABS, {"order": "h t r"}, "contradicts order"),

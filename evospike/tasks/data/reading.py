@@ -4,6 +4,7 @@ import datetime
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 from evospike.checks import Array, as_array, require_memory
 from evospike.precision import EXACT_IN_FLOAT64, exact
 from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, column_order
-from evospike.tasks.tables import columns_of
+from evospike.tasks.tables import as_record, columns_of
 
 TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 
@@ -23,7 +24,7 @@ def read_pairs(x: Any, y: Any) -> tuple[Samples, Any]:
         x, y = _unzipped(x)
     elif _is_data_set(x):
         raise TypeError("x is a data set with targets of its own, so y would be ignored; drop y")
-    _check_alignment(x, y)
+    _check_alignment(x, y, "x", "y")
     samples = read_samples(x)
     return samples.frozen(is_own=isinstance(x, list | tuple)), y
 
@@ -88,13 +89,14 @@ def _unzipped(data: Any) -> tuple[list[Any], list[Any]]:
     return [item[0] for item in items], [item[1] for item in items]
 
 
-def _check_alignment(x: Any, y: Any) -> None:
+def _check_alignment(x: Any, y: Any, first: str, second: str) -> None:
     """Refuses pandas objects that would pair one way by position and another way by label."""
     are_labelled = hasattr(x, "iloc") and hasattr(y, "iloc") and len(x) == len(y)
     if are_labelled and not x.index.equals(y.index) and set(x.index) == set(y.index):
         raise ValueError(
-            "pairing x with y is ambiguous: their indexes hold the same labels in another order; "
-            "pass y.loc[x.index] to pair by label, or y.to_numpy() to pair by position"
+            f"pairing {first} with {second} is ambiguous: their indexes hold the same labels in "
+            f"another order; pass {second}.loc[{first}.index] to pair by label, or "
+            f"{second}.to_numpy() to pair by position"
         )
 
 
@@ -146,9 +148,12 @@ def _named_numbers(x: Any, name: str) -> tuple[list[str] | None, Array]:
         return [str(label) for label in x.index], _numbers(x, name)
     if hasattr(x, "iloc") and all(getattr(kind, "char", "O") in "fd" for kind in set(x.dtypes)):
         return [str(label) for label in x.columns], x.to_numpy()  # Far quicker than by column.
-    columns = columns_of(x)
+    columns = columns_of(as_record(x))
     if not columns:
         return None, _numbers(x, name)
+    if isinstance(x, Mapping):  # The columns of a frame share their index.
+        for (first, one), (second, other) in pairwise(columns):
+            _check_alignment(one, other, f"{name}[{first!r}]", f"{name}[{second!r}]")
     arrays = [_column(values, f"column {label!r} of {name}") for label, values in columns]
     if len({array.shape for array in arrays}) > 1 or arrays[0].ndim > 1:
         raise ValueError(f"the columns of {name} must be single lists of one length")

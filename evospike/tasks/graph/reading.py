@@ -1,7 +1,9 @@
 """Reads rows of head, relation and tail from files, tables, arrays and lists, all alike."""
 
+import csv
 import io
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -9,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from evospike.checks import Array, as_array
-from evospike.tasks.tables import columns_of
+from evospike.tasks.tables import as_record, columns_of
 
 COLUMNS = ("head", "relation", "tail")
 
 _SEPARATORS = "\t;|, "  # Those first that names are least likely to hold.
+_QUOTED = re.compile(r'^ *"((?:[^"]|"")*)" *$')
 _HEADINGS = {
     heading: column
     for column, headings in {
@@ -123,14 +126,22 @@ def _file_cells(path: Any, encoding: str, width: int) -> Array:
             na_filter=False,
             skipinitialspace=True,
             skip_blank_lines=False,
+            # Between tabs, a quote is mostly part of a name, as in "Paris"@fr.
+            quoting=csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL,
         ).to_numpy(object, copy=True)
     except pd.errors.ParserError as error:
         raise ValueError(f"{path} has a stray quote or separator: {error}") from None
+    if '"' in text and separator == "\t":
+        return np.frompyfunc(_unquoted, 1, 1)(cells)
     if '"' in text:
         for row, line_cells in enumerate(cells):
             if any("\n" in cell for cell in line_cells):
                 raise ValueError(f"{path} has a quote in line {row + 1} that does not close")
     return cells
+
+
+def _unquoted(cell: str) -> str:
+    return quoted[1].replace('""', '"') if (quoted := _QUOTED.match(cell)) else cell
 
 
 def _cells(given: Any, name: str) -> tuple[list[Any] | None, Array]:
@@ -143,7 +154,7 @@ def _cells(given: Any, name: str) -> tuple[list[Any] | None, Array]:
         return list(headings), np.stack([np.fromiter(part, object) for part in lists], axis=1)
     if hasattr(given, "shape") and (array := as_array(given, name)).ndim == 2:
         return None, array.astype(object)
-    rows = list(given)
+    rows = [*map(as_record, given)]
     if rows and all(isinstance(row, Mapping) for row in rows):
         return _cells({key: [row.get(key) for row in rows] for key in rows[0]}, name)
     rows = [row.tolist() if hasattr(row, "tolist") else row for row in rows]
