@@ -113,7 +113,7 @@ def test_every_form_of_triples_gives_the_same_task(tmp_path):
         (lambda: LinkPrediction([("a", "r", "b"), ("a", None, "c")]), "no relation in row 1"),
         (lambda: LinkPrediction(TRIPLES, test=TRIPLES[:1]), "'e00', 'next', 'e06'.* more than one"),
         (lambda: LinkPrediction(TRIPLES[:1]), "none for training"),
-        (lambda: LinkPrediction(TRIPLES, dimensions=6).rank_table(GENOME, "test"), "phase must be"),
+        (lambda: LinkPrediction(TRIPLES, dimensions=6).rank_table(GENOME, "test"), "no test split"),
         (lambda: TASK.predict(GENOME, [("e99", "next")]), "the head 'e99' is not in the graph"),
         (
             lambda: LinkPrediction([*TRIPLES, ("x", "next", "y")], dimensions=6).rankings(GENOME),

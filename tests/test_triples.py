@@ -107,6 +107,11 @@ def test_another_order_is_suggested_and_can_be_given(saved):
     assert len(LinkPrediction(many_relations).relations) == 55
 
 
+def test_without_a_validation_split_the_training_triples_are_ranked():
+    task = LinkPrediction(TRIPLES, validation=0)
+    assert len(task.rank_table(task.network().population(1, 0)[0])) == len(TRIPLES)
+
+
 def test_an_encoding_can_be_given(saved):
     with pytest.raises(ValueError, match=r"graph\.txt is not utf-8 in line 4"):
         LinkPrediction(saved(TABS, "cp1252"))

@@ -160,11 +160,12 @@ class LinkPrediction(SplitTask):
         """Each triple's `head`, `relation`, `tail`, filtered mid-`rank` and `candidates`.
 
         Raises:
-            ValueError: If the task has no split of that name.
+            ValueError: For a test without a test split.
         """
         import pandas as pd
 
-        one_of(phase, "phase", list(self.splits))
+        one_of(phase, "phase", PHASES)
+        phase = self.split_named(phase)
         cases = Triples(phase, self.splits[phase])
         ranks, candidates = self._ranks(backend_named(backend)(*gather([genome])), cases)
         names = map(np.take, (self.entities, self.relations, self.entities), cases.numbers.T)
