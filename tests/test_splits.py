@@ -94,6 +94,7 @@ def discrete(columns, rows):
         load_digits(return_X_y=True),
         (np.where(np.arange(200)[:, None] < 4, 0, X), Y * (np.arange(200) >= 4)),
         (np.where(X[:, :1] > 0.5, 1, X), X[:, 0] > 0),
+        *((np.r_[X, X[:twins]], np.r_[Y, Y[:twins]]) for twins in (12, 35)),
         *(discrete(columns, rows) for columns in (2, 6, 10, 14) for rows in (40, 600)),
     ],
 )
@@ -102,6 +103,13 @@ def test_rows_that_repeat_by_chance_are_fine(data):
         x, x_test, y, y_test = train_test_split(*data, test_size=0.4, random_state=seed)
         task = Classification(x, y, test=(x_test, y_test))
         assert len(task.splits["test"].targets) == len(y_test)
+
+
+def test_oversampling_before_a_split_is_refused():
+    rows = np.r_[np.arange(200), np.arange(20).repeat(9)]
+    x, x_test, y, y_test = train_test_split(X[rows], Y[rows], random_state=0)
+    with pytest.raises(ValueError, match="samples overlap"):
+        Classification(x, y, test=(x_test, y_test))
 
 
 def test_copies_of_a_sample_stay_in_one_split():

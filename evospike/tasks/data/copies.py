@@ -1,7 +1,8 @@
 """Finds samples that are copies of others, and tells them from those that repeat by chance.
 
 In a small discrete table, the same row turns up again and again, in any split. Detailed samples,
-such as measurements or images, never do so unless they were copied.
+such as measurements or images, do so only if their source has duplicates, which then show within
+each split too.
 """
 
 import math
@@ -13,6 +14,7 @@ from evospike.tasks.data.samples import Samples, Split
 
 _FEWEST_DISTINCT, _MOST_EXAMINED = 20, 500  # To tell whether samples are detailed.
 _TOLERATED = 0.01  # Published splits often share a stray sample, which moves no score by much.
+_MOST_TWINS = 0.4  # Some tables of measurements repeat a third of their rows; oversampling, more.
 
 
 def originals(split: Split) -> Array:
@@ -38,24 +40,32 @@ def refuse_overlap(main: Split, held: Split, main_name: str, held_name: str) -> 
     distinct, firsts, groups, counts = np.unique(
         ours, return_index=True, return_inverse=True, return_counts=True
     )
+    # A new sample repeats one of `main` about as often as those repeat one another.
+    repeats = counts[counts > 1].sum()
     if np.array_equal(np.sort(ours), np.sort(theirs)):
         allowed = 0.0
     elif _are_detailed(main.samples, firsts):
-        shared &= ~np.isin(theirs, ours[_are_plain(main.samples, groups, np.isin(ours, theirs))])
-        allowed = _TOLERATED * len(theirs)
+        plain = _are_plain(main.samples, groups, np.isin(ours, theirs) | (counts[groups] > 1))
+        shared &= ~np.isin(theirs, ours[plain])
+        repeats -= np.count_nonzero(plain & (counts[groups] > 1))
+        allowed = _upper_bound(len(theirs) * _upper_bound(repeats) / len(ours))
+        allowed = np.clip(allowed, _TOLERATED * len(theirs), _MOST_TWINS * len(theirs))
     else:
-        # A new sample repeats one of `main` about as often as those repeat one another.
-        repeats = counts[counts > 1].sum()
-        expected = len(theirs) * (repeats + 4 * math.sqrt(2 * repeats) + 6) / len(ours)
-        allowed = expected + 4 * math.sqrt(expected)
+        allowed = _upper_bound(len(theirs) * (repeats + 4 * math.sqrt(2 * repeats) + 6) / len(ours))
     if shared.sum() > allowed:
         row = shared.argmax()
         raise ValueError(
             f"the {held_name} and {main_name} samples overlap: {shared.sum():,} of the "
             f"{len(theirs):,} in {held_name} are copies, as its sample {row} is of {main_name} "
             f"sample {firsts[distinct.searchsorted(theirs[row])]}, so its score would not be one "
-            f"on unseen samples; drop them from one side, or pass a share such as {held_name}=0.2"
+            f"on unseen samples; drop them from one side, or pass a share such as {held_name}=0.2 "
+            "(validation=0 validates on the training samples)"
         )
+
+
+def _upper_bound(expected: float) -> float:
+    """A count that chance hardly ever exceeds."""
+    return expected + 4 * math.sqrt(expected)
 
 
 def _fingerprints(split: Split, kind: np.typing.DTypeLike) -> Array:
