@@ -230,9 +230,10 @@ def test_a_run_on_a_box2d_world_resumes_to_the_same_scores(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["CartPole-v1", "FrozenLake-v1"])
-def test_environments_that_forget_are_used_again(name):
+@pytest.mark.parametrize("wrap", [gymnasium.Wrapper, gymnasium.wrappers.RecordEpisodeStatistics])
+def test_environments_that_forget_are_used_again(name, wrap):
     made = []
-    task = es.tasks.Gym(lambda: made.append(name) or gymnasium.make(name))
+    task = es.tasks.Gym(lambda: made.append(name) or wrap(gymnasium.make(name)))
     genomes = genomes_for(task, 10)
     rewards(task, genomes)
     count = len(made)

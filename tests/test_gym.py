@@ -172,6 +172,16 @@ def test_a_mask_is_obeyed_in_the_info_and_in_the_observation(choice, form):
     assert (task.inputs, task.policy(rollout.genome)(seen)) == (5, choice)
 
 
+def test_a_mask_for_logits_is_not_read_backwards():
+    with pytest.raises(ValueError, match="1 if it is legal"):
+        echo(info={"action_mask": np.array([-np.inf, 0])})
+
+
+@pytest.mark.parametrize("info", ["fine", [1]])
+def test_an_info_need_not_be_a_dict(info):
+    assert fresh_rollout(echo(info=info, reward=1)).reward == 3
+
+
 def test_several_choices_have_a_mask_each():
     mask = (np.int8([0, 1]), np.int8([0, 0, 1]))
     task = echo(actions=spaces.MultiDiscrete([2, 3]), info={"action_mask": mask})

@@ -1,6 +1,6 @@
 """Class labels of any type, and their form in a genome's JSON."""
 
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import numpy as np

@@ -53,6 +53,8 @@ class Contents:
     def __init__(self, environment: Any, skipped: frozenset[Attribute] = frozenset()) -> None:
         self._skipped, self._size = skipped, 0
         self._visited: dict[int, tuple[int, Any]] = {}  # Holds each, so that its id is not reused.
+        while type(environment).__name__ == "RecordEpisodeStatistics":  # No wrapper reads them.
+            environment = environment.env
         self.value = self._read(environment)
 
     def _read(self, value: Any) -> Any:

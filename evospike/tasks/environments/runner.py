@@ -206,7 +206,8 @@ class Runner:
             shared = f" ({', '.join(self._shared)})" if self._shared else ""
             cause = (
                 f"state that its instances share{shared}, a large table that outlives reset, the "
-                "clock, or a generator without a seed, such as default_rng()"
+                "clock, or a generator without a seed, such as default_rng() in the environment or "
+                "its factory"
             )
         raise ValueError(
             f"the episodes of {self._name} do not repeat from their seed, so genomes cannot be "

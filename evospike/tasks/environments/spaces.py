@@ -66,7 +66,7 @@ class Spaces:
         if self._has_mask_in_observation:
             masks = [seen.get(MASK) for seen in observations]
         elif any(infos):
-            masks = [info.get(MASK) if info else None for info in infos]
+            masks = [info.get(MASK) if hasattr(info, "get") else None for info in infos]
             if all(mask is None for mask in masks):
                 return None
             self._has_mask_in_info = True
@@ -74,7 +74,7 @@ class Spaces:
             return None
         if self._is_choice:
             try:
-                return _numbers(masks, self.actions.outputs) != 0
+                return _as_flags(masks, self.actions.outputs)
             except _MISFITS:
                 pass
         return np.array(list(map(self._flags, masks, agents)))
@@ -101,14 +101,14 @@ class Spaces:
         if not self._is_choice:
             raise ValueError(
                 f"{agent!r} has an {MASK}, which needs a Discrete or MultiDiscrete action space, "
-                f"not {self.action_space}"
+                f"not {self.action_space}; if it is only meant to be seen, give it another name"
             )
         try:
-            return _numbers([_joined(mask)], self.actions.outputs)[0] != 0
+            return _as_flags([_joined(mask)], self.actions.outputs)[0]
         except _MISFITS as error:
             raise ValueError(
                 f"an {MASK} of {agent!r} needs a flag for each of {self.actions.outputs} choices "
-                f"in {self.action_space}, not {_shown(mask)}"
+                f"in {self.action_space}, which is 1 if it is legal and else 0, not {_shown(mask)}"
             ) from error
 
 
@@ -139,6 +139,13 @@ def _joined(mask: Any) -> Array:
     if isinstance(mask, tuple | list):
         return np.concatenate([_joined(part) for part in mask])
     return as_array(mask, MASK).ravel()
+
+
+def _as_flags(masks: Sequence[Any], size: int) -> Array:
+    numbers = _numbers(masks, size).reshape(len(masks), size)
+    if not numbers.min() >= 0:  # In a mask that is added to logits, 0 is the legal value.
+        raise ValueError("it is negative")
+    return numbers != 0
 
 
 def _check_size(inputs: int) -> None:
