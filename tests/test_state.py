@@ -341,6 +341,25 @@ def test_what_a_callback_steers_by_is_carried(tmp_path, make):
     assert study.results["validation"].tolist() == [unbroken.best_score] * 2
 
 
+def test_a_stage_is_not_skipped_by_ctrl_c_in_an_earlier_callback(tmp_path):
+    def plot(run):
+        if run.generations == 3:
+            raise KeyboardInterrupt
+
+    def run(*others, **options):
+        task = pole()
+
+        def shorten(run):
+            if run.generations == 3:
+                task.max_steps = 5
+
+        options |= {"callbacks": [*others, shorten], "generations": 6, "progress": False}
+        return es.evolve(es.TaskEvaluator(task), NETWORK, es.GA(6), seed=0, **options)
+
+    assert run(plot, folder=tmp_path).stop_reason == "interrupted"
+    assert outcome(run(folder=tmp_path, resume=True)) == outcome(run())
+
+
 def test_a_study_leaves_logs_and_the_counters_of_onlookers_alone():
     (evaluator, curriculum), calls = with_an_object(), [0]
 

@@ -45,6 +45,7 @@ class EvaluatorState:
         initial: The snapshot from when this was made.
         objects: By name, the objects and functions that the evaluator held then. Snapshots refer
             to them instead of copying them.
+        is_steered: Whether a callback can reach the evaluator.
         is_complete: Whether it holds nothing, such as a connection, that snapshots cannot see into.
     """
 
@@ -67,6 +68,7 @@ class EvaluatorState:
             ):
                 self._checksums[name] = sums
         self.is_complete = all(map(is_explored, self.objects.values()))
+        self.is_steered = False
         if callbacks:
             self._add_controls(callbacks)
 
@@ -235,6 +237,7 @@ class EvaluatorState:
         known |= {id(thing) for thing in self._instances.values()}
         known |= {k for k, name in names.items() if isinstance(self.initial[name].origin, _SIMPLE)}
         for controls in [controls_of(callback, known) for callback in callbacks]:
+            self.is_steered |= bool(controls.objects)
             for name, thing in controls.objects.items():
                 self.objects[_unused(name, self.objects)] = thing
                 self._names.setdefault(id(thing), "")

@@ -45,7 +45,7 @@ class Loop:
         self.validator = Validator(
             self.run, self.state, self.scorers, listeners, bool(self.callbacks)
         )
-        self._callbacks_change_state = False
+        self._callbacks_change_state = self.state.is_steered
 
     def finish(self, show: Callback, unfinished: Unfinished = None) -> None:
         """Runs to the end, from the start or after what was `unfinished` of the last generation."""

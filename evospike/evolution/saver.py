@@ -93,19 +93,22 @@ class Saver:
         run = self.run
         parts = {"run": state_of(run), "schedule": state_of(run.schedule)}
         parts["algorithms"] = [state_of(algorithm) for algorithm in self._algorithms]  # type: ignore[assignment]
-        self._checkpoint = Checkpoint(self._description, run.generations, run.records, parts)
-        self.amend(snapshot, unfinished)
+        checkpoint = Checkpoint(self._description, run.generations, run.records, parts)
+        self._hold(checkpoint, snapshot, unfinished)
 
     def amend(self, snapshot: Snapshot, unfinished: Unfinished) -> None:
         """Gives the checkpoint this state of the evaluator, and leaves the rest as it was."""
+        self._hold(self._checkpoint, snapshot, unfinished)
+
+    def _hold(self, base: Checkpoint | None, snapshot: Snapshot, unfinished: Unfinished) -> None:
         self._changed.update(changed(self.snapshot, snapshot))
-        self.snapshot, witnesses = snapshot, list(self._witnesses.values())
+        witnesses = list(self._witnesses.values())
 
         def evaluator(_: Mapping[str, Any]) -> tuple[Values, list[Witness]]:
             return self._values(snapshot), [self._shortened(witness) for witness in witnesses]
 
-        if self._checkpoint:
-            self._checkpoint = replace(self._checkpoint, unfinished=unfinished, evaluator=evaluator)
+        checkpoint = base and replace(base, unfinished=unfinished, evaluator=evaluator)
+        self._checkpoint, self.snapshot = checkpoint, snapshot  # Together, in case of Ctrl-C.
 
     def save_if_due(self) -> None:
         """A checkpoint that has been amended since it was saved is due at once."""
