@@ -52,9 +52,10 @@ def _run(options: argparse.Namespace) -> int:
         raise ValueError("--resume needs the --folder of the run")
     given = {name: getattr(options, name) for name in _REMEMBERED}
     given = {name: value for name, value in given.items() if value is not None}
-    if options.resume and (options.folder / _COMMAND).exists():
-        stored = archive.read_json(options.folder / _COMMAND, "command")["options"]
-        vars(options).update(given := stored | given)
+    if options.resume:
+        with suppress(FileNotFoundError, ValueError):  # The run checks its own settings.
+            stored = archive.read_json(options.folder / _COMMAND, "command")["options"]
+            vars(options).update(given := stored | given)
     if options.task is None:
         raise ValueError(f"{options.folder} does not say which task it is for; name the task")
     task, target = _task(options.task), options.target
@@ -142,6 +143,11 @@ def _stored(path: Path) -> es.Run | es.Genome:
     return es.load(path) if path.is_dir() else es.Genome.load(path)
 
 
+def _path(text: str) -> Path:
+    """A shell leaves the tilde in `--folder=~/run`."""
+    return Path(text).expanduser()
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="evospike", description="Evolve spiking neural networks.")
     parser.add_argument("--version", action="version", version=es.__version__)
@@ -174,14 +180,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--seconds", type=float, metavar="S", help="stop after this long")
     add("--target", type=float, metavar="SCORE", help="stop at this validation score")
     add("--seed", type=int, metavar="N", help="repeats a run (default: a fresh one)")
-    add("--folder", type=Path, help="where to keep the run (default: a new one under runs/)")
+    add("--folder", type=_path, help="where to keep the run (default: a new one under runs/)")
     add("--resume", action="store_true", help="continue the run in --folder, as it was begun")
     add("--workers", type=int, metavar="N", help="processes that score; worth it for Gymnasium ids")
     add("--quiet", action="store_true", help="show no progress")
     add = command(_show, "summarise a run folder or a genome file")
-    add("path", type=Path)
+    add("path", type=_path)
     add = command(_export, "write a run's champion, or a genome, as a NIR file or a genome file")
-    add("path", type=Path, help="a run folder or a genome file")
-    add("output", type=Path, help="a name that ends in .nir or .genome")
+    add("path", type=_path, help="a run folder or a genome file")
+    add("output", type=_path, help="a name that ends in .nir or .genome")
     add("--force", action="store_true", help="replace the output if it exists")
     return parser

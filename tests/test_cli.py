@@ -114,3 +114,12 @@ def test_export_writes_the_format_that_the_name_says(tmp_path):
     assert (main(["export", "a.genome", "a.NIR"]), main(["export", "a.genome", "a.c"])) == (0, 1)
     assert "hidden1_neurons" in nir.read("a.NIR").nodes
     assert not (tmp_path / "a.c").exists()
+
+
+def test_a_run_at_home_resumes_even_with_a_damaged_command_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    run = ["run", "--folder=~/run", "--quiet", "--resume", "--generations"]
+    assert main([*run, "1", "pendulum", "--population", "4"]) == main([*run, "2"]) == 0
+    (tmp_path / "run" / "command.json").write_text("{")
+    assert main([*run, "3", "pendulum"]) == main(["show", "~/run"]) == 0
+    assert es.load(tmp_path / "run").generations == 3
