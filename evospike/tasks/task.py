@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,12 +13,6 @@ from evospike.defaults import left_to_default
 from evospike.model.network import Network
 
 Phase = Literal["training", "validation", "test"]
-Split = TypeVar("Split")
-
-
-def split_for(phase: Phase, splits: Mapping[Phase, Split]) -> Split:
-    """Validation stands in for a missing test split, and training for both."""
-    return splits.get(phase, splits.get("validation", splits["training"]))
 
 
 class Role:

@@ -21,7 +21,7 @@ GENERATIONS = {
     "CartPole-v1": 3,
     "simple_spread": 1,
 }
-REPEATS = 9
+REPEATS = 15
 
 
 @cache
