@@ -3,10 +3,11 @@
     python experiments/benchmarks/against_release.py FOLDER [ENVIRONMENT ...]
 
 With 0.2.0 in FOLDER, which trusted every environment to forget its episodes, this shows what it
-costs to make sure. Two processes take turns, and each one's best CPU time counts.
+costs to make sure. Two processes take turns, and the median ratio of their CPU times counts.
 """
 
 import multiprocessing
+import statistics
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -21,7 +22,7 @@ GENERATIONS = {
     "CartPole-v1": 3,
     "simple_spread": 1,
 }
-REPEATS = 15
+SECONDS = 8  # For each environment.
 
 
 @cache
@@ -53,15 +54,20 @@ def use(folder):
     sys.path.insert(0, str(folder))
 
 
+def compare(name, pools):
+    pairs = [[pool.submit(timed, name).result() for pool in pools]]  # This one warms them up.
+    deadline = time.monotonic() + SECONDS
+    while time.monotonic() < deadline:
+        pairs.append([pool.submit(timed, name).result() for pool in pools])
+    ratio = statistics.median(ours / theirs for (ours, _), (theirs, _) in pairs[1:])
+    note = "" if len({score for _, score in pairs[0]}) == 1 else ", on other episodes"
+    print(f"{name}: {ratio - 1:+.1%} in {len(pairs) - 1} pairs of runs{note}", flush=True)
+
+
 if __name__ == "__main__":
     spawn = multiprocessing.get_context("spawn")
     folders = Path(__file__).parents[2], sys.argv[1]
     here, there = (ProcessPoolExecutor(1, spawn, use, [folder]) for folder in folders)
     with here, there:
         for name in sys.argv[2:] or GENERATIONS:
-            pairs = [
-                [x.submit(timed, name).result() for x in (here, there)] for _ in range(REPEATS)
-            ]
-            (ours, score), (theirs, their_score) = map(min, zip(*pairs, strict=True))
-            note = "" if score == their_score else ", on other episodes"
-            print(f"{name}: {ours:.3f} s against {theirs:.3f} s, {ours / theirs - 1:+.1%}{note}")
+            compare(name, (here, there))
