@@ -117,7 +117,7 @@ class GymEpisodes(Episodes):
         self._names, self._spaces = [name] * len(opened), spaces
         self._steppers = [environment.step for environment, _ in opened]
         starts = [start for _, start in opened]
-        if not all(isinstance(start, tuple | list) and len(start) == 2 for start in starts):
+        if not all(isinstance(start, (tuple, list)) and len(start) == 2 for start in starts):
             raise ValueError(
                 f"the reset of {name} must return (observation, info), not {starts[0]!r}"
             )

@@ -89,7 +89,8 @@ class BrainPlayer:
         brains, x, rows, ticks, actions = self._seats[seat]
         slots, readout, live = turn.slots, brains.network.readout, np.zeros(len(rows), bool)
         rows[slots], live[slots] = turn.inputs, True
-        outputs = brains.step(x, live.reshape(x.shape[:2]), ticks)
+        # The spaces have checked the new rows; `step` would check all, ended episodes too.
+        outputs = brains._step(x, live.reshape(x.shape[:2]), ticks)
         if self._dice:
             self._dice.overrule(step, seat, outputs, readout)
         return actions.decode(outputs.reshape(len(rows), -1).take(slots, 0), readout, turn.legal)

@@ -103,14 +103,14 @@ class Runner:
     def _witness(self, seed: int) -> list[Opened]:
         """An environment in which to play an episode again.
 
-        Only a new one shows that a large table has changed unseen. Making those may take a
-        hundredth of the time.
+        Only a new one shows that a large table has changed unseen. Making those may take 0.2% of
+        the time.
         """
         began = time.time()
         if not self.pool.constants or began < self._next_new:
             return self.pool.open([seed])
         opened = self.pool.new(seed)
-        self._next_new = began + 100 * (time.time() - began)
+        self._next_new = began + 500 * (time.time() - began)
         return [opened]
 
     def _together(self, rules: Rules, seeds: list[int], numbers: Array, player: Repeater) -> Array:

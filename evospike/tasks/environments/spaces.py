@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
+from itertools import repeat
 from operator import add
 from typing import Any
 
@@ -65,7 +66,7 @@ class Spaces:
         """(observations, outputs): which choices the masks allow. `None` if there is no mask."""
         if self._has_mask_in_observation:
             masks = [seen.get(MASK) for seen in observations]
-        elif any(infos):
+        elif _any_has_mask(infos):
             masks = [info.get(MASK) if hasattr(info, "get") else None for info in infos]
             if all(mask is None for mask in masks):
                 return None
@@ -139,6 +140,14 @@ def _joined(mask: Any) -> Array:
     if isinstance(mask, tuple | list):
         return np.concatenate([_joined(part) for part in mask])
     return as_array(mask, MASK).ravel()
+
+
+def _any_has_mask(infos: Sequence[Any]) -> bool:
+    """False only if none has one. It is quick where all are dicts."""
+    try:
+        return any(map(dict.__contains__, infos, repeat(MASK)))
+    except TypeError:
+        return True
 
 
 def _as_flags(masks: Sequence[Any], size: int) -> Array:
