@@ -4,7 +4,7 @@ import argparse
 import os
 import statistics
 import time
-from itertools import pairwise
+from functools import partial
 
 import evospike as es
 from evospike.backends.kernel.compiler import WIDTH
@@ -36,25 +36,21 @@ def generation_ms(work, algorithm=es.ES, evaluator=None, seconds=2.0, **settings
 
     Also gives the run.
     """
-    stamps = []
-
-    def enough(run):
-        if run.generations % 10 == 1:
-            stamps.append(time.perf_counter())
-        return len(stamps) > 3 and stamps[-1] - stamps[0] > seconds
-
     options = {"sigma": work.sigma} if algorithm is not es.RandomSearch else {}
-    run = es.evolve(
+    evolve = partial(
+        es.evolve,
         evaluator or es.TaskEvaluator(work.task),
         algorithm=algorithm(len(work.genomes), **options),
         start=work.genomes[0],
-        generations=201,  # Before ES could restart.
-        callbacks=enough,
         seed=0,
         progress=False,
         **settings,
     )
-    return 1e2 * statistics.median(b - a for a, b in pairwise(stamps)), run
+    run = evolve(generations=32)
+    stretches = int(seconds / run.history.seconds[::10].diff().median())
+    if stretches > 3:
+        run = evolve(generations=10 * min(stretches, 20) + 2)  # Before ES could restart.
+    return 1e2 * run.history.seconds[::10].diff().median(), run
 
 
 def report(label, ours, theirs, unit="ms"):
