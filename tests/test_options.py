@@ -437,3 +437,12 @@ def test_es_starts_from_the_best_of_many_genomes():
 def test_a_given_mutation_also_varies_the_founders():
     first = es.GA(4, mutate=lambda g: (g,)).start(NETWORK, 0, [genome()]).ask()
     assert list(first) == [genome()] * 4
+
+
+def test_a_task_takes_state_of_ones_own_but_no_setting_that_would_do_nothing():
+    task = es.tasks.CartPole()
+    task.level = 2
+    for name, message in (("max_step", "is it max_steps"), ("velocities", "make a new CartPole")):
+        with pytest.raises(AttributeError, match=message):
+            setattr(task, name, False)
+    assert (task.level, task.velocities) == (2, True)

@@ -34,6 +34,11 @@ class CartPole(CompiledTask):
         self.velocities = bool(velocities)
         self._seen = slice(None, None, 1 if velocities else 2)
 
+    def _checked(self, name: str, value: Any) -> Any:
+        if name == "velocities" and vars(self).get(name, value) != value:
+            raise AttributeError("velocities decides a network's inputs; make a new CartPole")
+        return super()._checked(name, value)
+
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         state = rng.uniform(-0.05, 0.05, 4)
         return state, state[self._seen]

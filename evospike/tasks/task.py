@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from difflib import get_close_matches
 from typing import Any, Literal
 
 import numpy as np
@@ -116,6 +117,15 @@ class Task(Role, ABC):
         for name in left_to_default(self) & stored.keys():
             if isinstance(stored[name], int | float):
                 setattr(self, name, stored[name])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A built-in task may be given state of your own, but not under a misspelt setting."""
+        is_built_in = type(self).__module__.startswith("evospike.")
+        if is_built_in and name[0] != "_" and name not in (known := dir(self)):
+            for meant in get_close_matches(name, known, 1, cutoff=0.85):
+                if meant[0] != "_":
+                    raise AttributeError(f"{type(self).__name__} has no {name}; is it {meant}?")
+        super().__setattr__(name, value)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
