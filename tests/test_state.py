@@ -9,7 +9,7 @@ import tempfile
 import threading
 import types
 import warnings
-from functools import partial
+from functools import cached_property, partial
 
 import bad_environments
 import numpy as np
@@ -530,3 +530,26 @@ def test_the_checker_passes_state_and_leaves_it_unchanged():
     calls = []
     with pytest.raises(es.HookError, match="must depend on the genome"):
         es.check_evaluator(es.CustomEvaluator(lambda _: calls.append(0) or len(calls)))
+
+
+def test_a_cached_property_that_changes_is_state(tmp_path):
+    class Lazy(Stateful):
+        @cached_property
+        def seen(self):
+            return []
+
+    make = partial(Lazy, None, lambda self, gene: self.seen.append(gene) or sum(self.seen))
+    unbroken, resumed, on_workers = three_ways(make, tmp_path)
+    assert unbroken() == resumed() == on_workers()
+
+
+def test_finding_the_scaling_leaves_no_trace_in_a_tasks_state():
+    class Drifting(Widening):
+        def cases(self, phase, rng):
+            self.reach += 0.01
+            return super().cases(phase, rng)
+
+    options = {"generations": 3, "progress": False}
+    study = es.study(es.GA(6), Drifting(episodes=2), seeds=1, **options)
+    run = es.evolve(es.TaskEvaluator(Drifting(episodes=2)), None, es.GA(6), seed=0, **options)
+    assert outcome(run) == outcome(*study.runs.values())

@@ -115,7 +115,8 @@ class Hardware(es.TaskEvaluator):
 def test_an_evaluator_that_never_repeats_resumes_and_still_stops(tmp_path):
     evolve(Hardware(pole()), generations=4, folder=tmp_path)
     options = {"generations": 2000, "stop": es.EarlyStop(rounds=12, min_improvement=0.02)}
-    run = evolve(Hardware(pole()), es.GA(12), **options, folder=tmp_path, resume=True)
+    with pytest.warns(RuntimeWarning, match="Hardware does not repeat"):
+        run = evolve(Hardware(pole()), es.GA(12), **options, folder=tmp_path, resume=True)
     assert (run.stop_reason, run.generations > 4) == ("early_stop", True)
 
 

@@ -81,6 +81,7 @@ def methods(kind: type) -> Iterator[FunctionType]:
     """The functions of a class that can run after an instance has been made."""
     for name, value in vars(kind).items():
         function = getattr(value, "__func__", None) or getattr(value, "fget", None) or value
+        function = value.func if isinstance(value, cached_property) else function
         if isinstance(function, FunctionType) and name != "__init__":
             yield function
 
@@ -117,10 +118,10 @@ def is_parameter(value: Any) -> bool:
 
 @cache
 def _caches(kind: type) -> frozenset[str]:
-    """Cached properties, and the private attributes that evospike's own classes keep."""
-    members = [(base, *item) for base in kind.__mro__ for item in vars(base).items()]
-    cached = [name for _, name, value in members if isinstance(value, cached_property)]
+    """The cached properties and private attributes that evospike's own classes keep."""
     ours = [base for base in kind.__mro__ if base.__module__.startswith("evospike.")]
+    members = [item for base in ours for item in vars(base).items()]
+    cached = [name for name, value in members if isinstance(value, cached_property)]
     functions = [f for base in ours for f in (*methods(base), vars(base).get("__init__"))]
     functions = [inspect.unwrap(function) for function in functions if function]
     used = _names(f.__code__ for f in functions if isinstance(f, FunctionType))

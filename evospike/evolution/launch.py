@@ -121,11 +121,12 @@ def evolve(
             schedule = as_stored(schedule, stored["schedule"], stock_schedules)
         run = Run(seed, setup.chosen_schedule(evaluator, schedule), signs)
         networks = checkpoint.networks if checkpoint else []
-        algorithms = setup.started_algorithms(
-            evaluator, network, algorithm, run.schedule, start, seed, networks
-        )
+        state = EvaluatorState(evaluator, callbacks, is_carried=bool(files) or workers is not None)
+        with state.restored():  # A task may play some episodes to find its scaling.
+            algorithms = setup.started_algorithms(
+                evaluator, network, algorithm, run.schedule, start, seed, networks
+            )
 
-    state = EvaluatorState(evaluator, callbacks, is_carried=bool(files) or workers is not None)
     scorers: Scorers = partial(Scorer, evaluator, backend=backend)
     if workers is not None:
         scorers = RemoteScoring(workers, state, backend).scorer

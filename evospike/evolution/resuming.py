@@ -13,6 +13,7 @@ from evospike.algorithms import Algorithm
 from evospike.checks import Array
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.copies import is_explored
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state import Change, EvaluatorState, Snapshot
 from evospike.evaluators.variables import ABSENT
@@ -89,7 +90,8 @@ class StoredEvaluator:
             if _agree(scores, witness.scores, strictly=not changed.keys() - {"python"}):
                 continue
             if not np.array_equal(scores, replayed(witness, self.state, self.scorers)):
-                return  # It never repeats, so its scores tell nothing.
+                self._warn_unchecked()
+                return
             raise ResumeError(self.folder, [self._mismatch(witness, scores)], is_evaluator=True)
 
     def restore(self) -> None:
@@ -112,6 +114,17 @@ class StoredEvaluator:
         paths = {re.split(r"\._(?:parameters|modules)", path)[0] for path in paths}  # In torch.
         name = f"{difference.name}."
         return not any(name.startswith((f"{path}.", f"{path}[")) for path in paths)
+
+    def _warn_unchecked(self) -> None:
+        unseen = [name for name, thing in self.state.objects.items() if not is_explored(thing)]
+        names = ", ".join(map(self.state.label, unseen[:4]))
+        warnings.warn(
+            f"{type(self.state.evaluator).__name__} does not repeat its scores, so nothing shows "
+            "that it still scores as it did. The champion is scored again."
+            + (f" Any state in {names} has not been carried over." if names else ""),
+            RuntimeWarning,
+            stacklevel=2,
+        )
 
     def _mismatch(self, witness: Witness, scores: Array) -> str:
         signs = signs_of(self.state.evaluator)

@@ -12,7 +12,7 @@ import sys
 import threading
 import traceback
 from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from types import CodeType
 from typing import Any, NamedTuple
 
@@ -115,6 +115,8 @@ def _pickler() -> Any:
         def reducer_override(self, value: Any) -> Any:
             if isinstance(value, CodeType):  # cloudpickle drops the file that tracebacks name.
                 return marshal.loads, (marshal.dumps(value),)
+            if type(value) is cached_property:  # Under Python 3.11 it holds a lock.
+                return cached_property, (value.func,), {"attrname": value.attrname}
             if type(value).__name__ == "EnvSpec" and str(value.entry_point).startswith("__main__:"):
                 # A worker has another main module, so the class must travel in place of its name.
                 maker = getattr(sys.modules["__main__"], value.entry_point.partition(":")[2])
