@@ -64,8 +64,8 @@ class Gene:
 class Neuron(ABC):
     """A neuron model. A subclass sets `genes` and `state`, and writes `step`.
 
-    A network runs `step` on symbols when it is made, and keeps the equations that result. The kernel, the
-    brain and genome files are all made from those, so none of them needs the class.
+    A network runs `step` on symbols when it is made, and keeps the equations that result. The
+    kernel, the brain and genome files are all made from those, so none of them needs the class.
 
     Attributes:
         genes: The parameters that evolve for each neuron, by name.
