@@ -1,7 +1,7 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
 from evospike import metrics, plots, tasks
-from evospike.algorithms import CMAES, ES, GA, NSGA2, RandomSearch
+from evospike.analysis.studies import Study, measure, study
 from evospike.evaluators import (
     BaseEvaluator,
     CooperativeEvaluator,
@@ -12,18 +12,20 @@ from evospike.evaluators import (
     TaskEvaluator,
     check_evaluator,
 )
-from evospike.evolution import Run, evolve, toolbox
-from evospike.export import to_nir
-from evospike.genome import Genome
+from evospike.evaluators.schedules import Competitive, Solo, Teams
+from evospike.exchange.nir import to_nir
+from evospike.genomes.genome import Genome
+from evospike.genomes.population import Population, simulate
 from evospike.model import ops
 from evospike.model.network import Layer, Network
 from evospike.model.neuron import Gene, Neuron
-from evospike.population import Population, simulate
-from evospike.runs import load
-from evospike.schedules import Competitive, Solo, Teams
-from evospike.stopping import EarlyStop, Target, TimeLimit
-from evospike.studies import Study, measure, study
-from evospike.workers import WorkerError
+from evospike.runs.deap_toolbox import toolbox
+from evospike.runs.launch import evolve
+from evospike.runs.run import Run
+from evospike.runs.storage.folder import load
+from evospike.runs.workers import WorkerError
+from evospike.search import CMAES, ES, GA, NSGA2, RandomSearch
+from evospike.search.stopping import EarlyStop, Target, TimeLimit
 
 __version__ = "0.3.0"
 

@@ -11,9 +11,9 @@ from functools import cache, partial
 from pathlib import Path
 
 import evospike as es
-from evospike import archive
-from evospike.checks import optional_module
-from evospike.display import as_text
+from evospike.support import files as archive
+from evospike.support.checks import optional_module
+from evospike.support.display import as_text
 
 _TASKS: dict[str, Callable[[], es.tasks.Task]] = {
     "cartpole": es.tasks.CartPole,

@@ -13,4 +13,4 @@ settings.load_profile("seeded")
 def _share_local_workers(monkeypatch):
     """pytest names each test in the environment, and a changed one would start new workers."""
     steady = {name: value for name, value in os.environ.items() if name != "PYTEST_CURRENT_TEST"}
-    monkeypatch.setattr("evospike.workers.executors.environ", steady)
+    monkeypatch.setattr("evospike.runs.workers.executors.environ", steady)

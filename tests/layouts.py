@@ -6,7 +6,7 @@ from evospike.backends import backend_named
 from evospike.backends.kernel import brains
 from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.world import Fields, environment_of
-from evospike.population import gather
+from evospike.genomes.population import gather
 
 LAYOUTS = {"neurons": 1, "genomes": WIDTH}  # What the lanes of a vector are.
 

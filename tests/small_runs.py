@@ -12,8 +12,8 @@ from pathlib import Path
 import numpy as np
 
 import evospike as es
-from evospike.algorithms import Algorithm
-from evospike.schedules import Schedule
+from evospike.evaluators.schedules import Schedule
+from evospike.search import Algorithm
 
 TESTS = Path(__file__).parent
 NETWORK = es.Network(4, 6, 2)

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from small_runs import exported
 
 import evospike as es
-from evospike.algorithms import Algorithm
-from evospike.algorithms.algorithm import mid_ranks
-from evospike.algorithms.variation import Noise
+from evospike.search import Algorithm
+from evospike.search.algorithm import mid_ranks
+from evospike.search.variation import Noise
 
 NETWORK = es.Network(2, 3, 1)
 GOAL = NETWORK.population(1, seed=9).genes[0]

@@ -6,7 +6,7 @@ import pytest
 
 import evospike as es
 from evospike.cli import main
-from evospike.evolution.loop import Loop
+from evospike.runs.loop import Loop
 
 QUICK = ["--population", "4", "--generations", "2", "--quiet"]
 
@@ -102,7 +102,7 @@ def test_a_full_disk_is_an_error(monkeypatch, capsys):
     def full(*_):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("evospike.archive.write", full)
+    monkeypatch.setattr("evospike.support.files.write", full)
     assert main(["run", "pendulum", *QUICK]) == 1
     shown = capsys.readouterr()
     assert "could not be saved" in shown.err

@@ -14,7 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evospike as es
-from evospike.precision import exact
+from evospike.support.precision import exact
 from evospike.tasks import Classification, Regression
 from evospike.tasks.data import dataset, ranges, reading, samples
 

@@ -16,9 +16,9 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformR
 import evospike as es
 from evospike.backends import KernelBrains
 from evospike.evaluators.rollout import Batch, Rollout
-from evospike.lineups import Lineups
-from evospike.population import gather
-from evospike.randomness import seeded_globals
+from evospike.genomes.lineups import Lineups
+from evospike.genomes.population import gather
+from evospike.support.randomness import seeded_globals
 from evospike.tasks.environments.contents import Contents
 
 SEEDS = [3, 40, 81, 5]  # The rare faults strike in the second and the third.

@@ -11,7 +11,7 @@ import torch
 
 import evospike as es
 from evospike.evaluators import BaseEvaluator
-from evospike.randomness import Tripwire
+from evospike.support.randomness import Tripwire
 
 NETWORK = es.Network(4, 12, 2)
 GENOMES = NETWORK.population(3, seed=0)

@@ -21,8 +21,8 @@ import torch
 from small_runs import NETWORK, contents, evolve, outcome, python
 
 import evospike as es
-from evospike import archive
-from evospike.runs.encoding import Decoder, Encoder
+from evospike.runs.storage.encoding import Decoder, Encoder
+from evospike.support import files as archive
 
 
 @pytest.fixture

@@ -66,8 +66,8 @@ def other_defaults(monkeypatch):
     for kind in (es.tasks.Task, es.tasks.Dataset):
         monkeypatch.setattr(kind, "network", small)
     for name, kind in (("ES", es.CMAES), ("NSGA2", es.GA), ("Competitive", es.Teams)):
-        monkeypatch.setattr(f"evospike.evolution.setup.{name}", kind)
-    monkeypatch.setattr("evospike.evolution.launch._EVAL_FREQUENCY", 4)
+        monkeypatch.setattr(f"evospike.runs.setup.{name}", kind)
+    monkeypatch.setattr("evospike.runs.launch._EVAL_FREQUENCY", 4)
     for kind in (es.ES, es.GA, es.NSGA2):
         monkeypatch.setitem(kind.__init__.__kwdefaults__, "sigma", 0.01)
         monkeypatch.setattr(kind.__dataclass_fields__["sigma"], "default", 0.01)

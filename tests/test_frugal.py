@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evospike as es
-from evospike import pareto
-from evospike.algorithms.nsga2 import select
 from evospike.model.stock import MODELS
+from evospike.search.nsga2 import select
+from evospike.support import pareto
 
 X = np.random.default_rng(0).standard_normal((20, 6, 3))
 SPARSE = es.Network(3, 8, 2, sparse=True, recurrent=True)

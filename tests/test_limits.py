@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 import evospike as es
-from evospike import memory
 from evospike.backends import KernelBrains, backend_named
+from evospike.support import memory
 
 NETWORK = es.Network(3, 8, 2)
 X = np.ones((1, 3), np.float32)
@@ -161,7 +161,7 @@ def refuse_writes(event, arguments):
 
 sys.addaudithook(refuse_writes)  # Unlike permissions, this binds root too.
 import evospike as es
-from evospike.compiled.jit import kernel
+from evospike.support.compiled.jit import kernel
 
 @kernel
 def never_cached(x):

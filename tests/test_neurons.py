@@ -19,8 +19,9 @@ from hypothesis import strategies as st
 from layouts import LAYOUTS, brains_of, in_layout
 
 import evospike as es
-from evospike import archive, ops
+from evospike import ops
 from evospike.model.stock import MODELS
+from evospike.support import files as archive
 
 X = np.random.default_rng(0).normal(size=(30, 5, 4)).astype(np.float32)
 

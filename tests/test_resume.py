@@ -19,7 +19,7 @@ from small_runs import (
 )
 
 import evospike as es
-from evospike.state import state
+from evospike.support.settings import state
 
 
 @pytest.fixture(scope="module")

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evospike as es
-from evospike.algorithms import Algorithm
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer
+from evospike.search import Algorithm
 
 NETWORK = es.Network(2, 2, 1)
 ALGORITHMS = [a for a in vars(es).values() if isinstance(a, type) and issubclass(a, Algorithm)]

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 import evospike as es
-from evospike.runs import describe, differences
+from evospike.runs.storage.description import describe, differences
 
 X, Y = np.random.default_rng(0).random((40, 3)), np.arange(40) % 2
 

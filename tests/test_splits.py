@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits, load_iris
 from sklearn.model_selection import train_test_split
 
 import evospike as es
-from evospike.runs import describe
+from evospike.runs.storage.description import describe
 from evospike.tasks import Classification, LinkPrediction, Regression
 from evospike.tasks.data.encoders import PopulationCode
 

@@ -13,7 +13,7 @@ from mpe2 import simple_spread_v4
 
 import evospike as es
 from evospike.backends import KernelBrains
-from evospike.population import gather
+from evospike.genomes.population import gather
 
 X = np.random.default_rng(0).normal(size=(40, 3))
 ARGUMENTS = {  # A task that needs none joins by being exported.

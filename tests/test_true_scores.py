@@ -13,10 +13,10 @@ from deap import tools
 from small_runs import NETWORK, contents, outcome
 
 import evospike as es
-from evospike import pareto
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer
-from evospike.state import accepting_unused
+from evospike.support import pareto
+from evospike.support.settings import accepting_unused
 
 PRICE = 0
 

@@ -18,12 +18,12 @@ from distributed import Client, LocalCluster
 from small_runs import NETWORK, PAIRINGS, Noisy, evolve, outcome, python, start_python
 
 import evospike as es
-from evospike.compiled.threads import thread_count
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer
-from evospike.evaluators.state import EvaluatorState
-from evospike.workers import Pool
-from evospike.workers.scoring import RemoteScoring
+from evospike.evaluators.state.snapshots import EvaluatorState
+from evospike.runs.workers import Pool
+from evospike.runs.workers.scoring import RemoteScoring
+from evospike.support.compiled.threads import thread_count
 
 
 @pytest.fixture(scope="module")
@@ -282,7 +282,7 @@ def test_two_workers_can_fill_an_empty_compile_cache_and_use_it(tmp_path, monkey
     options = {"evaluator": es.CustomEvaluator(steering), "generations": 2}
     for attempt in "12":  # Each new environment starts new workers.
         changes = {"NUMBA_CACHE_DIR": str(tmp_path), "ATTEMPT": attempt}
-        monkeypatch.setattr("evospike.workers.executors.environ", {**os.environ, **changes})
+        monkeypatch.setattr("evospike.runs.workers.executors.environ", {**os.environ, **changes})
         assert outcome(evolve(**options, workers=2)) == outcome(evolve(**options))
         assert list(tmp_path.rglob("*.o"))
 

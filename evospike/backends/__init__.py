@@ -6,8 +6,8 @@ from functools import partial
 from evospike.backends.actions import Actions
 from evospike.backends.brains import Brains
 from evospike.backends.kernel.brains import KernelBrains
-from evospike.checks import Array, Floats
 from evospike.model.network import Network
+from evospike.support.checks import Array, Floats
 
 __all__ = ["Actions", "Backend", "Brains", "KernelBrains", "backend_named"]
 

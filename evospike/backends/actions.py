@@ -10,8 +10,8 @@ import numpy as np
 from evospike.backends.kernel.code import INT, Value, Variable, loop, when
 from evospike.backends.kernel.compiler import compiled
 from evospike.backends.kernel.memory import Doubles, Float32s
-from evospike.checks import Array, as_array, whole
 from evospike.model import ops
+from evospike.support.checks import Array, as_array, whole
 
 _CHOICE, _SWITCH, _DIAL = range(3)
 _UNBOUNDED = 1e18  # A range this wide, such as up to the largest float32, stands for infinity.

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import (
+from evospike.model.graph import Group
+from evospike.model.network import Network
+from evospike.support.checks import (
     MAX_CASES,
     MAX_STEPS,
     Array,
@@ -16,8 +18,6 @@ from evospike.checks import (
     require_memory,
     whole,
 )
-from evospike.model.graph import Group
-from evospike.model.network import Network
 
 MAX_INPUT_VALUES = 2**32 - 2
 

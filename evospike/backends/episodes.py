@@ -14,8 +14,8 @@ from evospike.backends.kernel.layout import layout_of
 from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.backends.kernel.world import Environment, Fields, environment_of
-from evospike.checks import Array
-from evospike.compiled.threads import thread_count
+from evospike.support.checks import Array
+from evospike.support.compiled.threads import thread_count
 
 _ENOUGH_JOBS = 8  # With this many, lanes of genomes are as good as full.
 _UNKNOWN_STEP_COST = 100_000  # In multiply-adds: a user's step may be far slower than the brain.

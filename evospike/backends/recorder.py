@@ -4,7 +4,7 @@ import numpy as np
 
 from evospike.backends.brains import Brains
 from evospike.backends.stand_in import StandIn
-from evospike.checks import Array, Floats, require_memory
+from evospike.support.checks import Array, Floats, require_memory
 
 
 class Recorder(StandIn):

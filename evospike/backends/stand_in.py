@@ -5,7 +5,7 @@ from abc import abstractmethod
 import numpy as np
 
 from evospike.backends.brains import Brains
-from evospike.checks import Array, Floats
+from evospike.support.checks import Array, Floats
 
 
 class StandIn(Brains):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from evospike.backends.brains import Brains
-from evospike.checks import MAX_STEPS, Floats, as_floats, whole
-from evospike.precision import network_inputs
+from evospike.support.checks import MAX_STEPS, Floats, as_floats, whole
+from evospike.support.precision import network_inputs
 
 
 class Stepper:

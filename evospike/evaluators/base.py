@@ -8,8 +8,8 @@ import numpy as np
 
 from evospike.evaluators.context import CaseSeed, HookContext, current
 from evospike.evaluators.rollout import Rollout
-from evospike.genome import Genome
-from evospike.lineups import Lineup
+from evospike.genomes.genome import Genome
+from evospike.genomes.lineups import Lineup
 from evospike.tasks import Phase, Probe, Task
 
 _PROBE = Probe()

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import one_of
 from evospike.evaluators.base import BaseEvaluator, context_of, task_of
 from evospike.evaluators.rollout import Rollout
-from evospike.genome import Genome
-from evospike.lineups import Lineup
+from evospike.genomes.genome import Genome
+from evospike.genomes.lineups import Lineup
+from evospike.support.checks import one_of
 from evospike.tasks import Probe, Task
 
 

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import is_users
-from evospike.evaluators import variables
-from evospike.evaluators.copies import is_explored, objects_in
-from evospike.evaluators.variables import Variable
+from evospike.evaluators.state import variables
+from evospike.evaluators.state.copies import is_explored, objects_in
+from evospike.evaluators.state.variables import Variable
+from evospike.support.checks import is_users
 from evospike.tasks import Task
 
 PREFIX = "callback."

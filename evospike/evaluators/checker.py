@@ -4,16 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evospike.checks import Array
 from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.hooks import HookError
 from evospike.evaluators.scorer import Scorer
-from evospike.evaluators.state import EvaluatorState, changed
-from evospike.genome import Genome
-from evospike.lineups import Lineup
+from evospike.evaluators.state.snapshots import EvaluatorState, changed
+from evospike.genomes.genome import Genome
+from evospike.genomes.lineups import Lineup
+from evospike.genomes.population import Population
 from evospike.model.network import Network
-from evospike.population import Population
+from evospike.support.checks import Array
 
 _GENOMES = 16
 

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends import backend_named
-from evospike.checks import Array
 from evospike.evaluators.rollout import Batch, Rollout
-from evospike.genome import Genome, checked_genomes
-from evospike.lineups import Lineup, Lineups
-from evospike.randomness import derive_seed, stream
+from evospike.genomes.genome import Genome, checked_genomes
+from evospike.genomes.lineups import Lineup, Lineups
+from evospike.support.checks import Array
+from evospike.support.randomness import derive_seed, stream
 from evospike.tasks import Phase, Task
 
 Cases = dict[int, tuple[Task, Any]]  # By the task's id, which holding the task keeps its own.

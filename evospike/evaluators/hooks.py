@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import number
 from evospike.evaluators.base import BaseEvaluator
-from evospike.lineups import Lineup
+from evospike.genomes.lineups import Lineup
+from evospike.support.checks import number
 
 
 class HookError(ValueError):

@@ -8,10 +8,10 @@ import numpy as np
 
 from evospike.backends import Backend, Brains
 from evospike.backends.recorder import Recorder
-from evospike.checks import Array, Floats, as_array, read_only
-from evospike.genome import Genome
-from evospike.lineups import Lineups
-from evospike.population import gather
+from evospike.genomes.genome import Genome
+from evospike.genomes.lineups import Lineups
+from evospike.genomes.population import gather
+from evospike.support.checks import Array, Floats, as_array, read_only
 from evospike.tasks import Task
 
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.

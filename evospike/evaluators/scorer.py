@@ -8,13 +8,13 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array
 from evospike.evaluators import builtin
 from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.context import Cases, CaseSeed, HookContext, seated
 from evospike.evaluators.hooks import CheckedHooks, HookError
-from evospike.lineups import Lineup, Lineups
-from evospike.randomness import Tripwire, seeded_globals, torch_has_drawn
+from evospike.genomes.lineups import Lineup, Lineups
+from evospike.support.checks import Array
+from evospike.support.randomness import Tripwire, seeded_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from evospike.checks import number
 from evospike.model.neuron import LARGEST, Gene, Neuron
 from evospike.model.ops import Symbol
+from evospike.support.checks import number
 
 MAX_OPERATIONS, MAX_NAMES = 1000, 64  # A model within these compiles in seconds.
 _COSTS = {"exp": 10, "tanh": 10}  # In operations.

@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, Floats, read_only
 from evospike.model.equations import Equations
 from evospike.model.parameters import ParameterSpace, Segment
 from evospike.model.stock import Stock, equations_of
+from evospike.support.checks import Array, Floats, read_only
 
 WEIGHT_LIMIT = 32.0
 SCALE_MUTATIONS = 8  # A fresh low-bit scale, in large mutations of it.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from evospike.checks import Floats
 from evospike.model.graph import SCALE_MUTATIONS
 from evospike.model.network import Network
+from evospike.support.checks import Floats
 
 
 def fresh_genes(network: Network, size: int, rng: np.random.Generator) -> Floats:

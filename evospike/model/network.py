@@ -4,20 +4,19 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields
 from functools import cached_property
-from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
-from evospike.checks import MAX_STEPS, Floats, as_floats, one_of, read_only, whole
-from evospike.display import as_html
 from evospike.model.equations import Equations
 from evospike.model.graph import Graph, Group, GroupPlan, build
 from evospike.model.neuron import Neuron
 from evospike.model.stock import MODELS, Integrator, Leaky, Stock
+from evospike.support.checks import MAX_STEPS, Floats, as_floats, one_of, read_only, whole
+from evospike.support.display import as_html
 
 if TYPE_CHECKING:
-    from evospike.population import Population
+    from evospike.genomes.population import Population
 
 Reset = Literal["zero", "subtract"]
 Readout = Literal["membrane", "spikes"]
@@ -152,8 +151,9 @@ class Network(Graph):
 
     def population(self, size: int, seed: int | None = None) -> "Population":
         """`size` fresh genomes."""
-        # A convenience that reaches up the layers, so it is looked up when called.
-        return import_module("evospike.population").Population.fresh(self, size, seed)
+        from evospike.genomes.population import Population  # The one import that points up.
+
+        return Population.fresh(self, size, seed)
 
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that build this network again, as JSON data."""

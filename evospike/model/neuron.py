@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import number
+from evospike.support.checks import number
 
 LARGEST = float(np.finfo(np.float32).max)
 

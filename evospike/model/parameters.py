@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, Floats, as_floats, one_of, read_only
-from evospike.gene_values import GeneValues
+from evospike.support.checks import Array, Floats, as_floats, one_of, read_only
+from evospike.support.gene_values import GeneValues
 
 
 class Segment(NamedTuple):

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, Floats
 from evospike.model import ops
 from evospike.model.equations import Equations
 from evospike.model.neuron import Gene, Neuron
+from evospike.support.checks import Array, Floats
 
 Values = Mapping[str, Floats]  # A layer's segments by name, each ending in an axis of neurons.
 

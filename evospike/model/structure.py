@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, Floats
 from evospike.model.network import Layer, Network
+from evospike.support.checks import Array, Floats
 
 _ROUNDING = 1e-5  # A neuron counts as silent only if it stays this far below its threshold.
 

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 from deap import tools
 
-from evospike.checks import Array
-from evospike.display import as_html
-from evospike.genome import Fitness, Genome
-from evospike.population import Population
-from evospike.schedules import Schedule, Solo
-from evospike.state import state
-from evospike.stopping import StopReason
+from evospike.evaluators.schedules import Schedule, Solo
+from evospike.genomes.genome import Fitness, Genome
+from evospike.genomes.population import Population
+from evospike.search.stopping import StopReason
+from evospike.support.checks import Array
+from evospike.support.display import as_html
+from evospike.support.settings import state
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,7 +1,7 @@
 """Things for brains to do."""
 
 from evospike.backends import Actions, Brains
-from evospike.compiled.trigonometry import sin_cos
+from evospike.support.compiled.trigonometry import sin_cos
 from evospike.tasks.acrobot import Acrobot
 from evospike.tasks.cartpole import CartPole
 from evospike.tasks.compiled import CompiledTask

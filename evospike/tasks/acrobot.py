@@ -7,9 +7,9 @@ import numpy as np
 
 from evospike.backends import Actions
 from evospike.backends.kernel.world import on_vectors
-from evospike.checks import Array
-from evospike.compiled.trigonometry import sin_cos, wrapped
 from evospike.model import ops
+from evospike.support.checks import Array
+from evospike.support.compiled.trigonometry import sin_cos, wrapped
 from evospike.tasks.compiled import CompiledTask
 
 GRAVITY, TIME_STEP = 9.8, 0.2

@@ -7,8 +7,8 @@ import numpy as np
 
 from evospike.backends import Actions
 from evospike.backends.kernel.world import on_vectors
-from evospike.checks import Array, one_of
-from evospike.compiled.trigonometry import sin_cos
+from evospike.support.checks import Array, one_of
+from evospike.support.compiled.trigonometry import sin_cos
 from evospike.tasks.compiled import CompiledTask
 
 GRAVITY, PUSH, TIME_STEP = 9.8, 10.0, 0.02

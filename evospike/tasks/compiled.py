@@ -11,7 +11,7 @@ from numba.extending import is_jitted
 from evospike.backends import Brains
 from evospike.backends.episodes import Episodes, play
 from evospike.backends.kernel.world import is_on_vectors
-from evospike.checks import Array, read_only, whole
+from evospike.support.checks import Array, read_only, whole
 from evospike.tasks.control import MAX_EPISODE_STEPS, Control
 from evospike.tasks.task import Phase
 

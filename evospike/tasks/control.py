@@ -6,12 +6,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from evospike.backends import Actions, backend_named
-from evospike.checks import MAX_STEPS, Array, as_floats, whole
-from evospike.defaults import notes_defaults
-from evospike.genome import Genome, checked_genomes
+from evospike.genomes.genome import Genome, checked_genomes
+from evospike.genomes.population import gather
 from evospike.model.network import Network
-from evospike.population import gather
-from evospike.randomness import seeded_globals, stream
+from evospike.support.checks import MAX_STEPS, Array, as_floats, whole
+from evospike.support.defaults import notes_defaults
+from evospike.support.randomness import seeded_globals, stream
 from evospike.tasks.scaling import Explorer
 from evospike.tasks.task import Phase, Task
 

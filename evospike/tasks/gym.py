@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from evospike.backends import Brains
-from evospike.checks import Array, optional_module
-from evospike.randomness import seeded_globals
+from evospike.support.checks import Array, optional_module
+from evospike.support.randomness import seeded_globals
 from evospike.tasks.environments.loop import Episodes, Turn
 from evospike.tasks.environments.pool import Opened, bare
 from evospike.tasks.environments.runner import Rules, Runner

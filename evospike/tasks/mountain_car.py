@@ -6,9 +6,9 @@ import numpy as np
 
 from evospike.backends import Actions
 from evospike.backends.kernel.world import on_vectors
-from evospike.checks import Array
-from evospike.compiled.trigonometry import sin_cos
 from evospike.model import ops
+from evospike.support.checks import Array
+from evospike.support.compiled.trigonometry import sin_cos
 from evospike.tasks.compiled import CompiledTask
 
 LEFT_WALL, RIGHT_END, SPEED_LIMIT, GRAVITY = -1.2, 0.6, 0.07, 0.0025

@@ -7,8 +7,8 @@ import numpy as np
 
 from evospike.backends import Actions
 from evospike.backends.kernel.world import on_vectors
-from evospike.compiled.trigonometry import sin_cos, wrapped
 from evospike.model import ops
+from evospike.support.compiled.trigonometry import sin_cos, wrapped
 from evospike.tasks.compiled import CompiledTask
 
 GRAVITY, TIME_STEP, SPEED_LIMIT = 10.0, 0.05, 8.0

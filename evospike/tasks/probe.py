@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from evospike.backends import Brains
-from evospike.checks import Array, Floats, as_floats, read_only
-from evospike.compiled.jit import kernel
 from evospike.model.network import Network
-from evospike.randomness import stream
+from evospike.support.checks import Array, Floats, as_floats, read_only
+from evospike.support.compiled.jit import kernel
+from evospike.support.randomness import stream
 from evospike.tasks.task import Phase, Task
 
 _STEPS, _SAMPLES = 25, 8

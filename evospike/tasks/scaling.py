@@ -5,8 +5,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from evospike.backends import Brains
-from evospike.checks import Array, Floats
 from evospike.model.network import Network
+from evospike.support.checks import Array, Floats
 
 _PERSISTENCE = 0.8  # Actions that last a while reach more states than a new one at every step.
 _MOST_DEVIATIONS = 3

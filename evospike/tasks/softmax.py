@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evospike.checks import Array, Floats
-from evospike.compiled.threads import share, thread_count
+from evospike.support.checks import Array, Floats
+from evospike.support.compiled.threads import share, thread_count
 
 _LOGITS_IN_CACHE = 2**17
 _COST_OF_LOGIT = 50  # In multiply-adds.

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, number, whole
-from evospike.defaults import left_to_default
+from evospike.support.checks import Array, number, whole
+from evospike.support.defaults import left_to_default
 from evospike.tasks.task import Phase, Task
 
 PHASES: tuple[Phase, ...] = ("training", "validation", "test")

@@ -9,9 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from evospike.backends import Brains
-from evospike.checks import Array
-from evospike.defaults import left_to_default
 from evospike.model.network import Network
+from evospike.support.checks import Array
+from evospike.support.defaults import left_to_default
 
 Phase = Literal["training", "validation", "test"]
 

@@ -9,8 +9,8 @@ from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.layout import STAGE_SIZE, Plan
 from evospike.backends.kernel.memory import Float32s, Int32s, Ints, Memory, call
 from evospike.backends.kernel.rows import Row, Rows
-from evospike.compiled.threads import CANCELLED
 from evospike.model import ops
+from evospike.support.compiled.threads import CANCELLED
 
 
 def jobs(counter: Ints, count: Value) -> Iterator[Value]:

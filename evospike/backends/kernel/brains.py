@@ -11,9 +11,9 @@ from evospike.backends.kernel.layout import layout_of, round_up
 from evospike.backends.kernel.periodic import is_periodic
 from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
-from evospike.checks import Array, Floats, read_only, require_memory
-from evospike.compiled.threads import WORK_PER_THREAD, share, thread_count
 from evospike.model.network import Network
+from evospike.support.checks import Array, Floats, read_only, require_memory
+from evospike.support.compiled.threads import WORK_PER_THREAD, share, thread_count
 
 _JOBS_PER_THREAD = 4  # Enough that the threads finish together.
 _TICK_OVERHEAD = 200  # What a tick costs beside its synapses, in multiply-adds.

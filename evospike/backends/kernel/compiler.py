@@ -21,7 +21,7 @@ from numba.core.codegen import get_host_cpu_features
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import INT, Listing, Value
 from evospike.backends.kernel.memory import IS_CHECKED, OUT_OF_BOUNDS
-from evospike.compiled.jit import cache_folder
+from evospike.support.compiled.jit import cache_folder
 
 # NUMBA_CPU_NAME and NUMBA_CPU_FEATURES choose the processor, as they do for Numba.
 _CPU = numba.config.CPU_NAME or llvm.get_host_cpu_name()

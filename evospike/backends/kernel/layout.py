@@ -20,9 +20,9 @@ from evospike.backends.kernel.compiler import REGISTERS, WIDTH, Function
 from evospike.backends.kernel.neurons import Neurons, Step
 from evospike.backends.kernel.rows import TILE, Rows
 from evospike.backends.kernel.synapses import Signal, Synapses, add_currents
-from evospike.checks import Array, Floats
 from evospike.model.graph import Graph, Group, Link
 from evospike.model.parameters import Segment
+from evospike.support.checks import Array, Floats
 
 STAGE_SIZE = 20  # The integers that a stage takes in a plan: its address, and its arguments.
 

@@ -11,9 +11,9 @@ from evospike.backends.kernel.compiler import compiled
 from evospike.backends.kernel.layout import Plan
 from evospike.backends.kernel.memory import Bytes, Float32s, Int32s, Ints
 from evospike.backends.kernel.rows import MOST_ROWS
-from evospike.checks import Array, Floats
-from evospike.compiled.jit import index, kernel
 from evospike.model import ops
+from evospike.support.checks import Array, Floats
+from evospike.support.compiled.jit import index, kernel
 
 _DENSE_SHARE = 0.5  # With more non-zero inputs than this, skipping the zeros does not pay.
 

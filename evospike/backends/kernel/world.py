@@ -15,9 +15,9 @@ from numba import types
 from evospike.backends.kernel.code import DOUBLE, Value, loop, value, when
 from evospike.backends.kernel.compiler import WIDTH, compiled
 from evospike.backends.kernel.memory import Doubles
-from evospike.checks import Array
-from evospike.compiled.threads import apart
 from evospike.model import ops
+from evospike.support.checks import Array
+from evospike.support.compiled.threads import apart
 
 
 def on_vectors(step: Callable[..., Any]) -> Callable[..., Any]:

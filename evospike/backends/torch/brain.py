@@ -16,10 +16,10 @@ from evospike.backends.torch.neurons import (
     is_neuron_of,
     neuron_of,
 )
-from evospike.checks import Floats, as_floats
 from evospike.model.graph import Group, Link
 from evospike.model.network import Network
-from evospike.precision import network_inputs
+from evospike.support.checks import Floats, as_floats
+from evospike.support.precision import network_inputs
 
 
 class LayerState:

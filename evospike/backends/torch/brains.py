@@ -6,8 +6,8 @@ from torch import Tensor
 
 from evospike.backends.brains import Brains
 from evospike.backends.torch.brain import Brain, LayerState
-from evospike.checks import Array, Floats, require_memory
 from evospike.model.network import Network
+from evospike.support.checks import Array, Floats, require_memory
 
 _TENSORS_PER_NEURON = 12  # About how many snntorch holds during a step.
 

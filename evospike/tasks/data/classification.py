@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, Floats, read_only
 from evospike.model.network import Network
+from evospike.support.checks import Array, Floats, read_only
 from evospike.tasks.data import labels
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.softmax import log_probabilities

@@ -9,7 +9,7 @@ import math
 
 import numpy as np
 
-from evospike.checks import Array
+from evospike.support.checks import Array
 from evospike.tasks.data.samples import Samples, Split
 
 _FEWEST_DISTINCT, _MOST_EXAMINED = 20, 500  # To tell whether samples are detailed.

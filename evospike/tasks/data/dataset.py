@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends import Brains, backend_named
-from evospike.checks import MAX_STEPS, Array, Floats, read_only, require_memory, whole
-from evospike.defaults import notes_defaults
-from evospike.genome import Genome
+from evospike.genomes.genome import Genome
+from evospike.genomes.population import gather
 from evospike.model.network import Network
-from evospike.population import gather
-from evospike.precision import FARTHEST, in_units
-from evospike.randomness import stream
+from evospike.support.checks import MAX_STEPS, Array, Floats, read_only, require_memory, whole
+from evospike.support.defaults import notes_defaults
+from evospike.support.precision import FARTHEST, in_units
+from evospike.support.randomness import stream
 from evospike.tasks.data import copies
 from evospike.tasks.data.encoders import ENCODERS, Delta, Direct, Encoder, Latency, encoder_named
 from evospike.tasks.data.ranges import Survey

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from evospike.checks import Floats, number, one_of, whole
+from evospike.support.checks import Floats, number, one_of, whole
 
 MAX_NEURONS = 1024  # For each feature of a population code.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, as_array
+from evospike.support.checks import Array, as_array
 
 
 def read_labels(y: Any) -> Array:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array
-from evospike.precision import FARTHEST, in_units
+from evospike.support.checks import Array
+from evospike.support.precision import FARTHEST, in_units
 from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples
 from evospike.tasks.scaling import standardisation
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, as_array, require_memory
-from evospike.precision import EXACT_IN_FLOAT64, exact
+from evospike.support.checks import Array, as_array, require_memory
+from evospike.support.precision import EXACT_IN_FLOAT64, exact
 from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, column_order
 from evospike.tasks.tables import as_record, columns_of
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, Floats, as_array
 from evospike.model.network import Network
+from evospike.support.checks import Array, Floats, as_array
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.data.ranges import usual_range
 from evospike.tasks.data.reading import TIMES, read_samples

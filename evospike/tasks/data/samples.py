@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.checks import Array, read_only
+from evospike.support.checks import Array, read_only
 
 VALUES_AT_ONCE = 2**22  # The most that one block of work holds.
 

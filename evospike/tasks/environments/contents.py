@@ -17,7 +17,7 @@ from zlib import crc32
 
 import numpy as np
 
-from evospike.checks import as_array
+from evospike.support.checks import as_array
 
 Attribute = tuple[type, str]
 Names = tuple[str, ...]

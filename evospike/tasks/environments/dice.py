@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from evospike.checks import Array
-from evospike.randomness import stream
+from evospike.support.checks import Array
+from evospike.support.randomness import stream
 
 
 class Dice:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends import Actions, Brains
-from evospike.checks import Array, Floats
+from evospike.support.checks import Array, Floats
 from evospike.tasks.environments.dice import Dice
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple
 
-from evospike.randomness import Tripwire, derive_seed, seed_globals
+from evospike.support.randomness import Tripwire, derive_seed, seed_globals
 from evospike.tasks.environments.contents import Attribute, Contents
 
 OPEN_ENVIRONMENTS = 256  # The most that run side by side.

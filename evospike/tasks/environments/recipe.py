@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import is_users
+from evospike.support.checks import is_users
 from evospike.tasks.task import Task
 
 _SAMPLE = 64  # Items that stand for a longer collection.

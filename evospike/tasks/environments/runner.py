@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from evospike.backends import Actions
-from evospike.checks import Array
-from evospike.randomness import Tripwire, seeded_globals, stream
+from evospike.support.checks import Array
+from evospike.support.randomness import Tripwire, seeded_globals, stream
 from evospike.tasks.environments.contents import Contents, Inventory
 from evospike.tasks.environments.loop import Episodes, Player, RandomPlayer, Repeater, steps
 from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS, Opened, Pool

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from evospike.backends import Actions
-from evospike.checks import Array, Floats, as_array
+from evospike.support.checks import Array, Floats, as_array
 
 MAX_INPUTS = 4096
 MASK = "action_mask"

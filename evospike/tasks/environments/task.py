@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from evospike.backends import Brains
-from evospike.checks import Array
+from evospike.support.checks import Array
 from evospike.tasks.control import Control
 from evospike.tasks.environments.dice import Dice
 from evospike.tasks.environments.loop import BrainPlayer, Player

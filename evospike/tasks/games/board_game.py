@@ -5,8 +5,8 @@ from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
-from evospike.checks import Array
-from evospike.randomness import Tripwire, seeded_globals
+from evospike.support.checks import Array
+from evospike.support.randomness import Tripwire, seeded_globals
 from evospike.tasks.environments.loop import Episodes, Player, Turn, steps
 from evospike.tasks.environments.runner import ENDLESS, random_player
 from evospike.tasks.games.episodes import TurnGame

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array
+from evospike.support.checks import Array
 from evospike.tasks.environments.loop import Episodes, Turn
 from evospike.tasks.environments.pool import Opened
 from evospike.tasks.environments.spaces import Spaces, as_reward

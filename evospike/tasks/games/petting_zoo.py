@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, number, one_of, optional_module
-from evospike.defaults import notes_defaults
-from evospike.genome import Genome, checked_genomes
-from evospike.randomness import seeded_globals, stream
+from evospike.genomes.genome import Genome, checked_genomes
+from evospike.support.checks import Array, number, one_of, optional_module
+from evospike.support.defaults import notes_defaults
+from evospike.support.randomness import seeded_globals, stream
 from evospike.tasks.control import Policy
 from evospike.tasks.environments.dice import Dice
 from evospike.tasks.environments.loop import Turn, steps

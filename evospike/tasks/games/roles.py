@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from evospike.checks import Array
 from evospike.model.network import Network
+from evospike.support.checks import Array
 from evospike.tasks.control import Control
 from evospike.tasks.environments.spaces import Spaces
 from evospike.tasks.task import Role

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array
+from evospike.support.checks import Array
 
 Sides = list[list[Any]]
 Payments = list[list[dict[Any, float]]]  # The rewards at each step of each episode.

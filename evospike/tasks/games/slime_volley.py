@@ -7,9 +7,9 @@ import numpy as np
 
 from evospike.backends import Actions
 from evospike.backends.kernel.world import on_vectors
-from evospike.checks import Array, number, read_only, whole
-from evospike.defaults import notes_defaults
 from evospike.model import ops
+from evospike.support.checks import Array, number, read_only, whole
+from evospike.support.defaults import notes_defaults
 from evospike.tasks.compiled import CompiledTask, Starts
 from evospike.tasks.task import Phase
 

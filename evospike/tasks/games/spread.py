@@ -8,9 +8,9 @@ import numpy as np
 from evospike.backends import Actions
 from evospike.backends.kernel.code import loop
 from evospike.backends.kernel.world import on_vectors
-from evospike.checks import Array, whole
 from evospike.model import ops
 from evospike.model.network import Network
+from evospike.support.checks import Array, whole
 from evospike.tasks.compiled import CompiledTask
 
 TIME_STEP, DRAG, THRUST = 0.1, 0.25, 5.0

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, Floats
+from evospike.support.checks import Array, Floats
 
 _POWER_STEPS = 8
 _ROWS_IN_CACHE = 1024

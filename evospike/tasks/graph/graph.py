@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from evospike.checks import Array, read_only
+from evospike.support.checks import Array, read_only
 from evospike.tasks.graph.names import Names
 from evospike.tasks.task import Phase
 

@@ -6,13 +6,21 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from evospike.backends import Brains, backend_named
-from evospike.checks import MAX_STEPS, Array, Floats, one_of, read_only, require_memory, whole
-from evospike.defaults import notes_defaults
-from evospike.genome import Genome
+from evospike.genomes.genome import Genome
+from evospike.genomes.population import gather
 from evospike.model.network import Network
-from evospike.population import gather
-from evospike.randomness import stream
-from evospike.ranking import ranks_from_scores
+from evospike.support.checks import (
+    MAX_STEPS,
+    Array,
+    Floats,
+    one_of,
+    read_only,
+    require_memory,
+    whole,
+)
+from evospike.support.defaults import notes_defaults
+from evospike.support.randomness import stream
+from evospike.support.ranking import ranks_from_scores
 from evospike.tasks.data import labels
 from evospike.tasks.graph import codes
 from evospike.tasks.graph.graph import Graph

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, read_only
+from evospike.support.checks import Array, read_only
 from evospike.tasks.data import labels
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from evospike.checks import Array, as_array
+from evospike.support.checks import Array, as_array
 from evospike.tasks.tables import as_record, columns_of
 
 COLUMNS = ("head", "relation", "tail")

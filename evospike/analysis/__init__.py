@@ -1,0 +1,1 @@
+"""What is made of finished runs: metrics, studies and figures."""

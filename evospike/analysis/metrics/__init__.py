@@ -1,0 +1,1 @@
+"""Measures of champions on test cases, and of rankings by edge type."""

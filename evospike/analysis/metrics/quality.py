@@ -1,0 +1,169 @@
+"""Stock metrics of how well a brain does its task."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from evospike.analysis.metrics.metric import DataclassMetric, MeanMetric, Metric
+from evospike.analysis.metrics.trial import Case, Trial
+from evospike.support.checks import Array, number
+from evospike.support.ranking import checked_metrics, score_ranks
+from evospike.support.settings import Settings
+from evospike.tasks import Classification, LinkPrediction, Regression, Task
+
+
+class Reward(MeanMetric):
+    """The task's reward."""
+
+    @dataclass
+    class CaseResult:
+        reward: float
+
+    def measure(self, case: Case, context: object) -> CaseResult:
+        return self.CaseResult(case.reward)
+
+
+class Score(DataclassMetric[Trial]):
+    """What the evaluator's own hook gives in the test phase; of several objectives, the first."""
+
+    @dataclass
+    class Result:
+        score: float
+
+    def create_context(self, trial: Trial) -> Trial:
+        return trial
+
+    def aggregate(self, context: Trial) -> Result:
+        return self.Result(context.score())
+
+
+@dataclass(eq=False)
+class WinRate(Settings, MeanMetric):
+    """The shares of matches with more reward than the opponent, and with as much.
+
+    Args:
+        above: The reward that a win must exceed instead, as where the task plays the opponent.
+    """
+
+    above: float | None = None
+
+    def __post_init__(self) -> None:
+        self.above = None if self.above is None else number(self.above, "above")
+
+    @dataclass
+    class CaseResult:
+        won: bool
+        drawn: bool
+
+    @dataclass
+    class Result:
+        win_rate: float
+        draw_rate: float
+
+    def suits(self, task: Task | None) -> bool:
+        return task is not None and (task.rivals or self.above is not None)
+
+    def measure(self, case: Case, context: object) -> CaseResult:
+        bar: Any = case.rival_reward if self.above is None else self.above
+        return self.CaseResult(case.reward > bar, case.reward == bar)
+
+
+@dataclass
+class _Answers:
+    labels: Array
+    predictions: Array
+    correct: int = 0
+
+
+class Accuracy(DataclassMetric[_Answers]):
+    """The share of right labels. A tie for the highest output counts as wrong."""
+
+    @dataclass
+    class CaseResult:
+        label: Any
+        prediction: Any
+        correct: bool
+
+    @dataclass
+    class Result:
+        accuracy: float
+
+    def suits(self, task: Task | None) -> bool:
+        return isinstance(task, Classification)
+
+    def create_context(self, trial: Trial) -> _Answers:
+        task: Any = trial.task
+        return _Answers(task.classes[trial.cases.targets], _predictions(trial))
+
+    def measure(self, case: Case, context: _Answers) -> CaseResult:
+        label, prediction = context.labels[case.index], context.predictions[case.index]
+        # The prediction hides a tie, but the reward does not.
+        correct = bool(label == prediction and case.reward > 0)
+        context.correct += correct
+        return self.CaseResult(label, prediction, correct)
+
+    def aggregate(self, context: _Answers) -> Result:
+        return self.Result(context.correct / len(context.labels))
+
+
+class Errors(DataclassMetric[Array]):
+    """RMSE and MAE in the targets' own units, over all samples and columns of `y`."""
+
+    @dataclass
+    class Result:
+        rmse: float
+        mae: float
+
+    CaseResult = Result
+
+    def suits(self, task: Task | None) -> bool:
+        return isinstance(task, Regression)
+
+    def create_context(self, trial: Trial) -> Array:
+        targets = trial.cases.targets
+        return _predictions(trial).reshape(targets.shape) - targets
+
+    def measure(self, case: Case, context: Array) -> Result:
+        return self.aggregate(context[case.index])
+
+    def aggregate(self, context: Array) -> Result:
+        return self.Result(math.sqrt(np.mean(context**2)), float(np.abs(context).mean()))
+
+
+@dataclass(eq=False)
+class Ranking(Settings, Metric[dict[str, list[Any]]]):
+    """`"mrr"`, `"hit_at_K"` and `"amri"` over all test triples, from filtered mid-ranks."""
+
+    metrics: Sequence[str] = ("mrr", "hit_at_1", "hit_at_3", "hit_at_10", "amri")
+
+    def __post_init__(self) -> None:
+        vars(self)["metrics"] = checked_metrics(self.metrics)
+
+    def suits(self, task: Task | None) -> bool:
+        return isinstance(task, LinkPrediction)
+
+    def get_column_labels(self) -> Sequence[str]:
+        return self.metrics
+
+    def get_case_column_labels(self) -> Sequence[str]:
+        return ["head", "relation", "tail", "rank", "candidates"]
+
+    def create_context(self, trial: Trial) -> dict[str, list[Any]]:
+        task: Any = trial.task
+        return task.rank_table(trial.genome, "test", trial.backend).to_dict("list")
+
+    def measure_case(self, case: Case, context: dict[str, list[Any]]) -> Sequence[Any]:
+        return [context[label][case.index] for label in self.get_case_column_labels()]
+
+    def get_results(self, context: dict[str, list[Any]]) -> Sequence[Any]:
+        scores = score_ranks(self.metrics, context["rank"], context["candidates"], "the test")
+        return list(scores.values())
+
+
+def _predictions(trial: Trial) -> Array:
+    task: Any = trial.task
+    samples = trial.cases.split.samples.take(trial.cases.rows)
+    return task.predict(trial.genome, samples, trial.backend)

@@ -1,0 +1,1 @@
+"""Figures, on matplotlib. Each takes `ax=` and returns the axes."""

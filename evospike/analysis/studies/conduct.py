@@ -1,0 +1,144 @@
+"""Runs a study from its arguments to its tables."""
+
+import time
+import warnings
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack, closing, suppress
+from typing import Any
+
+from evospike.analysis.studies import measuring
+from evospike.analysis.studies.cells import (
+    Cell,
+    Failure,
+    evolved,
+    refuse_changed,
+    stored_checkpoint,
+)
+from evospike.analysis.studies.folder import StudyFolder
+from evospike.analysis.studies.held_out import HeldOutTest, Team
+from evospike.analysis.studies.measuring import CheckedMetric, Metrics
+from evospike.analysis.studies.plan import Arm, Key, Pair, arms_of, seeds_of
+from evospike.analysis.studies.tables import Record, Study
+from evospike.evaluators import BaseEvaluator
+from evospike.runs.resuming import take_stored_defaults
+from evospike.runs.run import Run
+from evospike.runs.storage.guards import exit_on_sigterm
+from evospike.runs.workers import Pool, Workers
+from evospike.search import Algorithm
+from evospike.support.checks import one_of
+from evospike.support.files import PathLike
+from evospike.tasks import Task
+
+Subject = Task | BaseEvaluator
+
+_INTERRUPTED = Failure("interrupted", "The study was interrupted before this cell was finished.")
+
+
+def study(
+    conditions: Mapping[str, Algorithm | Mapping[str, Any]] | Iterable[Algorithm] | Algorithm,
+    tasks: Mapping[str, Subject] | Iterable[Subject] | Subject,
+    *,
+    seeds: int | Iterable[int] = 5,
+    metrics: Metrics | None = None,
+    opponents: Mapping[str, Team] | None = None,
+    folder: PathLike | None = None,
+    resume: bool = False,
+    workers: Workers | None = None,
+    progress: bool = True,
+    **settings: Any,
+) -> Study:
+    """Evolves every condition on every task with every seed, and tests each champion.
+
+    A cell that fails is reported, and the others go on. Ctrl-C returns the cells so far.
+
+    Args:
+        conditions: By name, an algorithm or a dict of `evolve`'s settings. There, `network` may
+            be a function of the task, and `evaluator` must be one.
+        tasks: By name, a task with test cases, or an evaluator.
+        seeds: How many, counting from 0, or a list.
+        metrics: Metrics, or functions that make them. They stay in this process, and each is
+            closed once. By default, the stock ones that suit the tasks.
+        opponents: For each game of rivals, by name, the genome that all champions meet.
+        folder: Keeps every cell's run. One that holds a study already is refused.
+        resume: Continues the folder's study, without evolving its finished cells again.
+        workers: Spreads the cells over processes, a Dask `Client` or an `Executor`.
+        progress: Whether to show a progress bar.
+        **settings: For `evolve`, such as `generations`, wherever a condition has none of its own.
+    """
+    from tqdm import tqdm
+
+    records: dict[Key, Record] = {}
+    with ExitStack() as stack:
+        given = stack.enter_context(measuring.opened(metrics))
+        arms = arms_of(conditions, tasks, opponents, settings)
+        checked = measuring.chosen(given, [arm.test for arm in arms.values()])
+        seeds = seeds_of(seeds)
+        one_of(resume, "resume", (False, True))
+        if resume and folder is None:
+            raise ValueError("resume needs the folder= that keeps the study")
+        files = None if folder is None else StudyFolder(folder)
+        # Seed by seed, so that a study cut short still compares every condition.
+        keys = [(*pair, seed) for seed in seeds for pair in arms]
+        cells = [Cell(key, files.of_cell(key) if files else None) for key in keys]
+        begun = _begun(files, arms, cells, resume) if files else []
+        pool = None if workers is None else Pool(workers, arms)
+        if files:
+            refuse_changed(arms, begun, pool)
+            stack.enter_context(files.claimed(arms, resume))
+            stack.enter_context(exit_on_sigterm())
+        outcomes = stack.enter_context(closing(evolved(arms, cells, pool)))
+        bar = tqdm(outcomes, total=len(cells), unit=" cell", disable=not progress)
+        with bar, suppress(KeyboardInterrupt):
+            for key, outcome in bar:
+                if isinstance(outcome, Failure):
+                    records[key] = Record(failures=[outcome])
+                elif outcome.stop_reason == "interrupted":
+                    break
+                else:
+                    test = arms[key[:2]].test
+                    with test.leaving_no_trace() as champions:
+                        records[key] = _tested(key, outcome, test, checked)
+                        champions += [] if records[key].failures else outcome.best_team
+                for failure in records[key].failures:
+                    message = f"The cell {key} failed; the others go on. {failure.summary}"
+                    warnings.warn(message, RuntimeWarning, stacklevel=2)
+    in_order = ((*pair, seed) for pair in arms for seed in seeds)
+    return Study(
+        {key: records.get(key) or Record(failures=[_INTERRUPTED]) for key in in_order},
+        checked,
+    )
+
+
+def _begun(
+    files: StudyFolder, arms: Mapping[Pair, Arm], cells: list[Cell], resume: bool
+) -> list[Cell]:
+    """The cells that the folder holds. Their tasks take the stored settings that they left out."""
+    files.check(arms, resume)
+    begun = []
+    for cell in cells:
+        if checkpoint := stored_checkpoint(cell):
+            take_stored_defaults(arms[cell.key[:2]].test.evaluator, checkpoint)
+            begun.append(cell)
+    return begun
+
+
+def _tested(key: Key, run: Run, test: HeldOutTest, checked: Sequence[CheckedMetric]) -> Record:
+    """A metric that fails loses only its own columns."""
+    record, began = Record(run), time.perf_counter()
+    try:
+        trial, cases = test.play(run.best_team, key=key, run=run)
+    except Exception as error:
+        record.failures.append(Failure.of(error))
+    else:
+        record.columns = measuring.case_keys(cases)
+        for metric in checked:
+            try:
+                metric.fill(record.results, record.columns, trial, cases)
+            except Exception as error:
+                summary, trace = Failure.of(error)
+                record.failures.append(Failure(f"{metric.name} raised {summary}", trace))
+    about_run = (run.best_score, run.generations, run.stop_reason, run.last("seconds"))
+    record.results.update(
+        zip(measuring.RUN_LABELS, (*about_run, time.perf_counter() - began), strict=True)
+    )
+    return record

@@ -1,0 +1,1 @@
+"""An evaluator's state: where it lies, and how it is copied and put back."""

@@ -1,0 +1,1 @@
+"""Genomes in the formats of other tools."""

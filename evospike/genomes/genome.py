@@ -1,0 +1,262 @@
+"""One individual: genes for a network, with a DEAP fitness."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from deap import base
+
+from evospike.backends import KernelBrains
+from evospike.backends.stepper import Stepper
+from evospike.model import structure
+from evospike.model.network import Network
+from evospike.support import files as archive
+from evospike.support.checks import Array, Floats, as_floats, one_of, read_only
+from evospike.support.display import as_html
+from evospike.support.gene_values import GeneValues
+from evospike.support.precision import network_inputs
+
+if TYPE_CHECKING:
+    from evospike.backends.torch.brain import Brain
+
+
+class Fitness(base.Fitness):
+    """DEAP's fitness with the weights on the instance, so that it needs no `deap.creator`."""
+
+    def __init__(self, values: Sequence[float] = (), weights: Sequence[float] = (1.0,)) -> None:
+        self.weights = tuple(weights)
+        if len(values):
+            self.values = values
+
+    def __deepcopy__(self, memo: Any) -> "Fitness":
+        copy = Fitness(weights=self.weights)
+        copy.wvalues = self.wvalues
+        return copy
+
+
+class Genome:
+    """A DEAP individual: a mutable sequence of genes with a `fitness`.
+
+    Index it by position, by slice or by a segment's name, as in `genome["hidden1.beta"] = 0.9`.
+    An index into the segment may follow its name: `genome["output.weight", 0] = 0`.
+    Reading gives read-only copies. Writing clears the fitness; by position or slice it clips values
+    to their bounds, so that DEAP's operators are safe, and by name it refuses values outside them.
+
+    Args:
+        network: The network that the genes describe.
+        genes: `network.gene_count` finite numbers within `network.bounds`. They are copied.
+    """
+
+    __slots__ = ("__dict__", "__weakref__", "_fitness", "_matrix", "_network", "_row")
+
+    def __init__(self, network: Network, genes: Any) -> None:
+        if not isinstance(network, Network):
+            raise TypeError(f"Genome(network, genes) needs a Network first, not {type(network)}")
+        self._network = network
+        self._matrix, self._row = network.check_genes(genes, 1)[None].copy(), 0
+        self._fitness: Fitness | None = None
+
+    @classmethod
+    def _in_row(cls, network: Network, matrix: Floats, row: int) -> "Genome":
+        """A genome whose genes are a row of a checked matrix."""
+        genome = object.__new__(cls)
+        genome._network, genome._matrix, genome._row, genome._fitness = network, matrix, row, None
+        return genome
+
+    @classmethod
+    def from_brain(cls, brain: "Brain") -> "Genome":
+        """The genome of a brain that `brain()` made, with whatever it has learnt since."""
+        from evospike.backends.torch.brain import Brain
+
+        if not isinstance(brain, Brain):
+            raise TypeError(f"from_brain needs a module made by genome.brain(), not {type(brain)}")
+        return cls(brain.present_network(), brain.genes())
+
+    @classmethod
+    def load(cls, path: archive.PathLike) -> "Genome":
+        """Reads a file that `save` wrote. Nothing in the file is executed."""
+        header, arrays = archive.read(path, "genome")
+        try:
+            genome = cls(Network(**header["network"]), arrays["genes"])
+            genome.fitness = Fitness(**header["fitness"])
+        except (AssertionError, KeyError, TypeError, ValueError) as error:
+            raise ValueError(f"{path} is damaged: {error}") from error
+        return genome
+
+    def save(self, path: archive.PathLike) -> None:
+        """Writes the network, the genes and the fitness to exactly this path."""
+        values = [float(value) for value in self.fitness.values]
+        fitness = {"values": values, "weights": self.fitness.weights}
+        header = {"network": self.network.settings(), "fitness": fitness}
+        archive.write(path, "genome", header, {"genes": self.genes})
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @network.setter
+    def network(self, network: Network) -> None:
+        raise AttributeError("a genome keeps its network; make a new Genome(network, genome.genes)")
+
+    @property
+    def genes(self) -> Floats:
+        """A read-only view of the genes."""
+        return read_only(self._matrix[self._row])
+
+    @property
+    def fitness(self) -> Fitness:
+        if self._fitness is None:
+            self._fitness = Fitness()
+        return self._fitness
+
+    @fitness.setter
+    def fitness(self, fitness: Fitness) -> None:
+        if not isinstance(fitness, base.Fitness):
+            raise TypeError(
+                f"to give a genome a score, set fitness.values, not fitness={fitness!r}"
+            )
+        self._fitness = fitness
+
+    def brain(self) -> "Brain":
+        """A new, independent snntorch module."""
+        from evospike.backends.torch.brain import Brain
+
+        return Brain(self.network, self.genes)
+
+    def stepper(self, ticks: int = 1) -> Stepper:
+        """The kernel for a loop of your own: `reset()`, then `output = stepper(x)` at each step.
+
+        It gives what `brain().step(x)` gives, as a NumPy array, with the genes as they are now.
+
+        Args:
+            ticks: The brain's steps for each call, which then gives their mean output.
+        """
+        return Stepper(KernelBrains(self.network, self.genes[None].copy(), np.zeros(1, int)), ticks)
+
+    def forward(self, x: Any, steps: int | None = None) -> Floats:
+        """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
+        x = network_inputs(x, self.network.interface)
+        return KernelBrains(self.network, self._matrix, np.array([self._row])).forward(x, steps)[0]
+
+    @property
+    def live_synapses(self) -> int:
+        """The non-zero weights that can affect the output."""
+        return int(structure.live_parts(self.network, self.genes)[1].sum())
+
+    @property
+    def live_neurons(self) -> int:
+        """The hidden neurons that can affect the output."""
+        nodes, _ = structure.live_parts(self.network, self.genes)
+        return int(nodes[self.network.inputs : -self.network.outputs].sum())
+
+    def pruned(self) -> "Genome":
+        """A genome of the same behaviour, on a network with just the live neurons and synapses."""
+        return Genome(*structure.pruned(self.network, self.genes))
+
+    def converted(self, **options: Any) -> "Genome":
+        """This genome for other `sparse`, `direct` or `weight_bits`. Fewer bits round it."""
+        for name in options:
+            one_of(name, "an option to convert", ("sparse", "direct", "weight_bits"))
+        network = replace(self.network, **options)
+        return Genome(network, structure.converted(self.network, self.genes, network))
+
+    def _twin(self) -> "Genome":
+        """Another object over the same genes, which it cannot change."""
+        return self._in_row(self.network, read_only(self._matrix), self._row)
+
+    def copy(self) -> "Genome":
+        """An independent genome with equal genes and fitness."""
+        copy = self._in_row(self.network, self.genes[None].copy(), 0)
+        vars(copy).update(vars(self))
+        if self._fitness is not None:
+            copy._fitness = self._fitness.__deepcopy__({})
+        return copy
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: Any) -> "Genome":
+        copy = self.copy()
+        vars(copy).update(deepcopy(vars(self), memo))
+        return copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state = (vars(self) or None, {"_fitness": self._fitness})
+        return self._in_row, (self.network, self.genes[None].copy(), 0), state
+
+    def __len__(self) -> int:
+        return self._matrix.shape[1]
+
+    def __iter__(self) -> Iterator[float]:
+        return iter(self.genes.tolist())
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.genes, dtype, copy=copy)
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, int):
+            return self._matrix.item(self._row, key)
+        name, index = _name_and_index(key)
+        values = (self.genes if name is None else self.network.segment(name).of(self.genes))[index]
+        # DEAP's crossovers read two slices before they write either, so a view would not do.
+        return GeneValues.of(values.copy()) if values.ndim else values.item()
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        if not self._matrix.flags.writeable:
+            raise ValueError("the genomes of a run are read-only; change a genome.copy()")
+        genes, (low, high) = self._matrix[self._row], self.network.bounds
+        if isinstance(key, int) and isinstance(value, float) and value == value:
+            genes[key] = min(max(value, low.item(key)), high.item(key))
+        elif (named := _name_and_index(key))[0] is not None:
+            changed = genes.copy()
+            self.network.segment(named[0]).of(changed)[named[1]] = as_floats(value, named[0])
+            genes[:] = self.network.check_genes(changed, 1)
+        else:
+            values, places = as_floats(value, "a gene"), genes[key]
+            if values.ndim and values.shape != places.shape:
+                raise ValueError(
+                    f"{values.size} values cannot replace {places.size} of a genome's genes: their "
+                    "number is fixed, which rules out operators such as cxMessyOnePoint"
+                )
+            genes[key] = np.clip(values, low[key], high[key])
+        if self._fitness is not None:
+            del self._fitness.values
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Genome):
+            return NotImplemented
+        return self.network == other.network and np.array_equal(self.genes, other.genes)
+
+    def summary(self) -> dict[str, object]:
+        """What a notebook and `evospike show` show."""
+        fitness = ", ".join(f"{value:.6g}" for value in self.fitness.values) or "not scored"
+        live = f"{self.live_synapses:,} synapses, {self.live_neurons:,} hidden neurons"
+        return self.network.summary() | {"live": live, "fitness": fitness}
+
+    def _repr_html_(self) -> str:
+        return as_html("Genome", self.summary())
+
+    def __repr__(self) -> str:
+        fitness = f", fitness={self.fitness.values}" if self.fitness.valid else ""
+        return f"Genome({self.network}, {len(self):,} genes{fitness})"
+
+
+def _name_and_index(key: Any) -> tuple[str | None, Any]:
+    """The segment that a key names, if any, and the index into that or into all genes."""
+    if isinstance(key, str):
+        return key, ...
+    if isinstance(key, tuple) and key and isinstance(key[0], str):
+        return key[0], key[1:]
+    return None, key
+
+
+def checked_genomes(genomes: Iterable[Any]) -> list[Genome]:
+    """One or more genomes, as a list."""
+    genomes = list(genomes)
+    if not genomes:
+        raise ValueError("there are no genomes")
+    for kind in set(map(type, genomes)):
+        if not issubclass(kind, Genome):
+            raise TypeError(f"expected a Genome, not {kind}")
+    return genomes

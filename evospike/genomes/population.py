@@ -1,0 +1,156 @@
+"""Many genomes over one gene matrix, and their simulation."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from copy import deepcopy
+from functools import cached_property
+from typing import Any, overload
+
+import numpy as np
+
+from evospike.backends import backend_named
+from evospike.genomes.genome import Fitness, Genome, checked_genomes
+from evospike.model.initialisation import fresh_genes
+from evospike.model.network import Network
+from evospike.support.checks import MAX_GENOMES, Array, Floats, read_only, require_memory, whole
+from evospike.support.precision import network_inputs
+from evospike.support.randomness import resolve_seed, stream
+
+
+class Population(Sequence[Genome]):
+    """A sequence of genomes whose genes are the rows of one float32 matrix.
+
+    Args:
+        network: The network that the genes describe.
+        genes: (genomes, `network.gene_count`), finite and within bounds. They are copied.
+    """
+
+    def __init__(self, network: Network, genes: Any) -> None:
+        self._adopt(network, network.check_genes(genes, 2).copy())
+
+    def _adopt(self, network: Network, matrix: Floats) -> None:
+        self._network, self._matrix = network, matrix
+        vars(self).pop("_genomes", None)
+
+    @property
+    def network(self) -> Network:
+        return self._network
+
+    @cached_property
+    def _genomes(self) -> list[Genome]:
+        return [Genome._in_row(self.network, self._matrix, row) for row in range(len(self))]
+
+    @classmethod
+    def over(cls, network: Network, matrix: Floats) -> "Population":
+        """A population over a C-contiguous float32 matrix that is trusted, and not copied."""
+        population = object.__new__(cls)
+        population._adopt(network, matrix)
+        return population
+
+    @classmethod
+    def fresh(cls, network: Network, size: int, seed: int | None = None) -> "Population":
+        """`size` random genomes."""
+        require_room(network, whole(size, "size", maximum=MAX_GENOMES))
+        return cls.over(network, fresh_genes(network, size, stream(resolve_seed(seed), "genes")))
+
+    @property
+    def genes(self) -> Floats:
+        """A read-only view of the matrix: (genomes, genes)."""
+        return read_only(self._matrix)
+
+    def with_fitness(self, scores: Array, weights: Sequence[float] = (1.0,)) -> "Population":
+        """The same genes, where each genome's fitness holds its row of `scores`."""
+        scored = self.over(self.network, self._matrix)
+        for genome, values in zip(scored, scores.reshape(len(self), -1).tolist(), strict=True):
+            genome.fitness = Fitness(values, weights)
+        return scored
+
+    def __len__(self) -> int:
+        return len(self._matrix)
+
+    def __iter__(self) -> Iterator[Genome]:
+        return iter(self._genomes)
+
+    @overload
+    def __getitem__(self, key: int) -> Genome: ...
+    @overload
+    def __getitem__(self, key: slice) -> list[Genome]: ...
+    def __getitem__(self, key: int | slice) -> Genome | list[Genome]:
+        return self._genomes[key]
+
+    def __add__(self, other: Iterable[Genome]) -> list[Genome]:
+        return [*self, *other]
+
+    def __setitem__(self, key: int | slice, value: Any) -> None:
+        """Replaces genomes, as DEAP's algorithms do. The genes move to a new matrix."""
+        if not self._matrix.flags.writeable:
+            raise ValueError("the populations of a run are read-only; change a list(population)")
+        before, genomes = self[:], self[:]
+        genomes[key] = value
+        network, matrix, rows = gather(genomes)
+        self._adopt(network, matrix[rows])
+        for row, given in enumerate(genomes):
+            # One that keeps its place stays the same object, so that writes to it still arrive.
+            stays = row < len(before) and given is before[row]
+            genomes[row] = genome = given if stays else deepcopy(given)
+            genome._matrix, genome._row = self._matrix, row
+        self._genomes = genomes
+
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self.network, self._matrix, [genome._fitness for genome in self]
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._adopt(*state[:2])
+        for genome, fitness in zip(self, state[2], strict=True):
+            genome._fitness = fitness
+
+    def __repr__(self) -> str:
+        return f"Population({len(self):,} genomes of {self.network})"
+
+
+def simulate(
+    genomes: Iterable[Genome], x: Any, *, steps: int | None = None, backend: str = "kernel"
+) -> Floats:
+    """Runs genomes of one network from rest, and gives (genomes, steps, batch, outputs).
+
+    Args:
+        x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
+    """
+    if isinstance(genomes, Genome):
+        raise TypeError("simulate takes several genomes: pass [genome], or call genome.forward(x)")
+    brains = backend_named(backend)(*gather(genomes))
+    return brains.forward(network_inputs(x, brains.network.interface), steps)
+
+
+def gather(genomes: Iterable[Genome]) -> tuple[Network, Floats, Array]:
+    """The genomes' network, a gene matrix and each one's row. Genes are copied only if apart."""
+    if isinstance(genomes, Population) and len(genomes):
+        return genomes.network, genomes.genes, np.arange(len(genomes))
+    genomes = checked_genomes(genomes)
+    network, matrix = genomes[0].network, genomes[0]._matrix
+    own_rows = [genome._row for genome in genomes if genome._matrix is matrix]
+    if len(own_rows) == len(genomes):
+        return network, read_only(matrix), np.array(own_rows)
+    distinct = {id(genome): genome for genome in genomes}
+    for genome in distinct.values():
+        if genome.network is not network and genome.network != network:
+            raise ValueError(
+                f"the genomes must share one network: {difference(network, genome.network)}"
+            )
+    rows = {key: row for row, key in enumerate(distinct)}
+    matrix = np.array([genome._matrix[genome._row] for genome in distinct.values()])
+    return network, read_only(matrix), np.array([rows[id(genome)] for genome in genomes])
+
+
+def difference(first: Network, second: Network) -> str:
+    """Names the first setting in which two unequal networks differ."""
+    ours, theirs = first.settings(), second.settings()
+    name = next(name for name in ours if ours[name] != theirs[name])
+    return f"{name} is {ours[name]!s:.80} in one and {theirs[name]!s:.80} in the other"
+
+
+def require_room(network: Network, genomes: int) -> None:
+    """Refuses a number of genomes that memory cannot hold."""
+    size = genomes * (4 * network.gene_count + 200)
+    what = f"room for {genomes:,} genomes of {network.gene_count:,} genes"
+    require_memory(size, what, "use a smaller population or network")

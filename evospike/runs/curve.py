@@ -1,0 +1,109 @@
+"""A run's scores over the generations, as a figure."""
+
+from typing import Any
+
+import numpy as np
+
+from evospike.evaluators.schedules import Competitive
+from evospike.runs.run import Run
+from evospike.support.canvas import (
+    BLUE,
+    GREY,
+    VERMILION,
+    Axes,
+    canvas,
+    finite,
+    mark_infinite,
+)
+from evospike.support.checks import Array
+
+POINTS = 400  # Longer curves are drawn from bins.
+
+
+def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
+    """The training scores, the validation scores and the stop.
+
+    Validation gets an axis of its own where it is in other units: a rating, a hypervolume, or
+    values that never meet the training scores, as accuracy never meets a log-probability.
+    Infinite scores are marked at the edge of the axes.
+    """
+    ax = checks = canvas(ax, "generation", "score")
+    generations = np.arange(1.0, run.generations + 1)
+    low, mean, high, validation = (
+        finite(run.column(c)) for c in ("min", "mean", "max", "validation")
+    )
+    edges = np.unique(np.linspace(0, run.generations, POINTS, endpoint=False).astype(int))
+    x, y = _bin_means(generations, edges), _bin_means(mean, edges)
+    # Where an extreme is infinite, the band ends at the mean.
+    extremes = (
+        np.fmin.reduceat(np.fmin(low, mean), edges),
+        np.fmax.reduceat(np.fmax(high, mean), edges),
+    )
+    band = ax.fill_between(x, *extremes, color=BLUE, alpha=0.2, lw=0, label="training range")
+    handles = [*ax.plot(x, y, color=BLUE, label="training mean", **_dots_where_alone(y)), band]
+    best = extremes[1] if run.signs[0] > 0 else extremes[0]
+    if (bare := np.isnan(y) & ~np.isnan(best)).any():  # A stored history's mean may be infinite.
+        handles += ax.plot(x[bare], best[bare], ".", color=BLUE, label="training best")
+    worst = run.signs[0] * np.minimum.reduceat(
+        run.signs[0] * run.column("min" if run.signs[0] > 0 else "max"), edges
+    )
+    handles += mark_infinite(ax, x, worst, BLUE, "some genomes at")
+    checked, label = ~np.isnan(validation), validation_label(run)
+    is_apart = (
+        checked.any()
+        and (high < 0).any()
+        and not (high >= 0).any()
+        and validation[checked].min() > 0
+    )
+    if label != "validation score" or is_apart:
+        checks = ax.twinx()
+        checks.set_ylabel(label, color=VERMILION)
+        checks.spines["top"].set_visible(False)
+        ax.set_ylabel("training score", color=BLUE)
+    marker = "o" if checked.sum() < 60 else ""
+    handles += checks.plot(
+        generations[checked], validation[checked], color=VERMILION, marker=marker, ms=4, label=label
+    )
+    handles += mark_infinite(
+        checks, generations, run.column("validation"), VERMILION, f"{label} at"
+    )
+    if run.stop_reason:
+        reason = run.stop_reason.replace("_", " ")
+        handles.append(
+            ax.axvline(run.generations, color=GREY, linestyle="--", label=f"stop: {reason}")
+        )
+    checks.legend(
+        handles=handles,
+        loc="lower center",
+        bbox_to_anchor=(0.5, 1),
+        ncols=4 if len(handles) <= 4 else 3,
+        fontsize=8,
+        frameon=False,
+        columnspacing=1,
+    )
+    if np.isfinite(y).any():  # A few hopeless genomes must not flatten the curves.
+        lines = np.concatenate([y, best[bare], validation[checked] if checks is ax else []])
+        (bottom, top), least, most = ax.get_ylim(), float(np.nanmin(lines)), float(np.nanmax(lines))
+        if margin := (most - least) / 2:
+            ax.set_ylim(max(bottom, least - margin), min(top, most + margin))
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def validation_label(run: Run) -> str:
+    if len(run.signs) > 1:
+        return "hypervolume"
+    return "rating" if isinstance(run.schedule, Competitive) else "validation score"
+
+
+def _bin_means(values: Array, edges: Array) -> Array:
+    """The mean of each bin's values that are not NaN; NaN if there are none."""
+    counts = np.add.reduceat(~np.isnan(values), edges, dtype=int)
+    return np.add.reduceat(np.nan_to_num(values), edges) / np.where(counts, counts, np.nan)
+
+
+def _dots_where_alone(values: Array) -> dict[str, Any]:
+    """A line's options that show the points which have no neighbour to be joined to."""
+    gaps = np.pad(np.isnan(values), 1, constant_values=True)
+    alone = gaps[:-2] & gaps[2:] & ~gaps[1:-1]
+    return {"marker": ".", "markevery": alone.tolist()} if alone.any() else {}

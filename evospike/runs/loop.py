@@ -1,0 +1,210 @@
+"""The generational loop."""
+
+import math
+import time
+import warnings
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.schedules import Solo
+from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed, of_evaluator
+from evospike.runs.resuming import Scorers
+from evospike.runs.run import Run
+from evospike.runs.saver import Saver
+from evospike.runs.storage.checkpoint import Unfinished
+from evospike.runs.validation import Validator
+from evospike.search import Algorithm
+from evospike.search.stopping import Progress, StopReason, StopRule
+from evospike.support.checks import Array
+from evospike.support.randomness import stream
+
+Callback = Callable[[Run], object]
+
+_SATURATED = 0.95  # A firing rate.
+
+
+@dataclass
+class Loop:
+    """A run in progress."""
+
+    run: Run
+    algorithms: list[Algorithm]
+    stops: list[StopRule]
+    generations: int | None
+    eval_frequency: int
+    callbacks: Sequence[Callback]
+    state: EvaluatorState
+    scorers: Scorers
+    saver: Saver | None
+
+    def __post_init__(self) -> None:
+        listeners: list[StopRule | Algorithm] = [*self.stops, *self.algorithms]
+        self.validator = Validator(
+            self.run, self.state, self.scorers, listeners, bool(self.callbacks)
+        )
+        self._callbacks_change_state = self.state.is_steered
+
+    def finish(self, show: Callback, unfinished: Unfinished = None) -> None:
+        """Runs to the end, from the start or after what was `unfinished` of the last generation."""
+        run, saver = self.run, self.saver
+        self._began = time.perf_counter() - np.nan_to_num(
+            run.last("seconds") if run.generations else 0
+        )
+        try:
+            if not run.generations:
+                self.validator.validate_founders(self.algorithms)
+                if saver:
+                    saver.amend(self.state.snapshot(), None)
+            elif unfinished == "callbacks":
+                run.stop_reason = self._end_generation()
+            else:
+                if unfinished:
+                    self.validator.rescore(if_quick=True)
+                run.stop_reason = self.reason_to_stop()
+            while run.stop_reason is None:
+                self._advance()
+                reason = self._end_generation()
+                show(run)
+                run.stop_reason = reason
+        except KeyboardInterrupt:
+            if not run.generations:
+                raise
+            run.stop_reason = "interrupted"
+            if saver:
+                saver.end()  # First, because the validation may take long.
+        try:
+            self._close()
+            if self.callbacks:
+                self.validator.rescore()
+        except KeyboardInterrupt:  # A second Ctrl-C skips the validation, and still keeps the run.
+            run.stop_reason = "interrupted"
+        if saver:
+            saver.end()
+
+    def replay_stop_rules(self) -> None:
+        """Shows the rules a resumed run's history. So they need no saving, and may have changed."""
+        run = self.run
+        scores = (run.column("validation") * run.validation_sign).tolist()
+        checks = [(n, (score,)) for n, score in enumerate(scores, start=1) if not math.isnan(score)]
+        moves = [(n + 0.5, (old, new)) for n, old, new in run.rescorings.tolist()]
+        for _, event in sorted([*checks, *moves], key=lambda entry: entry[0]):
+            for rule in self.stops:
+                rule.update(*event) if len(event) == 1 else rule.rescore(*event)
+
+    def reason_to_stop(self) -> StopReason | None:
+        run, best = self.run, self.run.best_score
+        progress = Progress(run.last("seconds"), math.nan if best is None else best, run.signs[0])
+        reason = next((rule.reason for rule in self.stops if rule.is_met(progress)), None)
+        return reason or (
+            "generations" if run.generations >= (self.generations or math.inf) else None
+        )
+
+    def _advance(self) -> None:
+        """Breeds, scores and books one generation, and validates if that is due."""
+        run, generation = self.run, self.run.generations
+        populations = [algorithm.ask() for algorithm in self.algorithms]
+        scorer = self.scorers(CaseSeed("training", run.seed, generation))
+        fitness = run.schedule.fitness(
+            populations, scorer, stream(run.seed, "schedule", generation)
+        )
+        if self.saver:
+            self.saver.witness(scorer, self.saver.snapshot)
+        for algorithm, scores in zip(self.algorithms, fitness, strict=True):
+            algorithm.tell(scores)
+        scored = list(zip(populations, fitness, strict=True))
+        self.validator.reserve(scored)
+        validation = self._check() if (generation + 1) % self.eval_frequency == 0 else math.nan
+        rate, seconds = scorer.firing_rate(), time.perf_counter() - self._began
+        if not generation:
+            _warn_of_firing(rate)
+        summary = _summary(fitness[0][:, 0] * run.signs[0])
+        run.add(scored, (*summary, validation * run.validation_sign, rate, seconds))
+
+    def _check(self) -> float:
+        validation = self.validator.validate(self.algorithms)
+        if self.saver:
+            self.saver.witness(self.validator.scorer, self.validator.before)
+        if isinstance(self.run.schedule, Solo):  # Among others, a restart would hurt them.
+            self.algorithms[0].review(validation)
+        for rule in self.stops:
+            rule.update(validation)
+        return validation
+
+    def _close(self) -> bool:
+        """Validates the last generation, unless that has been done, and says whether it did."""
+        run = self.run
+        if not math.isnan(run.last("validation")):
+            return False
+        run.close_with(self.validator.validate(self.algorithms) * run.validation_sign)
+        if self.saver:
+            self.saver.witness(self.validator.scorer, self.validator.before)
+        return True
+
+    def _end_generation(self) -> StopReason | None:
+        """Saves the generation and calls the callbacks. Gives the reason to stop, if any."""
+        run, saver, reason = self.run, self.saver, self.reason_to_stop()
+        if not saver and not self.callbacks:
+            return reason
+        whole = before = self.state.snapshot()
+        if saver:
+            saver.note(whole, "callbacks" if self._callbacks_change_state else None)
+            if not self._callbacks_change_state:
+                saver.save_if_due()
+        if not self.callbacks:
+            return reason
+        if is_closed := reason is not None and self._close():
+            before = self.state.snapshot()
+        run.was_read = False
+        try:
+            answers = [callback(run) for callback in self.callbacks]
+        finally:
+            after = self.state.snapshot()
+            self._callbacks_change_state |= bool(names := changed(before, after))
+            if saver and names:
+                saver.amend(whole, "callbacks")
+        if not is_closed:
+            if of_evaluator(names):
+                self.validator.rescore(if_quick=True)
+            reason = self.reason_to_stop()
+        if saver and self._callbacks_change_state:
+            self._note_callbacks(saver, whole, before, after, is_closed)
+        is_stopped = any(isinstance(answer, bool | np.bool_) and answer for answer in answers)
+        return reason or ("callback" if is_stopped else None)
+
+    def _note_callbacks(
+        self, saver: Saver, whole: Snapshot, before: Snapshot, after: Snapshot, is_closed: bool
+    ) -> None:
+        """A longer run has no closing validation here, so nothing that follows from it is saved."""
+        if not is_closed:
+            saver.note(after, None)
+        elif not changed(before, after):
+            saver.amend(whole, None)
+        elif not self.run.was_read and not changed(whole, before):
+            saver.amend(after, "rescoring")
+        saver.save_if_due()
+
+
+def _summary(scores: Array) -> tuple[float, float, float]:
+    """The highest, the mean and the lowest. One infeasible genome must not hide the mean."""
+    mean = scores.mean()
+    if math.isinf(mean) and (finite := scores[np.isfinite(scores)]).size:
+        mean = finite.mean()
+    return scores.max(), mean, scores.min()
+
+
+def _warn_of_firing(rate: float) -> None:
+    if rate == 0 or rate > _SATURATED:
+        silent, saturated = (
+            "silent: no neuron fires",
+            "saturated: neurons fire on nearly every step",
+        )
+        warnings.warn(
+            f"The population is {saturated if rate else silent}, so brains can hardly differ. "
+            "Check the size of the inputs (Network(input_scale=...)), and the weights and "
+            "thresholds of start=.",
+            RuntimeWarning,
+            stacklevel=5,
+        )

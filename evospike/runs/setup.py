@@ -1,0 +1,143 @@
+"""Checks the arguments of `evolve`, and fills in what was left out."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from evospike.evaluators import BaseEvaluator, CooperativeEvaluator, TaskEvaluator
+from evospike.evaluators.base import task_of
+from evospike.evaluators.schedules import Competitive, Schedule, Solo, Teams
+from evospike.genomes.genome import Genome, checked_genomes
+from evospike.genomes.population import Population, difference, gather
+from evospike.model.network import Network
+from evospike.search import ES, GA, NSGA2, Algorithm
+from evospike.search.stopping import EarlyStop, StopRule
+from evospike.support.randomness import derive_seed
+from evospike.tasks.task import Role
+
+Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
+
+
+def chosen_schedule(evaluator: BaseEvaluator, schedule: Schedule | None) -> Schedule:
+    """A copy of `schedule` without state, or the default."""
+    task = task_of(evaluator)
+    scores_rewards = type(evaluator) in (TaskEvaluator, CooperativeEvaluator)
+    if isinstance(schedule, Teams) and task.rivals and scores_rewards:
+        raise ValueError(f"the players of {task!r} are rivals and not a team; use Competitive")
+    if schedule is not None:
+        return _copy(schedule, Schedule, "schedule", "Competitive()")
+    if task.players == 1:
+        return Teams() if isinstance(evaluator, CooperativeEvaluator) else Solo()
+    alike = all(role is task.roles[0] for role in task.roles)
+    if task.rivals:
+        return Competitive(populations=1 if alike else 2)
+    return Teams(members="clones" if alike else "roles")
+
+
+def chosen_stops(
+    stop: StopRule | Iterable[StopRule] | None, generations: int | None
+) -> list[StopRule]:
+    """Copies of the rules without state, and one more if the run might otherwise never end."""
+    given = [] if stop is None else list(stop) if isinstance(stop, Iterable) else [stop]
+    rules = [
+        _copy(rule, StopRule, "stop", "Target(500), TimeLimit(60) or EarlyStop()") for rule in given
+    ]
+    if any(isinstance(rule, EarlyStop) and not rule.higher_is_better for rule in rules):
+        raise ValueError("evolve maximises, so it refuses higher_is_better=False; negate the score")
+    if generations is None and not any(rule.is_sure for rule in rules):
+        rules.append(EarlyStop())
+    return sorted(rules, key=lambda rule: rule.is_sure)  # A target that is met is the best reason.
+
+
+def started_algorithms(
+    evaluator: BaseEvaluator,
+    network: Network | Sequence[Network] | None,
+    algorithm: Algorithm | None,
+    schedule: Schedule,
+    start: Start | None,
+    seed: int,
+    stored: Sequence[Network] = (),
+) -> list[Algorithm]:
+    """A started copy of the algorithm for each population of the schedule.
+
+    The `stored` networks of a run to resume take the place of the task's suggestions.
+    """
+    task = task_of(evaluator)
+    objectives = len(evaluator.directions or [0])
+    if algorithm is not None:
+        algorithm = _copy(algorithm, Algorithm, "algorithm", "GA()")
+        algorithm.check_objectives(objectives)
+        if not isinstance(schedule, Solo):
+            algorithm.check_without_review("only the Solo schedule restarts a search")
+    if objectives > 1 and not isinstance(schedule, Solo):
+        raise ValueError(f"several objectives need the Solo schedule, not {schedule!r}")
+    count = schedule.prepare(task.players, (algorithm or ES()).population_size)
+    roles = [task] * count if task.players == 1 else task.roles
+    if count < len(roles) and any(role is not roles[0] for role in roles):
+        raise ValueError(
+            f"the players of {task!r} differ, so each needs its own population: use "
+            'Competitive(populations=2) or Teams(members="roles")'
+        )
+    algorithms = []
+    for seat, (given, founders) in enumerate(
+        zip(_networks(network, count), _founders(start, count), strict=True)
+    ):
+        if founders is None and given is None and seat < len(stored):
+            roles[seat].check(stored[seat])
+            fitted = replace(stored[seat], interface=roles[seat].interface())
+        elif founders is None:
+            fitted = roles[seat].network() if given is None else roles[seat].adapt(given)
+        else:
+            founders = _adopted(founders, given, roles[seat])
+            fitted = founders.network
+        own_seed = derive_seed(seed, "population", seat)
+        default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES()
+        algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
+    return algorithms
+
+
+def _copy(value: Any, kind: Any, name: str, example: str) -> Any:
+    if not isinstance(value, kind):
+        raise TypeError(f"{name} must be an instance such as {example}, not {value!r}")
+    return replace(value)
+
+
+def _networks(network: Any, count: int) -> Sequence[Network | None]:
+    networks = network if isinstance(network, list | tuple) else [network] * count
+    if len(networks) != count or not all(isinstance(n, Network | None) for n in networks):
+        raise TypeError(
+            f"network must be a Network, or a list of {count}, one a population, not {network!r}"
+        )
+    return networks
+
+
+def _founders(start: Any, count: int) -> Sequence[Iterable[Genome] | None]:
+    if start is None:
+        return [None] * count
+    if not isinstance(start, Iterable) or isinstance(start, str):
+        raise TypeError(f"start must be a genome or a population, not {start!r}")
+    if isinstance(start, Genome):
+        return [[start]] * count
+    items = list(start)
+    if count == 1 or isinstance(start, Population):
+        return [items] * count
+    if len(items) != count:
+        raise ValueError(
+            f"start needs a genome or a population for each of {count} roles, not {len(items)}"
+        )
+    return [[item] if isinstance(item, Genome) else item for item in items]
+
+
+def _adopted(founders: Iterable[Genome], given: Network | None, role: Role) -> Population:
+    """The founders under the task's interface. They keep their scaling, and so their behaviour."""
+    genomes = checked_genomes(founders)
+    options = {name: getattr(given, name) for name in ("sparse", "direct", "weight_bits") if given}
+    is_alike = all(getattr(genomes[0].network, name) == value for name, value in options.items())
+    own, genes, rows = gather(genomes if is_alike else [g.converted(**options) for g in genomes])
+    role.check(own)
+    if given is not None and own not in (given, role.adapt(given)):
+        raise ValueError(f"start has another network; leave network out: {difference(own, given)}")
+    network = replace(own, interface=own.interface or role.interface())
+    if all(genome.fitness.valid for genome in genomes):  # The best comes first.
+        rows = rows[sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)]
+    return Population.over(network, genes[rows])

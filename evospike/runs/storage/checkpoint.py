@@ -1,0 +1,163 @@
+"""A checkpoint: all that a run needs to go on, in one file."""
+
+import warnings
+from array import array
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.scorer import Hook
+from evospike.genomes.lineups import Lineups
+from evospike.model.network import Network
+from evospike.runs.run import COLUMNS
+from evospike.runs.storage import history
+from evospike.runs.storage.encoding import Decoder, Encoder
+from evospike.support import files as archive
+from evospike.support.checks import Array
+
+# By variable, the places in it that changed in place, and its value unless it was deleted.
+# Nothing for a cache that no file can hold.
+Values = dict[str, list[Any]]
+Unfinished = Literal["callbacks", "rescoring"] | None
+
+
+class Witness(NamedTuple):
+    """Scores that the run was given, with all that is needed to ask for them again."""
+
+    case_seed: CaseSeed
+    state: Any  # The evaluator's, just before: a snapshot in a run, and `Values` in a file.
+    hook: Hook
+    lineups: Lineups
+    scores: Array
+
+
+@dataclass
+class Checkpoint:
+    """A run's state after a generation.
+
+    Attributes:
+        description: The seed, signs, settings and versions.
+        records: The history, which may have grown since.
+        parts: The state of the run, the schedule and the algorithms.
+        ending: Why the run ended here, if it did, and what its closing validation gave. That
+            validation is no part of a longer run.
+        unfinished: What was still due after the generation.
+        evaluator: Gives its state and the witnesses, from the objects that it holds by name.
+        version: The format of the file that this was read from.
+    """
+
+    description: dict[str, Any]
+    generations: int
+    records: "array[float]"
+    parts: dict[str, Any]
+    ending: dict[str, Any] | None = None
+    unfinished: Unfinished = None
+    evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Witness]]] = field(
+        default=lambda _: ({}, [])
+    )
+    version: int = archive.FORMAT_VERSION
+
+    @property
+    def networks(self) -> list[Network]:
+        """Each population's."""
+        return [algorithm["network"] for algorithm in self.parts["algorithms"]]
+
+    def write(self, path: Path, objects: Mapping[str, Any]) -> None:
+        encoder, (state, witnesses) = Encoder(objects), self.evaluator(objects)
+        records = np.array(self.records[: self.generations * len(COLUMNS)])
+        columns = dict(zip(COLUMNS, records.reshape(-1, len(COLUMNS)).T, strict=True))
+        header = {
+            "description": self.description,
+            "history": encoder.encode(columns),
+            "parts": {name: encoder.encode(part) for name, part in self.parts.items()},
+            "ending": encoder.encode(self.ending),
+            "unfinished": self.unfinished,
+            "state": encoder.encode(state),
+            "witnesses": encoder.encode([_listed(witness) for witness in witnesses]),
+            "networks": [network.settings() for network in encoder.networks],
+        }
+        archive.write(path, "checkpoint", header, encoder.arrays)
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """A damaged, foreign or newer file raises `ValueError`."""
+        header, arrays = archive.read(path, "checkpoint")
+        with archive.blamed(path, "checkpoint"):
+            networks = [Network(**settings) for settings in header["networks"]]
+            decode = Decoder(arrays, networks).decode
+            parts = {name: decode(part) for name, part in header["parts"].items()}
+            if header["version"] == 1:
+                return _from_format_1(path.parent, header, parts, decode(header["ending"]))
+            columns = decode(header["history"])
+            missing = np.full(len(columns["seconds"]), np.nan)
+            table = np.column_stack([columns.get(name, missing) for name in COLUMNS])
+
+            def evaluator(objects: Mapping[str, Any]) -> tuple[Values, list[Witness]]:
+                own = Decoder(arrays, networks, objects).decode
+                return own(header["state"]), [_witness(*w) for w in own(header["witnesses"])]
+
+            records, ending = array("d", table.tobytes()), decode(header["ending"])
+            about = (header["description"], len(table), records, parts)
+            return cls(*about, ending, header["unfinished"], evaluator)
+
+
+def _listed(witness: Witness) -> list[Any]:
+    lineups = witness.lineups
+    about = [list(witness.case_seed), witness.state, witness.hook]
+    return [*about, list(lineups.seats), lineups.rows, witness.scores]
+
+
+def _witness(
+    case_seed: list[Any],
+    state: Values,
+    hook: Hook,
+    seats: Sequence[Any],
+    rows: Array,
+    scores: Array,
+) -> Witness:
+    return Witness(CaseSeed(*case_seed), state, hook, Lineups(seats, rows).take(...), scores)
+
+
+def _from_format_1(
+    folder: Path, header: dict[str, Any], parts: dict[str, Any], ending: dict[str, Any] | None
+) -> Checkpoint:
+    """Format 1 kept the settings in `run.json` alone, and the history in `history.csv` alone."""
+    description, generations = (
+        archive.read_json(folder / "run.json", "run"),
+        header["history"]["generations"],
+    )
+    try:
+        records = history.from_csv(folder / "history.csv", generations)
+    except Exception as error:  # Whatever has become of the file, the rest of the run is sound.
+        message = f"{folder / 'history.csv'} cannot be read ({error}), so the history is blank."
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+        records = array("d", [np.nan] * generations * len(COLUMNS))
+    state: Values = {
+        f"evaluator.{name}": [[], value] for name, value in parts.pop("evaluator").items()
+    }
+    # It has no witnesses, but some of its scores serve, if no state can have changed them since.
+    witnesses, seed, schedule = [], description["seed"], parts["schedule"]
+    kind = description["settings"]["schedule"]["class"] if not state else None
+    if kind == "Solo":
+        ((population, scores),) = parts["run"]["scored"]
+        case_seed = CaseSeed("training", seed, generations - 1)
+        witnesses.append(
+            Witness(case_seed, {}, "evaluate_team", Lineups([population]), scores[:, None])
+        )
+    schedule = (ending or {}).get("schedule", schedule)
+    if kind in ("Solo", "Teams") and schedule["best_team"]:
+        champions, scores = (
+            Lineups.of([schedule["best_team"]]),
+            np.array([[schedule["best_scores"]]]),
+        )
+        witnesses.append(
+            Witness(CaseSeed("validation", seed), {}, "evaluate_team", champions, scores)
+        )
+    witnesses = [w._replace(lineups=w.lineups.take(...)) for w in witnesses]
+    return Checkpoint(
+        description, generations, records, parts, ending, None, lambda _: (state, witnesses), 1
+    )

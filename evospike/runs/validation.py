@@ -1,0 +1,105 @@
+"""Validates champions, and scores the reigning one again whenever scoring has changed."""
+
+import math
+from collections.abc import Sequence
+from copy import copy
+from dataclasses import dataclass
+
+import numpy as np
+
+from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.schedules import Schedule
+from evospike.evaluators.scorer import runs_outside_code
+from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
+from evospike.genomes.genome import Genome
+from evospike.genomes.population import Population
+from evospike.runs.resuming import Scorers
+from evospike.runs.run import Run
+from evospike.search import Algorithm
+from evospike.search.stopping import StopRule
+from evospike.support.checks import Array
+from evospike.support.settings import restore, state_of
+
+_RESERVES = 16
+_REPEATS, _NOISE_MARGIN = 5, 3  # How often noise is measured, and how far a change must exceed it.
+
+
+@dataclass
+class Validator:
+    """Compares two scores only if the evaluator gave both in the same state.
+
+    Attributes:
+        listeners: They hear how the record moves when it is scored again.
+        may_change: Whether any of a user's code runs, and so can change the state.
+        has_unseen_changes: Whether scoring may change although the state's snapshots do not.
+        scorer: That of the last validation.
+        before: The evaluator's state as that began.
+    """
+
+    run: Run
+    state: EvaluatorState
+    scorers: Scorers
+    listeners: Sequence[StopRule | Algorithm]
+    has_callbacks: bool
+
+    def __post_init__(self) -> None:
+        self.may_change = self.has_callbacks or runs_outside_code(self.state.evaluator)
+        self.has_unseen_changes = self.has_callbacks and not self.state.is_complete
+        self.before: Snapshot = {}
+        self._case_seed = CaseSeed("validation", self.run.seed)
+        self.scorer = self.scorers(self._case_seed)
+        self._noises: list[float] = []
+
+    def validate(self, algorithms: Sequence[Algorithm]) -> float:
+        """Shows the schedule the algorithms' champions, and gives the validation score."""
+        run, candidates = self.run, zip(*(a.champions() for a in algorithms), strict=False)
+        score, reserves, run.reserves = self._validate(list(candidates)), run.reserves, []
+        if score == -math.inf and reserves:
+            return run.schedule.validate(reserves, self.scorer)
+        return score
+
+    def validate_founders(self, algorithms: Sequence[Algorithm]) -> None:
+        """So that a continued run never returns a worse champion than it was given."""
+        founders = [Genome(a.network, a.founders[0]) for a in algorithms if a.founders is not None]
+        if founders:
+            self._validate([founders])
+
+    def reserve(self, scored: Sequence[tuple[Population, Array]]) -> None:
+        """Keeps the best of a partly infeasible generation, in case no champion is feasible."""
+        if len(self.run.signs) == 1 and any(s.min() == -math.inf < s.max() for _, s in scored):
+            best = [Genome(genomes.network, genomes.genes[s.argmax()]) for genomes, s in scored]
+            self.run.reserves = [best, *self.run.reserves][:_RESERVES]
+
+    def rescore(self, if_quick: bool = False, despite_noise: bool = False) -> None:
+        """Scores what the schedule has kept again, and leaves no trace in the evaluator's state."""
+        run, schedule = self.run, self.run.schedule
+        if not schedule.best_team or (if_quick and not schedule.keeps_one_lineup):
+            return
+        again = self._rescored()
+        old, new = schedule.record, again.record
+        if new != old and len(self._noises) < _REPEATS:
+            repeated = self._rescored().record
+            self._noises.append(0 if repeated == new else abs(repeated - new))
+        if abs(new - old) < _NOISE_MARGIN * max(self._noises, default=0) and not despite_noise:
+            return
+        restore(schedule, state_of(again))
+        if new != old:
+            run.rescorings = np.vstack([run.rescorings, (run.generations, old, new)])
+            for listener in self.listeners:
+                listener.rescore(old, new)
+
+    def _rescored(self) -> Schedule:
+        again = copy(self.run.schedule)
+        with self.state.restored():
+            again.rescore(self.scorers(self._case_seed))
+        return again
+
+    def _validate(self, candidates: list[Sequence[Genome]]) -> float:
+        now = self.state.snapshot() if self.may_change or not self.before else self.before
+        cases = self.scorer.cases
+        if self.has_unseen_changes or changed(self.before, now):
+            self.rescore()
+            cases = {}
+        self.before, self.scorer = now, self.scorers(self._case_seed)
+        self.scorer.cases = cases
+        return self.run.schedule.validate(candidates, self.scorer)

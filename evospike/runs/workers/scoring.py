@@ -1,0 +1,238 @@
+"""Scores line-ups on workers, and carries the evaluator's state there and back.
+
+Shares are scored side by side, each from the same state. That gives the serial result unless a
+hook leaves something behind for the next, and then the workers take turns.
+"""
+
+import warnings
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from evospike.evaluators import BaseEvaluator, HookError
+from evospike.evaluators.context import Cases, CaseSeed
+from evospike.evaluators.scorer import Hook, Scorer
+from evospike.evaluators.state.copies import Listed, is_resource
+from evospike.evaluators.state.snapshots import (
+    Change,
+    EvaluatorState,
+    Snapshot,
+    changed,
+    of_evaluator,
+)
+from evospike.evaluators.state.variables import ABSENT, is_imported
+from evospike.genomes.lineups import Lineups
+from evospike.runs.workers import parcels
+from evospike.runs.workers.pool import Pool, Workers
+from evospike.support.checks import Array
+
+_LARGEST_FILLING = 2**20  # Bytes. More than this, put where nothing was, stays on its worker.
+
+
+class Share(NamedTuple):
+    """Some line-ups, and how the evaluator's state has changed since it was sent."""
+
+    hook: Hook
+    case_seed: CaseSeed
+    changes: dict[str, Change]
+    lineups: Lineups
+
+
+class Answer(NamedTuple):
+    """A share's scores, and what its hooks changed. What cannot travel is only named."""
+
+    scores: Array
+    firing_rates: list[Array]
+    changes: dict[str, Change]
+    stranded: list[str]
+
+
+class RemoteScoring:
+    """The workers of a run."""
+
+    def __init__(self, workers: Workers, state: EvaluatorState, backend: str) -> None:
+        names = [name for name in of_evaluator(state.initial) if is_imported(state.variable(name))]
+        imported = _travelling(state.changes(state.initial, names))
+        self.state, self.backend = state, backend
+        self._pool = Pool(workers, _Worker(state.evaluator, backend, imported))
+        self._changed: set[str] = set()  # The variables that have ever changed.
+        self._left: Snapshot = state.initial  # As the last scoring left it.
+        self._harmless: dict[str, bool] = {}  # Changed by hooks; whether the driver takes it over.
+        self._take_turns = False
+
+    def scorer(self, case_seed: CaseSeed) -> Scorer:
+        return _RemoteScorer(self, case_seed)
+
+    def score(self, hook: Hook, case_seed: CaseSeed, lineups: Lineups) -> tuple[Array, list[Array]]:
+        """The scores and the firing rates. The evaluator ends as if its own hooks had run."""
+        start = self.state.snapshot()
+        if of_evaluator(changed(self._left, start)):
+            self._harmless = {}  # What did no harm may do now.
+        count = 1 if self._take_turns else min(self._pool.size, len(lineups))
+        order = _together(lineups) if count > 1 else np.arange(len(lineups))
+        parts = [lineups.take(numbers) for numbers in np.array_split(order, count)]
+
+        def answers_from(snapshot: Snapshot) -> list[Answer]:
+            changes = self._changes(snapshot)
+            shares = [Share(hook, case_seed, changes, part) for part in parts]
+            return self._pool.map(_Worker.score, shares, at_once=count)
+
+        answers = answers_from(start)
+        end, grown = self._merged(start, answers)
+        names = changed(start, end)
+        stranded = sorted({name for answer in answers for name in answer.stranded})
+        is_new = count > 1 and (grown or not self._harmless.keys() >= {*names, *stranded})
+        if is_new and (culprits := self._culprits(start, end, grown, answers, answers_from(end))):
+            self._begin_turns(culprits, stranded)
+            return self.score(hook, case_seed, lineups)
+        self.state.restore(end, [name for name in names if self._harmless.get(name, True)])
+        self._left = self.state.snapshot() if names else start
+        scores = np.concatenate([answer.scores for answer in answers])[order.argsort()]
+        return scores, [rates for answer in answers for rates in answer.firing_rates]
+
+    def _changes(self, snapshot: Snapshot) -> dict[str, Change]:
+        self._changed.update(of_evaluator(changed(self.state.initial, snapshot)))
+        changes = self.state.changes(snapshot, self._changed)
+        if stuck := changes.keys() - _travelling(changes).keys():
+            raise TypeError(
+                f"{self._labels(stuck)} has changed to something that cannot be sent to workers; "
+                "if it changes no score, list it in the evaluator's cache_attributes"
+            )
+        return changes
+
+    def _merged(self, start: Snapshot, answers: list[Answer]) -> tuple[Snapshot, set[str]]:
+        """The last share's changes win, but dicts and sets that grew are united. Names those."""
+        state, end, grown = self.state, start, set()
+        for answer in answers:
+            earlier, end = end, state.with_changes(end, answer.changes)
+            for name in answer.changes:
+                was, so_far, now = (state.value(each, name) for each in (start, earlier, end))
+                if _size(now) > _size(was):
+                    united = so_far | now if type(so_far) is type(now) else now
+                    end[name] = state.copy(united)._replace(origins=end[name].origins)
+                    grown.add(name)
+        return end, grown
+
+    def _culprits(
+        self,
+        start: Snapshot,
+        end: Snapshot,
+        grown: set[str],
+        first: list[Answer],
+        again: list[Answer],
+    ) -> list[str]:
+        """The variables that pass something on, judging by a second scoring from where they end.
+
+        A cache or a scratch value gives the same scores again, and ends up as it did before.
+        """
+        state, names, restless = self.state, changed(start, end), set()
+        stranded = [name for answer in first for name in answer.stranded]
+        for one, two in zip(first, again, strict=True):
+            if not np.array_equal(one.scores, two.scores):
+                return [*names, *stranded]
+            ends = state.with_changes(start, one.changes), state.with_changes(end, two.changes)
+            restless |= (set(changed(*ends)) - grown) | (grown & two.changes.keys())
+        self._harmless |= {name: name not in restless for name in (*names, *stranded)}
+        return [name for name in restless if not state.is_outer(name)]  # A global log stays there.
+
+    def _begin_turns(self, culprits: list[str], stranded: list[str]) -> None:
+        if stranded and not set(culprits).difference(stranded):
+            raise HookError(
+                f"hooks change {self._labels(stranded)}, which cannot be sent between workers, and "
+                "scores do not repeat; keep plain data there, or use no workers"
+            )
+        self._take_turns, self._harmless = True, {}
+        warnings.warn(
+            f"Hooks change {self._labels(culprits)} from one line-up to the next, so the workers "
+            "take turns, and the run is no faster than without them. Change state in a callback, "
+            "or if it changes no score, list it in the evaluator's cache_attributes.",
+            RuntimeWarning,
+            stacklevel=2,
+        )
+
+    def _labels(self, names: Collection[str]) -> str:
+        return ", ".join(map(self.state.label, sorted(set(names))))
+
+
+class _RemoteScorer(Scorer):
+    def __init__(self, scoring: RemoteScoring, case_seed: CaseSeed) -> None:
+        super().__init__(scoring.state.evaluator, case_seed, scoring.backend)
+        self._scoring = scoring
+
+    def score_table(self, hook: Hook, lineups: Lineups) -> Array:
+        scores, rates = self._scoring.score(hook, self.case_seed, lineups)
+        self.firing_rates += rates
+        return scores
+
+
+@dataclass
+class _Worker:
+    """What a worker keeps for a whole run.
+
+    Attributes:
+        imported: The driver's globals and class attributes, which an import may not give.
+    """
+
+    evaluator: BaseEvaluator
+    backend: str
+    imported: dict[str, Change]
+    state: EvaluatorState | None = None
+    stranded: set[str] = field(default_factory=set)
+    validation: tuple[Snapshot, Cases] = field(default_factory=lambda: ({}, {}))
+
+    def score(self, share: Share) -> Answer:
+        if self.state is None:
+            state = EvaluatorState(self.evaluator)
+            state.restore(state.with_changes(state.initial, self.imported), self.imported)
+            self.state = EvaluatorState(self.evaluator)
+        state = self.state
+        start = state.with_changes(state.initial, share.changes)
+        state.restore(start, {*start, *state.snapshot()} - self.stranded.difference(share.changes))
+        before, scorer = state.snapshot(), Scorer(self.evaluator, share.case_seed, self.backend)
+        is_validation = share.case_seed.phase == "validation"
+        if is_validation and not changed(self.validation[0], before):
+            scorer.cases = self.validation[1]
+        scores, after = scorer.score(share.hook, share.lineups), state.snapshot()
+        if is_validation:
+            self.validation = before, scorer.cases
+        changes = state.changes(after, changed(before, after))
+        stranded = [name for name in changes if self._stays(name, changes[name], before)]
+        self.stranded.update(stranded)
+        sent = {name: change for name, change in changes.items() if name not in stranded}
+        return Answer(scores, scorer.firing_rates, sent, stranded)
+
+    def _stays(self, name: str, change: Change, before: Snapshot) -> bool:
+        """As a connection does, or a model that a hook has loaded on first use."""
+        was = before[name].origin if name in before else ABSENT
+        is_large = len(change.data) > _LARGEST_FILLING or any(
+            isinstance(x, np.ndarray) for x in change.held
+        )
+        things = (thing for thing in change.held if type(thing) is not Listed)
+        return (
+            name in self.stranded
+            or (is_large and (was is None or was is ABSENT))
+            or any(map(is_resource, things))
+        )
+
+
+def _size(value: object) -> int:
+    return len(value) if isinstance(value, dict | set) else 0
+
+
+def _travelling(changes: dict[str, Change]) -> dict[str, Change]:
+    return {name: c for name, c in changes.items() if not c.held or parcels.travels(c.held)}
+
+
+def _together(lineups: Lineups) -> Array:
+    """An order by rarest member, so that few workers have to receive and simulate each genome.
+
+    The last line-up stays last, and so leaves behind what it would in a serial run.
+    """
+    uses = np.zeros_like(lineups.rows)
+    for _, seats in lineups.pools():
+        rows = lineups.rows[:, seats]
+        uses[:, seats] = np.bincount(rows.ravel())[rows]
+    rarest = (uses * (lineups.rows.max() + 1) + lineups.rows).min(axis=1)
+    return np.append(np.argsort(rarest[:-1], kind="stable"), len(lineups) - 1)

@@ -1,0 +1,144 @@
+"""What every algorithm shares: the ask-and-tell protocol and its checks."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from evospike.genomes.genome import Genome
+from evospike.genomes.population import Population, difference, gather, require_room
+from evospike.model.initialisation import fresh_genes
+from evospike.model.network import Network
+from evospike.support.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
+from evospike.support.randomness import resolve_seed, stream
+from evospike.support.settings import Settings, restore, state, state_of
+
+
+@dataclass
+class Algorithm(Settings, ABC):
+    """Call `start` once; then `ask` for a population and `tell` its scores, over and over."""
+
+    population_size: int = 128
+
+    network: Network = state()
+    seed: int = state(0)
+    generation: int = state(0)
+    founders: Floats | None = state()
+    asked: Floats | None = state()
+
+    def __post_init__(self) -> None:
+        self.population_size = whole(self.population_size, "population_size", 2, MAX_GENOMES)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in ("network", "seed") and name in self.__dict__:
+            raise AttributeError(
+                f"an algorithm takes its {name} from evolve or start; pass it there"
+            )
+        super().__setattr__(name, value)
+
+    def _on_change(self, name: str, old: Any) -> None:
+        if self.asked is not None:
+            raise AttributeError(f"{name} cannot change between ask and tell; set it after tell")
+        if self.network is not None:
+            self.check_network(self.network)
+
+    def start(
+        self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
+    ) -> Self:
+        """Begins a new search, from fresh genes or from `genomes`."""
+        if not isinstance(network, Network):
+            raise TypeError(f"start needs a Network, not {network!r}")
+        self.check_network(network)
+        restore(self, state_of(replace(self)))
+        restore(self, {"network": network, "seed": resolve_seed(seed)})
+        if genomes is not None:
+            theirs, genes, rows = gather(genomes)
+            if theirs != network:
+                raise ValueError(f"the genomes have another network: {difference(theirs, network)}")
+            if len(rows) > self.population_size:
+                raise ValueError(
+                    f"{len(rows)} genomes are too many for population_size={self.population_size}"
+                )
+            self.founders = genes[rows]
+        return self
+
+    def ask(self) -> Population:
+        """The read-only genomes to score next. Asking again before `tell` gives the same."""
+        if self.network is None:
+            raise RuntimeError("call start(network) before ask")
+        if self.asked is None:
+            self.asked = read_only(self._propose(self.stream("variation")))
+        return Population.over(self.network, self.asked)
+
+    def tell(self, scores: Any) -> None:
+        """Takes a score for each genome that `ask` gave. Higher is better."""
+        if self.asked is None:
+            raise RuntimeError("call ask before tell")
+        scores = as_array(scores, "scores").astype(np.float64)
+        if scores.ndim not in (1, 2) or len(scores) != len(self.asked):
+            raise ValueError(f"tell needs {len(self.asked)} scores, not an array of {scores.shape}")
+        if np.isnan(scores).any():
+            raise ValueError(f"the score of genome {np.argwhere(np.isnan(scores))[0, 0]} is NaN")
+        scores = scores.reshape(len(scores), -1)
+        self.check_objectives(scores.shape[1])
+        self._learn_objectives(self.asked, scores)
+        self.generation, self.founders, self.asked = self.generation + 1, None, None
+
+    def champions(self) -> Population:
+        """The genomes most worth validating after a `tell`, the likeliest first."""
+        if not self.generation:
+            raise RuntimeError("there are no champions before the first tell")
+        return Population.over(self.network, read_only(np.array(self._champions())))
+
+    def review(self, score: float) -> None:
+        """Hears the champions' best validation score, by which a search can tell it is stuck."""
+
+    def check_without_review(self, reason: str) -> None:
+        """Refuses the settings that need `review`, which for this reason will not be called."""
+
+    def rescore(self, old: float, new: float) -> None:
+        """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
+
+    def check_network(self, network: Network) -> None:
+        require_room(network, 2 * self.population_size)
+        if network.sparse and not self.takes_sparse_networks():
+            raise ValueError(
+                f"{type(self).__name__} cannot evolve the structure of a network; use GA or NSGA2"
+            )
+
+    def takes_sparse_networks(self) -> bool:
+        return False
+
+    def check_objectives(self, count: int) -> None:
+        if count != 1:
+            raise ValueError(f"{type(self).__name__} follows one objective, not {count}; use NSGA2")
+
+    def stream(self, purpose: str) -> np.random.Generator:
+        return stream(self.seed, purpose, self.generation)
+
+    def _first_generation(self, rng: np.random.Generator) -> Floats:
+        """The founders, over and over; without any, fresh genes."""
+        if self.founders is not None:
+            return np.resize(self.founders, (self.population_size, self.network.gene_count))
+        return fresh_genes(self.network, self.population_size, rng)
+
+    @abstractmethod
+    def _propose(self, rng: np.random.Generator) -> Floats:
+        """A new gene matrix, within bounds."""
+
+    def _learn_objectives(self, genes: Floats, scores: Array) -> None:
+        self._learn(genes, scores[:, 0])
+
+    @abstractmethod
+    def _learn(self, genes: Floats, scores: Array) -> None: ...
+
+    @abstractmethod
+    def _champions(self) -> list[Floats]: ...
+
+
+def mid_ranks(scores: Array) -> Array:
+    """Ranks from 0 for the worst, where equal scores share the mean of theirs."""
+    ordered = np.sort(scores)
+    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right") - 1) / 2

@@ -1,0 +1,1 @@
+"""What every room needs: checks, files, randomness, settings and compilation."""

@@ -1,0 +1,104 @@
+"""Shares a kernel's jobs among the cores.
+
+Each thread calls the kernel once, and the kernel takes job numbers from a shared counter. So a
+slow or late core holds nobody up, and no result depends on which thread made it.
+
+Python handles a signal only between compiled calls. So the caller leaves long work to other
+threads and waits; on Ctrl-C it cancels the counter, which kernels look at in their long loops.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache
+from typing import Any
+
+import numba
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from evospike.support.checks import Array
+from evospike.support.compiled.jit import inlined
+
+WORK_PER_THREAD = 6_000_000  # In multiply-adds: about what waking a thread costs.
+_LONG_WORK = 1e9  # For one thread: about a tenth of a second.
+CANCELLED = 2**62  # A counter beyond every job.
+_is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
+
+
+def thread_count(work: float) -> int:
+    """How many threads that many multiply-adds deserve. `NUMBA_NUM_THREADS` is the most."""
+    most = 1 if _is_single.get() else numba.config.NUMBA_NUM_THREADS
+    return max(1, min(most, int(work / WORK_PER_THREAD)))
+
+
+@contextmanager
+def single_threaded() -> Iterator[None]:
+    """For a worker, whose neighbours use the other cores."""
+    token = _is_single.set(True)
+    try:
+        yield
+    finally:
+        _is_single.reset(token)
+
+
+def share(work: Callable[[Array], None], threads: int, cost: float = 0) -> None:
+    """Calls `work(counter)` on up to `threads` threads, and returns when all jobs are done.
+
+    `cost` is the most multiply-adds that all jobs may take. If that is long, signals get through.
+    """
+    counter, is_short = np.zeros(1, np.int64), cost < threads * _LONG_WORK
+    if threads == 1 and is_short:
+        return work(counter)
+    helpers = []
+    try:
+        for _ in range(threads - is_short):
+            helpers.append(_pool().submit(work, counter))
+        if is_short:
+            work(counter)
+            helpers = [helper for helper in helpers if not helper.cancel()]
+        for helper in helpers:
+            while not is_short and not wait([helper], timeout=0.1).done:
+                pass  # A signal that reached another thread does not end a wait.
+            helper.result()
+    except BaseException:
+        counter[0] = CANCELLED
+        wait([helper for helper in helpers if not helper.cancel()])
+        raise
+    return None
+
+
+def apart(shape: tuple[int, ...], dtype: type) -> Array:
+    """Zeros that share no cache line with what another thread writes."""
+    return np.zeros(math.prod(shape) + 128, dtype)[64:-64].reshape(shape)
+
+
+@inlined
+def jobs(counter: Array, count: int) -> Iterator[int]:
+    """The jobs that fall to the calling thread."""
+    job = _next_job(counter)
+    while job < count:
+        yield job
+        job = _next_job(counter)
+
+
+@intrinsic
+def _next_job(_: Any, counter: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = context.make_array(counter)(context, builder, args[0]).data
+        return builder.atomic_rmw("add", address, context.get_constant(types.int64, 1), "monotonic")
+
+    return types.int64(counter), emit
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS, thread_name_prefix="evospike")
+
+
+if hasattr(os, "register_at_fork"):  # A forked child inherits the pool but not its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

@@ -1,5 +1,0 @@
-"""Spreads work over local processes, a Dask cluster or any executor."""
-
-from evospike.workers.pool import Pool, WorkerError, Workers
-
-__all__ = ["Pool", "WorkerError", "Workers"]
