@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import Enum
 from itertools import count
+from operator import is_
 from types import FunctionType
 from typing import Any, NamedTuple
 
@@ -65,6 +66,7 @@ class EvaluatorState:
         self._instances: dict[str, Any] = {}  # They may gain attributes.
         self._variables: dict[str, Variable] = {}
         self._controls: set[str] = set()  # The variables that callbacks steer by.
+        self._constants: dict[str, tuple[tuple[Any, ...], Copy]] = {}
         self._explore()
         self._snapshots, self._checksums = 0, dict[str, list[int]]()
         self.initial = self.snapshot()
@@ -89,7 +91,28 @@ class EvaluatorState:
             for name in variables.attributes(instance):
                 if f"{path}.{name}" not in self._variables:
                     self._variables[f"{path}.{name}"] = Variable(instance, name)
-        return {name: self.copy(variable.get()) for name, variable in self._variables.items()}
+        return {name: self._copy_of(name, each.get()) for name, each in self._variables.items()}
+
+    def _copy_of(self, name: str, value: Any) -> Copy:
+        """The last copy serves again while a variable holds the same constants, as most do."""
+        entries, copy = self._constants.get(name, ((), _NOTHING))
+        now = (
+            (value, *value, *value.values()) if type(value) is dict and len(value) < 9 else (value,)
+        )
+        if len(now) != len(entries) or not all(map(is_, now, entries)):
+            copy = self.copy(value)
+            if all(map(self._is_constant, now[1:] or now)):
+                self._constants[name] = now, copy
+        return copy
+
+    def _is_constant(self, value: Any) -> bool:
+        if isinstance(value, np.ndarray):
+            is_fixed = not value.flags.writeable and not value.dtype.hasobject
+            return is_fixed and (value.base is None or self._is_constant(value.base))
+        if isinstance(value, tuple):
+            return all(map(self._is_constant, value))
+        is_single = value is None or value is ABSENT or type(value) in (bool, int, float, str)
+        return is_single or id(value) in self._names
 
     def copy(self, value: Any) -> Copy:
         return Copy.of(value, lambda thing: self._names.get(id(thing)))
