@@ -83,6 +83,8 @@ class Copy(NamedTuple):
         return self.origins[()]
 
     def equals(self, other: "Copy") -> bool:
+        if self is other:
+            return True
         return self.data == other.data and all(map(_is_same, self.held, other.held))
 
     def checksums(self) -> list[int]:

@@ -32,6 +32,7 @@ _CHANGEABLE, _SIMPLE = (
     (list, dict, set, deque, np.ndarray),
     (int, float, str, tuple, Enum, np.generic),
 )
+_SINGLE = (type(None), int, float, str, np.number, np.dtype)
 _NOTHING = Copy.of(ABSENT, lambda _: None)
 
 
@@ -95,24 +96,25 @@ class EvaluatorState:
 
     def _copy_of(self, name: str, value: Any) -> Copy:
         """The last copy serves again while a variable holds the same constants, as most do."""
-        entries, copy = self._constants.get(name, ((), _NOTHING))
-        now = (
-            (value, *value, *value.values()) if type(value) is dict and len(value) < 9 else (value,)
-        )
-        if len(now) != len(entries) or not all(map(is_, now, entries)):
+        parts = (*value, *value.values()) if type(value) is dict and len(value) < 9 else (value,)
+        known, copy = self._constants.get(name, ((), None))
+        if not (
+            copy
+            and copy.origin is value
+            and len(parts) == len(known)
+            and all(map(is_, parts, known))
+        ):
             copy = self.copy(value)
-            if all(map(self._is_constant, now[1:] or now)):
-                self._constants[name] = now, copy
+            if self._is_constant(parts):
+                self._constants[name] = parts, copy
         return copy
 
     def _is_constant(self, value: Any) -> bool:
         if isinstance(value, np.ndarray):
-            is_fixed = not value.flags.writeable and not value.dtype.hasobject
-            return is_fixed and (value.base is None or self._is_constant(value.base))
+            return not value.flags.writeable and not value.dtype.hasobject
         if isinstance(value, tuple):
             return all(map(self._is_constant, value))
-        is_single = value is None or value is ABSENT or type(value) in (bool, int, float, str)
-        return is_single or id(value) in self._names
+        return value is ABSENT or isinstance(value, _SINGLE) or id(value) in self._names
 
     def copy(self, value: Any) -> Copy:
         return Copy.of(value, lambda thing: self._names.get(id(thing)))
