@@ -148,7 +148,7 @@ class Loop:
         run, saver, reason = self.run, self.saver, self.reason_to_stop()
         if not saver and not self.callbacks:
             return reason
-        whole = before = self.state.snapshot()
+        whole = before = self.validator.snapshot()
         if saver:
             saver.note(whole, "callbacks" if self._callbacks_change_state else None)
             if not self._callbacks_change_state:

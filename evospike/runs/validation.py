@@ -50,6 +50,10 @@ class Validator:
         self.scorer = self.scorers(self._case_seed)
         self._noises: list[float] = []
 
+    def snapshot(self) -> Snapshot:
+        """The evaluator's present state, which only a user's code can change."""
+        return self.state.snapshot() if self.may_change or not self.before else self.before
+
     def validate(self, algorithms: Sequence[Algorithm]) -> float:
         """Shows the schedule the algorithms' champions, and gives the validation score."""
         run, candidates = self.run, zip(*(a.champions() for a in algorithms), strict=False)
@@ -95,8 +99,7 @@ class Validator:
         return again
 
     def _validate(self, candidates: list[Sequence[Genome]]) -> float:
-        now = self.state.snapshot() if self.may_change or not self.before else self.before
-        cases = self.scorer.cases
+        now, cases = self.snapshot(), self.scorer.cases
         if self.has_unseen_changes or changed(self.before, now):
             self.rescore()
             cases = {}

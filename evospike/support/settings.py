@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import Field, field, fields, replace
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -101,7 +102,12 @@ def state(default: Any = None) -> Any:
 
 def state_of(owner: Any) -> dict[str, Any]:
     """A snapshot of the state fields. They never change in place, so nothing is copied."""
-    return {item.name: getattr(owner, item.name) for item in fields(owner) if not item.init}
+    return {name: getattr(owner, name) for name in _state_names(type(owner))}  # type: ignore[arg-type]
+
+
+@cache
+def _state_names(kind: type) -> list[str]:
+    return [item.name for item in fields(kind) if not item.init]
 
 
 def restore(owner: Any, saved: Mapping[str, Any]) -> None:
