@@ -1,6 +1,7 @@
 """A run reports what its champion is worth now, and says so when that is nothing."""
 
 import io
+import itertools
 import math
 import os
 import platform
@@ -118,6 +119,28 @@ def test_an_evaluator_that_never_repeats_resumes_and_still_stops(tmp_path):
     with pytest.warns(RuntimeWarning, match="Hardware does not repeat"):
         run = evolve(Hardware(pole()), es.GA(12), **options, folder=tmp_path, resume=True)
     assert (run.stop_reason, run.generations > 4) == ("early_stop", True)
+
+
+class QuietAtFirst(es.TaskEvaluator):
+    """Hardware whose first validations happen to lie close together."""
+
+    def __init__(self, task, seed):
+        super().__init__(task)
+        self.measurements, self.seed, self.calls = 0, seed, itertools.count()
+
+    def _score(self, genome):
+        self.measurements += 1
+        if self.phase == "training":
+            return 9
+        call = next(self.calls)
+        return 9 + np.random.default_rng([self.seed, call]).random() * (0.01 if call < 30 else 2.5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_that_was_underrated_at_first_does_not_pass_for_progress(seed):
+    stop = es.EarlyStop(rounds=12, min_improvement=0.02)
+    run = evolve(QuietAtFirst(pole(), seed), generations=400, stop=stop)
+    assert run.stop_reason == "early_stop"
 
 
 def test_a_changed_global_is_refused_or_scored_again(tmp_path, monkeypatch):

@@ -81,7 +81,9 @@ class Validator:
             return
         again = self._rescored()
         old, new = schedule.record, again.record
-        if new != old and len(self._noises) < _REPEATS:
+        # A few measurements may underrate the noise, so each seeming change is cause for one more.
+        seems_changed = 0 < _NOISE_MARGIN * max(self._noises, default=0) <= abs(new - old)
+        if new != old and (len(self._noises) < _REPEATS or seems_changed):
             repeated = self._rescored().record
             self._noises.append(0 if repeated == new else abs(repeated - new))
         if abs(new - old) < _NOISE_MARGIN * max(self._noises, default=0) and not despite_noise:
