@@ -14,7 +14,7 @@ import numpy as np
 from evospike.evaluators.state import variables
 from evospike.evaluators.state.copies import is_explored, objects_in
 from evospike.evaluators.state.variables import Variable
-from evospike.support.checks import is_users
+from evospike.support.introspection import is_users
 from evospike.tasks import Task
 
 PREFIX = "callback."

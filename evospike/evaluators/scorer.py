@@ -14,6 +14,7 @@ from evospike.evaluators.context import Cases, CaseSeed, HookContext, seated
 from evospike.evaluators.hooks import CheckedHooks, HookError
 from evospike.genomes.lineups import Lineup, Lineups
 from evospike.support.checks import Array
+from evospike.support.introspection import is_built_in
 from evospike.support.randomness import Tripwire, seeded_globals, torch_has_drawn
 
 Hook = Literal["evaluate_team", "evaluate_competitive"]
@@ -77,7 +78,7 @@ class Scorer:
 
     def score_table(self, hook: Hook, lineups: Lineups) -> Array:
         combine = builtin.reward_combiner(self.evaluator)
-        self.cases = {key: held for key, held in self.cases.items() if is_built_in(held[0])}
+        self.cases = {key: held for key, held in self.cases.items() if is_built_in(type(held[0]))}
         context = HookContext(self.case_seed, self.backend, self.cases, lineups)
         with context.entered():
             try:
@@ -136,10 +137,6 @@ class Scorer:
 def runs_outside_code(evaluator: BaseEvaluator) -> bool:
     """Whether scoring runs a user's code, which may keep state or draw from global generators."""
     return not builtin.reward_combiner(evaluator) or task_of(evaluator).runs_outside_code
-
-
-def is_built_in(task: object) -> bool:
-    return type(task).__module__.startswith("evospike.")
 
 
 def signs_of(evaluator: BaseEvaluator) -> Array:

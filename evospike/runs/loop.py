@@ -123,10 +123,14 @@ class Loop:
         summary = _summary(fitness[0][:, 0] * run.signs[0])
         run.add(scored, (*summary, validation * run.validation_sign, rate, seconds))
 
-    def _check(self) -> float:
+    def _validate(self) -> float:
         validation = self.validator.validate(self.algorithms)
         if self.saver:
             self.saver.witness(self.validator.scorer, self.validator.before)
+        return validation
+
+    def _check(self) -> float:
+        validation = self._validate()
         if isinstance(self.run.schedule, Solo):  # Among others, a restart would hurt them.
             self.algorithms[0].review(validation)
         for rule in self.stops:
@@ -138,9 +142,7 @@ class Loop:
         run = self.run
         if not math.isnan(run.last("validation")):
             return False
-        run.close_with(self.validator.validate(self.algorithms) * run.validation_sign)
-        if self.saver:
-            self.saver.witness(self.validator.scorer, self.validator.before)
+        run.close_with(self._validate() * run.validation_sign)
         return True
 
     def _end_generation(self) -> StopReason | None:

@@ -1,12 +1,9 @@
 """The door: turns users' values into clean ones, or refuses them with the cause."""
 
 import math
-import sys
-import sysconfig
 from collections.abc import Collection
 from importlib import import_module
 from numbers import Integral, Real
-from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -19,7 +16,6 @@ MAX_STEPS = 10**6  # Of one sequence, or the ticks of one step. Their outputs ad
 MAX_CASES = 10**8  # That brains step side by side.
 MAX_GENOMES = 10**7  # In one population.
 
-_LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
 _SURELY_FITS = 2**26  # Bytes. Below this, asking the system costs more than the allocation.
 
 
@@ -50,15 +46,6 @@ def number(value: Any, name: str, low: float = -math.inf, high: float = math.inf
 def one_of(value: Any, name: str, options: Collection[Any]) -> None:
     if value not in options:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, options))}, not {value!r}")
-
-
-def is_users(definition: Any) -> bool:
-    """Whether a class, function or module comes from neither Python nor an installed package."""
-    name = definition.__name__ if isinstance(definition, ModuleType) else definition.__module__
-    if name == "__main__" or name not in sys.modules:
-        return True
-    file = getattr(sys.modules[name], "__file__", None) or ""
-    return bool(file) and not f"{name}.".startswith("evospike.") and not file.startswith(_LIBRARIES)
 
 
 def as_array(value: Any, name: str) -> Array:

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from evospike.support.introspection import is_built_in
+
 Init = TypeVar("Init", bound=Callable[..., None])
 
 
@@ -24,7 +26,7 @@ def notes_defaults(init: Init) -> Init:
 
 def left_to_default(owner: Any) -> set[str]:
     """The arguments that were left out, and that no assignment or subclass has set since."""
-    users = [kind for kind in type(owner).__mro__ if not kind.__module__.startswith("evospike.")]
+    users = [kind for kind in type(owner).__mro__ if not is_built_in(kind)]
     return {
         name
         for name, value in getattr(owner, "_left_out", {}).items()

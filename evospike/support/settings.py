@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
+from evospike.support.introspection import is_built_in
+
 _lent: ContextVar[tuple[object, ...]] = ContextVar("evospike's settings in use", default=())
 _is_stored: ContextVar[bool] = ContextVar("evospike's settings are stored ones", default=False)
 
@@ -43,7 +45,9 @@ class Settings:
                 f"the run has its own copy of this {type(self).__name__}, so setting {name} would "
                 "not reach it; end the run, and continue with start=run.population"
             )
-        if _is_ours(self):  # A new object checks the value, also against the other settings.
+        if is_built_in(
+            type(self)
+        ):  # A new object checks the value, also against the other settings.
             value = getattr(replace(self, **{name: value}), name)
         old, self.__dict__[name] = self.__dict__[name], value
         try:
@@ -64,14 +68,10 @@ class Settings:
 
 def refuse_unknown(owner: object, name: str, settings: Iterable[str]) -> None:
     """Refuses a public attribute that nothing would read. Users' subclasses may add their own."""
-    if _is_ours(owner) and not name.startswith("_") and not hasattr(owner, name):
+    if is_built_in(type(owner)) and not name.startswith("_") and not hasattr(owner, name):
         raise AttributeError(
             f"{type(owner).__name__} has no setting {name!r}, only: {', '.join(settings) or 'none'}"
         )
-
-
-def _is_ours(owner: object) -> bool:
-    return type(owner).__module__.startswith("evospike.")
 
 
 @contextmanager

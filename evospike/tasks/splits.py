@@ -9,6 +9,7 @@ import numpy as np
 
 from evospike.support.checks import Array, number, whole
 from evospike.support.defaults import left_to_default
+from evospike.support.introspection import is_built_in
 from evospike.tasks.task import Phase, Task
 
 PHASES: tuple[Phase, ...] = ("training", "validation", "test")
@@ -52,7 +53,7 @@ class SplitTask(Task):
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "batch_size":
             value = whole(value, name, maximum=MAX_BATCH_SIZE)
-        is_stock = type(self).__module__.startswith("evospike.")  # A subclass may use the names.
+        is_stock = is_built_in(type(self))  # A subclass may use the names.
         if (name in _ARGUMENTS_ONLY and is_stock) or (
             name in _FIXED and not _is_same(vars(self).get(name, value), value)
         ):

@@ -12,6 +12,7 @@ from evospike.backends import Brains
 from evospike.model.network import Network
 from evospike.support.checks import Array
 from evospike.support.defaults import left_to_default
+from evospike.support.introspection import is_built_in
 
 Phase = Literal["training", "validation", "test"]
 
@@ -86,7 +87,7 @@ class Task(Role, ABC):
     @property
     def runs_outside_code(self) -> bool:
         """Whether playing may draw from the global generators, which must then be seeded."""
-        return not type(self).__module__.startswith("evospike.")
+        return not is_built_in(type(self))
 
     @property
     def factory(self) -> Any:
@@ -120,8 +121,7 @@ class Task(Role, ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A built-in task may be given state of your own, but not under a misspelt setting."""
-        is_built_in = type(self).__module__.startswith("evospike.")
-        if is_built_in and name[0] != "_" and name not in (known := dir(self)):
+        if is_built_in(type(self)) and name[0] != "_" and name not in (known := dir(self)):
             for meant in get_close_matches(name, known, 1, cutoff=0.85):
                 if meant[0] != "_":
                     raise AttributeError(f"{type(self).__name__} has no {name}; is it {meant}?")

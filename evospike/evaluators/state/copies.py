@@ -28,7 +28,8 @@ from evospike.evaluators.state.variables import ABSENT
 from evospike.genomes.genome import Fitness, Genome
 from evospike.genomes.population import Population
 from evospike.model.network import Network
-from evospike.support.checks import Array, as_array, is_users
+from evospike.support.checks import Array, as_array
+from evospike.support.introspection import is_users, package_of
 from evospike.tasks import Task
 
 # Copies are taken in every generation, so these are kept by reference, and watched by a sample.
@@ -104,7 +105,7 @@ def has_variables(value: Any) -> bool:
     if kind not in _has_variables:
         has_attributes = hasattr(value, "__dict__") or hasattr(kind, "__slots__")
         is_whole = isinstance(value, _CODE) or _is_value(value)
-        is_python = _package(kind) in sys.stdlib_module_names and not is_users(kind)
+        is_python = package_of(kind) in sys.stdlib_module_names and not is_users(kind)
         # Set before the look inside, which may meet this kind again.
         _has_variables[kind] = has_attributes and not (is_whole or is_python or _is_compiled(value))
         if _has_variables[kind] and not is_users(kind):
@@ -191,7 +192,7 @@ def _refill(target: Any, value: Any) -> bool:
         target.set_state(value.get_state())
     elif isinstance(target, random.Random):
         target.setstate(value.getstate())
-    elif _package(type(target)) == "pandas" and hasattr(target, "iloc"):
+    elif package_of(type(target)) == "pandas" and hasattr(target, "iloc"):
         target.__setstate__(value.__getstate__())
     else:
         return False
@@ -318,7 +319,7 @@ def _is_value(value: Any) -> bool:
     if isinstance(value, (*_CODE, np.memmap, random.SystemRandom)) or _is_compiled(value):
         return False
     is_torchs = type(value).__module__ == "torch" or _is_torch_generator(value)
-    return is_torchs or isinstance(value, _VALUES) or _package(type(value)) in _VALUE_PACKAGES
+    return is_torchs or isinstance(value, _VALUES) or package_of(type(value)) in _VALUE_PACKAGES
 
 
 def _is_compiled(value: Any) -> bool:
@@ -336,7 +337,3 @@ def _is_tensor(value: Any) -> bool:
 
 def _is_torch_generator(value: Any) -> bool:
     return "torch" in sys.modules and type(value) is sys.modules["torch"].Generator
-
-
-def _package(kind: type) -> str:
-    return str(kind.__module__).partition(".")[0]

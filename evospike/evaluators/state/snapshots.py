@@ -23,7 +23,7 @@ from evospike.evaluators.state.copies import (
     refilled,
 )
 from evospike.evaluators.state.variables import ABSENT, Variable
-from evospike.support.checks import is_users
+from evospike.support.introspection import is_users
 from evospike.tasks import Task
 
 Snapshot = dict[str, Copy]  # By the name of the variable, such as "evaluator.task.max_steps".

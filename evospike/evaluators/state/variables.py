@@ -7,14 +7,14 @@ attributes, closures and globals that the user's functions among them refer to.
 import dis
 import inspect
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from copyreg import _slotnames  # type: ignore[attr-defined]
 from functools import cache, cached_property
 from types import CodeType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from evospike.support.checks import is_users
+from evospike.support.introspection import is_built_in, is_users, names_in, nested_code
 from evospike.tasks import Task
 
 ABSENT: Any = NotImplemented  # The value of a variable that does not exist, or not yet.
@@ -97,7 +97,7 @@ def outer_variables(function: FunctionType) -> Iterator[tuple[str, Variable]]:
         if not isinstance(value, ModuleType):
             yield name, Variable(function.__globals__, name)
         elif is_users(value):  # As in `config.PRICE`.
-            for item in sorted(vars(value).keys() & _names([code])):
+            for item in sorted(vars(value).keys() & names_in(code)):
                 yield f"{name}.{item}", Variable(vars(value), item)
     for name in ("__defaults__", "__kwdefaults__", *vars(function)):
         if getattr(function, name) is not None:
@@ -119,30 +119,19 @@ def is_parameter(value: Any) -> bool:
 @cache
 def _caches(kind: type) -> frozenset[str]:
     """The cached properties and private attributes that evospike's own classes keep."""
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("evospike.")]
+    ours = [base for base in kind.__mro__ if is_built_in(base)]
     members = [item for base in ours for item in vars(base).items()]
     cached = [name for name, value in members if isinstance(value, cached_property)]
     functions = [f for base in ours for f in (*methods(base), vars(base).get("__init__"))]
     functions = [inspect.unwrap(function) for function in functions if function]
-    used = _names(f.__code__ for f in functions if isinstance(f, FunctionType))
+    used = {name for f in functions if isinstance(f, FunctionType) for name in names_in(f.__code__)}
     private = {
         name for name in used if name.startswith("_") and not callable(getattr(kind, name, 0))
     }
     return frozenset({*cached, *private, "_left_out"})
 
 
-def _names(codes: Iterable[CodeType]) -> set[str]:
-    return {name for code in codes for inner in _nested(code) for name in inner.co_names}
-
-
 @cache
 def _global_names(code: CodeType) -> list[str]:
-    steps = (step for inner in _nested(code) for step in dis.get_instructions(inner))
+    steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
     return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")})
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)

@@ -18,8 +18,9 @@ import numpy as np
 
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population
-from evospike.support.checks import Array, as_array, is_users
+from evospike.support.checks import Array, as_array
 from evospike.support.defaults import left_to_default
+from evospike.support.introspection import is_users, package_of
 
 DIGEST = " with digest "
 
@@ -156,7 +157,7 @@ def _parts(value: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _has_settings(kind: type) -> bool:
-    return is_users(kind) or kind.__module__.partition(".")[0] in _SETTLED_PACKAGES
+    return is_users(kind) or package_of(kind) in _SETTLED_PACKAGES
 
 
 def _data(array: Array) -> str:

@@ -18,6 +18,7 @@ from zlib import crc32
 import numpy as np
 
 from evospike.support.checks import as_array
+from evospike.support.introspection import package_of
 
 Attribute = tuple[type, str]
 Names = tuple[str, ...]
@@ -195,7 +196,7 @@ class _OnlyDict:
 @cache
 def _reader(kind: type) -> Reader:
     """How `Contents` reads a kind of value."""
-    if any(x.__name__ in _INERT.get(x.__module__.partition(".")[0], ()) for x in kind.__mro__):
+    if any(x.__name__ in _INERT.get(package_of(x), ()) for x in kind.__mro__):
         return lambda _, value: None
     if kind.__name__ == "PassiveEnvChecker":  # It remembers only which checks it has made.
         return lambda contents, value: contents._read(value.env)

@@ -3,16 +3,16 @@
 from collections import deque
 from collections.abc import Collection, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import partial
 from itertools import islice
 from logging import Logger
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
-from evospike.support.checks import is_users
+from evospike.support.introspection import is_users, names_in
 from evospike.tasks.task import Task
 
 _SAMPLE = 64  # Items that stand for a longer collection.
@@ -62,16 +62,10 @@ def _parts(thing: Any, settings: Collection[str]) -> Iterable[Any]:
 
 def _read_by(function: FunctionType) -> list[Any]:
     """Its defaults, its closure, the globals that it names, and the likes of `config.WIND`."""
-    names, known = _names(function.__code__), function.__globals__
+    names, known = names_in(function.__code__), function.__globals__
     values = [function.__defaults__, *(known[name] for name in names if name in known)]
     for cell in function.__closure__ or ():
         with suppress(ValueError):  # It is empty as yet.
             values.append(cell.cell_contents)
     modules = [vars(x) for x in values if isinstance(x, ModuleType) and is_users(x)]
     return values + [module[name] for module in modules for name in names if name in module]
-
-
-@cache
-def _names(code: CodeType) -> list[str]:
-    inner = (_names(x) for x in code.co_consts if isinstance(x, CodeType))
-    return sorted(set(code.co_names).union(*inner))
