@@ -9,8 +9,8 @@ import numpy as np
 
 from evospike.backends import backend_named
 from evospike.genomes.genome import Fitness, Genome, checked_genomes
-from evospike.model.initialisation import fresh_genes
 from evospike.model.network import Network
+from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, read_only, require_memory, whole
 from evospike.support.precision import network_inputs
 from evospike.support.randomness import resolve_seed, stream
@@ -50,7 +50,7 @@ class Population(Sequence[Genome]):
     def fresh(cls, network: Network, size: int, seed: int | None = None) -> "Population":
         """`size` random genomes."""
         require_room(network, whole(size, "size", maximum=MAX_GENOMES))
-        return cls.over(network, fresh_genes(network, size, stream(resolve_seed(seed), "genes")))
+        return cls.over(network, network.fresh_genes(size, stream(resolve_seed(seed), "genes")))
 
     @property
     def genes(self) -> Floats:
@@ -149,8 +149,8 @@ def difference(first: Network, second: Network) -> str:
     return f"{name} is {ours[name]!s:.80} in one and {theirs[name]!s:.80} in the other"
 
 
-def require_room(network: Network, genomes: int) -> None:
+def require_room(space: ParameterSpace, genomes: int) -> None:
     """Refuses a number of genomes that memory cannot hold."""
-    size = genomes * (4 * network.gene_count + 200)
-    what = f"room for {genomes:,} genomes of {network.gene_count:,} genes"
+    size = genomes * (4 * space.gene_count + 200)
+    what = f"room for {genomes:,} genomes of {space.gene_count:,} genes"
     require_memory(size, what, "use a smaller population or network")

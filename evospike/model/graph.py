@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evospike.model.equations import Equations
-from evospike.model.parameters import ParameterSpace, Segment
+from evospike.model.parameters import Edges, ParameterSpace, Segment
 from evospike.model.stock import Stock, equations_of
 from evospike.support.checks import Array, Floats, read_only
 
@@ -116,11 +116,9 @@ class Graph(ParameterSpace):
 
     Attributes:
         groups: The inputs, then the layers in the order of their steps. The last is the output.
-        top_level: The largest whole number that a low-bit weight can hold, or 0.
     """
 
     groups: tuple[Group, ...]
-    top_level: int
 
     @cached_property
     def layers(self) -> tuple[Group, ...]:
@@ -172,8 +170,18 @@ class Graph(ParameterSpace):
                 link.segment.of(owners).T[:] = neurons[link.source.nodes]
         return read_only(owners)
 
+    @cached_property
+    def edges(self) -> Edges:
+        parts = []
+        for link in self.links:
+            sources, targets = np.indices(link.segment.shape).reshape(2, -1)
+            genes = np.arange(link.segment.span.start, link.segment.span.stop)
+            parts.append((genes, link.source.first + sources, link.target.first + targets))
+        genes, sources, targets = np.concatenate(parts, axis=1)
+        hidden = range(self.groups[0].size, self.groups[-1].first)
+        return Edges(genes, sources, targets, sum(self.sizes), hidden)
+
     def expressed(self, genes: Floats) -> Floats:
-        """The genes with each weight as brains use it: a low-bit one rounded, times its scale."""
         if not self.top_level:
             return genes
         result, top = np.rint(genes), np.float32(self.top_level)

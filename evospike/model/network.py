@@ -10,6 +10,7 @@ import numpy as np
 
 from evospike.model.equations import Equations
 from evospike.model.graph import Graph, Group, GroupPlan, build
+from evospike.model.initialisation import fresh_genes
 from evospike.model.neuron import Neuron
 from evospike.model.stock import MODELS, Integrator, Leaky, Stock
 from evospike.support.checks import MAX_STEPS, Floats, as_floats, one_of, read_only, whole
@@ -154,6 +155,9 @@ class Network(Graph):
         from evospike.genomes.population import Population  # The one import that points up.
 
         return Population.fresh(self, size, seed)
+
+    def fresh_genes(self, size: int, rng: np.random.Generator) -> Floats:
+        return fresh_genes(self, size, rng)
 
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that build this network again, as JSON data."""

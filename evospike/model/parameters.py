@@ -31,8 +31,26 @@ class Segment(NamedTuple):
         return genes[..., self.span].reshape(*genes.shape[:-1], *self.shape)
 
 
+class Edges(NamedTuple):
+    """Every synapse that the genes can hold, as an edge between two numbered nodes."""
+
+    genes: Array
+    sources: Array
+    targets: Array
+    nodes: int
+    hidden: range  # The nodes that may be cut off. Inputs come before them, and outputs after.
+
+
 class ParameterSpace(ABC):
-    """What there is to know about genes without knowing what they do."""
+    """What there is to know about genes without knowing what they do. Algorithms see only this.
+
+    Attributes:
+        sparse: Whether a weight of zero is an absent synapse, which a search adds and removes.
+        top_level: The largest whole number that a low-bit weight can hold, or 0.
+    """
+
+    sparse: bool
+    top_level: int
 
     @property
     @abstractmethod
@@ -44,6 +62,19 @@ class ParameterSpace(ABC):
     def owners(self) -> Array:
         """For each gene, the number of the group of genes that crossover passes on together."""
 
+    @property
+    @abstractmethod
+    def edges(self) -> Edges:
+        """What rewiring may connect."""
+
+    @abstractmethod
+    def fresh_genes(self, size: int, rng: np.random.Generator) -> Floats:
+        """A (size, genes) matrix of random genomes from which a search can start."""
+
+    @abstractmethod
+    def expressed(self, genes: Floats) -> Floats:
+        """The genes with each weight as brains use it: a low-bit one rounded, times its scale."""
+
     def segment(self, name: str) -> Segment:
         one_of(name, "a segment's name", self.segments)
         return self.segments[name]
@@ -51,6 +82,10 @@ class ParameterSpace(ABC):
     @cached_property
     def gene_count(self) -> int:
         return max(segment.span.stop for segment in self.segments.values())
+
+    @cached_property
+    def owner_count(self) -> int:
+        return int(self.owners.max()) + 1
 
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:

@@ -1,8 +1,6 @@
 """Which neurons and synapses of a genome matter. A synapse exists where its weight is not zero."""
 
 from dataclasses import replace
-from functools import lru_cache
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,27 +10,9 @@ from evospike.support.checks import Array, Floats
 _ROUNDING = 1e-5  # A neuron counts as silent only if it stays this far below its threshold.
 
 
-class Edges(NamedTuple):
-    """Every synapse that a network has room for. Nodes are its inputs, and then its neurons."""
-
-    genes: Array
-    sources: Array
-    targets: Array
-
-
-@lru_cache(maxsize=16)
-def edges_of(network: Network) -> Edges:
-    parts = []
-    for link in network.links:
-        sources, targets = np.indices(link.segment.shape).reshape(2, -1)
-        genes = np.arange(link.segment.span.start, link.segment.span.stop)
-        parts.append((genes, link.source.first + sources, link.target.first + targets))
-    return Edges(*np.concatenate(parts, axis=1))
-
-
 def live_parts(network: Network, genes: Floats) -> tuple[Array, Array]:
     """Flags for the nodes and for the edges that can affect the output."""
-    edges, first_output = edges_of(network), network.groups[-1].first
+    edges, first_output = network.edges, network.groups[-1].first
     present = np.flatnonzero(network.expressed(genes)[edges.genes])
     sources, targets = edges.sources[present], edges.targets[present]
     active = _reach(_active_alone(network, genes), sources, targets)
@@ -64,7 +44,7 @@ def pruned(network: Network, genes: Floats) -> tuple[Network, Floats]:
     """Only the live synapses, on layers just large enough for the live neurons."""
     nodes, edges = live_parts(network, genes)
     genes = genes.copy()
-    genes[edges_of(network).genes[~edges]] = 0
+    genes[network.edges.genes[~edges]] = 0
     nodes[: network.inputs] = True
     kept = {
         group: np.flatnonzero(nodes[group.nodes]) if nodes[group.nodes].any() else np.zeros(1, int)

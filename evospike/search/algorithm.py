@@ -9,8 +9,8 @@ import numpy as np
 
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population, difference, gather, require_room
-from evospike.model.initialisation import fresh_genes
 from evospike.model.network import Network
+from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
 from evospike.support.randomness import resolve_seed, stream
 from evospike.support.settings import Settings, restore, state, state_of
@@ -18,7 +18,10 @@ from evospike.support.settings import Settings, restore, state, state_of
 
 @dataclass
 class Algorithm(Settings, ABC):
-    """Call `start` once; then `ask` for a population and `tell` its scores, over and over."""
+    """Call `start` once; then `ask` for a population and `tell` its scores, over and over.
+
+    A search works on gene matrices in `space`. The network only makes genomes of their rows.
+    """
 
     population_size: int = 128
 
@@ -42,7 +45,12 @@ class Algorithm(Settings, ABC):
         if self.asked is not None:
             raise AttributeError(f"{name} cannot change between ask and tell; set it after tell")
         if self.network is not None:
-            self.check_network(self.network)
+            self.check_space(self.space)
+
+    @property
+    def space(self) -> ParameterSpace:
+        """The genes that this search varies, once it has started."""
+        return self.network
 
     def start(
         self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
@@ -50,7 +58,7 @@ class Algorithm(Settings, ABC):
         """Begins a new search, from fresh genes or from `genomes`."""
         if not isinstance(network, Network):
             raise TypeError(f"start needs a Network, not {network!r}")
-        self.check_network(network)
+        self.check_space(network)
         restore(self, state_of(replace(self)))
         restore(self, {"network": network, "seed": resolve_seed(seed)})
         if genomes is not None:
@@ -70,7 +78,7 @@ class Algorithm(Settings, ABC):
             raise RuntimeError("call start(network) before ask")
         if self.asked is None:
             self.asked = read_only(self._propose(self.stream("variation")))
-        return Population.over(self.network, self.asked)
+        return self._genomes(self.asked)
 
     def tell(self, scores: Any) -> None:
         """Takes a score for each genome that `ask` gave. Higher is better."""
@@ -90,7 +98,7 @@ class Algorithm(Settings, ABC):
         """The genomes most worth validating after a `tell`, the likeliest first."""
         if not self.generation:
             raise RuntimeError("there are no champions before the first tell")
-        return Population.over(self.network, read_only(np.array(self._champions())))
+        return self._genomes(read_only(np.array(self._champions())))
 
     def review(self, score: float) -> None:
         """Hears the champions' best validation score, by which a search can tell it is stuck."""
@@ -101,9 +109,10 @@ class Algorithm(Settings, ABC):
     def rescore(self, old: float, new: float) -> None:
         """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
 
-    def check_network(self, network: Network) -> None:
-        require_room(network, 2 * self.population_size)
-        if network.sparse and not self.takes_sparse_networks():
+    def check_space(self, space: ParameterSpace) -> None:
+        """Refuses genes that this algorithm cannot search."""
+        require_room(space, 2 * self.population_size)
+        if space.sparse and not self.takes_sparse_networks():
             raise ValueError(
                 f"{type(self).__name__} cannot evolve the structure of a network; use GA or NSGA2"
             )
@@ -118,11 +127,14 @@ class Algorithm(Settings, ABC):
     def stream(self, purpose: str) -> np.random.Generator:
         return stream(self.seed, purpose, self.generation)
 
+    def _genomes(self, genes: Floats) -> Population:
+        return Population.over(self.network, genes)
+
     def _first_generation(self, rng: np.random.Generator) -> Floats:
         """The founders, over and over; without any, fresh genes."""
         if self.founders is not None:
-            return np.resize(self.founders, (self.population_size, self.network.gene_count))
-        return fresh_genes(self.network, self.population_size, rng)
+            return np.resize(self.founders, (self.population_size, self.space.gene_count))
+        return self.space.fresh_genes(self.population_size, rng)
 
     @abstractmethod
     def _propose(self, rng: np.random.Generator) -> Floats:

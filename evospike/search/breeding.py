@@ -4,7 +4,7 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from evospike.model.network import Network
+from evospike.model.parameters import ParameterSpace
 from evospike.search.algorithm import Algorithm
 from evospike.search.rewiring import UNCHANGED, draw_moves, rewire
 from evospike.search.variation import Noise, offspring
@@ -40,7 +40,7 @@ class Breeding(Algorithm):
         if self.founders is None:
             return super()._first_generation(rng)
         rows = np.resize(np.arange(len(self.founders)), self.population_size)
-        return vary(self.network, self.founders, rows, rows, self.sigma, len(self.founders), rng)[0]
+        return vary(self.space, self.founders, rows, rows, self.sigma, len(self.founders), rng)[0]
 
     def _couples(
         self, mothers: Array, merit: Array, kept: int, rng: np.random.Generator
@@ -66,7 +66,7 @@ def tournaments(merit: Array, count: int, size: int, rng: np.random.Generator) -
 
 
 def vary(
-    network: Network,
+    space: ParameterSpace,
     parents: Floats,
     mothers: Array,
     fathers: Array,
@@ -78,19 +78,18 @@ def vary(
 
     All but the first `kept` mutate.
     """
-    count, scale = len(mothers), network.mutation_scale
+    count, scale = len(mothers), space.mutation_scale
     steps = sigma * _STEP_RANGE ** -rng.random(count)
     steps[:kept] = 0
-    from_father = rng.random((count, sum(network.sizes[1:]))) < 0.5
-    noise, windows = Noise.draw(count, network.gene_count, rng), np.arange(count)
+    from_father = rng.random((count, space.owner_count)) < 0.5
+    noise, windows = Noise.draw(count, space.gene_count, rng), np.arange(count)
     moves = np.full(count, UNCHANGED)
-    if network.sparse:
+    if space.sparse:
         moves[kept:] = draw_moves(count - kept, rng)
         steps[moves != UNCHANGED] = 0  # One change at a time, so that selection can judge it.
     couples = (fathers, from_father)
     children = offspring(
-        network, parents, mothers, noise, windows, steps, scale, *couples, network.sparse
+        space, parents, mothers, noise, windows, steps, scale, *couples, space.sparse
     )
-    return children, rewire(network, children, moves, rng) if network.sparse else np.zeros(
-        count, bool
-    )
+    grew = rewire(space, children, moves, rng) if space.sparse else np.zeros(count, bool)
+    return children, grew

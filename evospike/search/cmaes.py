@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from deap import cma
 
-from evospike.model.network import Network
+from evospike.model.parameters import ParameterSpace
 from evospike.search.algorithm import Algorithm
 from evospike.support.checks import Array, Floats, number, require_memory
 from evospike.support.settings import state
@@ -60,9 +60,9 @@ class CMAES(Algorithm):
         if name == "sigma":
             self.step_size *= self.sigma / old
 
-    def check_network(self, network: Network) -> None:
-        super().check_network(network)
-        genes, size = network.gene_count, 8 * _MATRICES * network.gene_count**2
+    def check_space(self, space: ParameterSpace) -> None:
+        super().check_space(space)
+        genes, size = space.gene_count, 8 * _MATRICES * space.gene_count**2
         if genes > MAX_GENES:
             raise ValueError(
                 f"CMAES on {genes:,} genes would need {size / 2**30:,.1f} GiB, and its time grows "
@@ -77,21 +77,21 @@ class CMAES(Algorithm):
             return self._as_genes(self.centroid + self.step_size * self._shaped(self._noise()))
 
     def _learn(self, genes: Floats, scores: Array) -> None:
-        network, self.leader = self.network, genes[scores.argmax()].copy()
+        space, self.leader = self.space, genes[scores.argmax()].copy()
         if not self.is_searching:
-            self.centroid = self.leader / network.mutation_scale.astype(np.float64)
-            self.pc = self.ps = np.zeros(network.gene_count)
-            self.C = self.B = np.eye(network.gene_count)
-            self.diagD, self.step_size = np.ones(network.gene_count), self.sigma
+            self.centroid = self.leader / space.mutation_scale.astype(np.float64)
+            self.pc = self.ps = np.zeros(space.gene_count)
+            self.C = self.B = np.eye(space.gene_count)
+            self.diagD, self.step_size = np.ones(space.gene_count), self.sigma
             self.update_count, self.is_searching = 0, True
             return
-        rates = _rates(network.gene_count, self.population_size)
+        rates = _rates(space.gene_count, self.population_size)
         with _one_thread():
             self._adapt(self._noise()[np.argsort(-scores, kind="stable")[: rates.mu]], rates)
             if self.update_count % rates.decomposition_gap == 0:
                 variances, self.B = np.linalg.eigh(self.C)
                 self.diagD = np.sqrt(variances.clip(0))
-        self.centroid = np.clip(self.centroid, *np.divide(network.bounds, network.mutation_scale))
+        self.centroid = np.clip(self.centroid, *np.divide(space.bounds, space.mutation_scale))
         (least, most), spread = _SPREAD_RANGE, self.step_size * self.diagD[-1] / self.sigma
         is_conditioned = self.diagD[-1] ** 2 < _WORST_CONDITION * self.diagD[0] ** 2
         self.is_searching = bool(is_conditioned and least < spread < most)
@@ -122,7 +122,7 @@ class CMAES(Algorithm):
         return (self.diagD * noise) @ self.B.T
 
     def _as_genes(self, samples: Array) -> Floats:
-        return self.network.clipped((samples * self.network.mutation_scale).astype(np.float32))
+        return self.space.clipped((samples * self.space.mutation_scale).astype(np.float32))
 
     def _champions(self) -> list[Floats]:
         return [self._as_genes(self.centroid), self.leader]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evospike.genomes.genome import Genome
-from evospike.genomes.population import Population, gather
+from evospike.genomes.population import gather
 from evospike.search.algorithm import mid_ranks
 from evospike.search.breeding import Breeding, tournaments, vary
 from evospike.search.operators import explained, first_child
@@ -73,7 +73,7 @@ class GA(Breeding):
         with seeded_globals(seed) if uses_deap else nullcontext():
             if self.founders is not None:
                 self.asked_grace = np.zeros(self.population_size, int)
-                copies = np.resize(self.founders, (self.population_size, self.network.gene_count))
+                copies = np.resize(self.founders, (self.population_size, self.space.gene_count))
                 return self._mutated(copies, len(self.founders))
             mothers = self._select(self.parents, self.population_size, rng)
             mothers[: self.elites] = np.argsort(-self.scores, kind="stable")[: self.elites]
@@ -86,7 +86,7 @@ class GA(Breeding):
         if self.select is None:
             return tournaments(self.scores, count, self.tournament_size, rng)
         ranks = mid_ranks(self.scores) + 1
-        ranked = list(Population.over(self.network, parents).with_fitness(ranks))
+        ranked = list(self._genomes(parents).with_fitness(ranks))
         chosen = explained(self.select)(ranked, count)
         if len(chosen) != count:
             raise ValueError(f"select was asked for {count} genomes, but gave {len(chosen)}")
@@ -96,9 +96,8 @@ class GA(Breeding):
     def _breed(
         self, parents: Floats, mothers: Array, fathers: Array, rng: np.random.Generator
     ) -> tuple[Floats, Array]:
-        network = self.network
         if self.mate:
-            genomes = Population.over(network, parents)
+            genomes = self._genomes(parents)
             children = [genomes[row].copy() for row in mothers.tolist()]
             for row in np.flatnonzero(mothers != fathers):
                 child, father = children[row], genomes[fathers[row]].copy()
@@ -106,14 +105,20 @@ class GA(Breeding):
             _, parents, mothers = gather(children)
             fathers = mothers
         genes, grew = vary(
-            network, parents, mothers, fathers, 0 if self.mutate else self.sigma, self.elites, rng
+            self.space,
+            parents,
+            mothers,
+            fathers,
+            0 if self.mutate else self.sigma,
+            self.elites,
+            rng,
         )
         return self._mutated(genes, self.elites), grew
 
     def _mutated(self, genes: Floats, kept: int) -> Floats:
         """Applies `mutate`, if there is one, in place to all but the first `kept`."""
         if self.mutate:
-            for child in Population.over(self.network, genes)[kept:]:
+            for child in self._genomes(genes)[kept:]:
                 child[:] = first_child(self.mutate, "mutate", child)
         return genes
 

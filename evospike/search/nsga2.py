@@ -37,7 +37,7 @@ class NSGA2(Breeding):
         mothers = np.concatenate([survivors, winners])
         mothers, fathers = self._couples(mothers, self.scores[:, 0], len(survivors), rng)
         genes, grew = vary(
-            self.network, self.parents, mothers, fathers, self.sigma, len(survivors), rng
+            self.space, self.parents, mothers, fathers, self.sigma, len(survivors), rng
         )
         self._pass_grace_on(mothers, grew)
         return genes

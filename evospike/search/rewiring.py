@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.model.network import Network
-from evospike.model.structure import edges_of
+from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import Array, Floats
 from evospike.support.compiled.jit import index, inlined, kernel
 
@@ -24,17 +23,21 @@ def draw_moves(count: int, rng: np.random.Generator) -> Array:
     return np.where(rng.random(count) < _REWIRED_SHARE, chosen, UNCHANGED)
 
 
-def rewire(network: Network, children: Floats, moves: Array, rng: np.random.Generator) -> Array:
+def rewire(
+    space: ParameterSpace, children: Floats, moves: Array, rng: np.random.Generator
+) -> Array:
     """Makes the moves in place, and flags the children that grew."""
-    edges, first_output = edges_of(network), network.groups[-1].first
+    edges = space.edges
     wiring = _Wiring(
-        *edges,
-        network.mutation_scale.view(np.ndarray),
-        network.bounds[1].view(np.ndarray),
-        bool(network.weight_bits),
-        network.inputs,
-        first_output,
-        np.empty(first_output + network.outputs, bool),
+        edges.genes,
+        edges.sources,
+        edges.targets,
+        space.mutation_scale.view(np.ndarray),
+        space.bounds[1].view(np.ndarray),
+        bool(space.top_level),
+        edges.hidden.start,
+        edges.hidden.stop,
+        np.empty(edges.nodes, bool),
         np.empty(len(edges.genes), np.int64),
         np.empty(len(edges.genes), np.int64),
         np.empty(len(edges.genes)),

@@ -7,7 +7,7 @@ import numpy as np
 
 from evospike.evaluators import Rollout
 from evospike.genomes.genome import Genome
-from evospike.model.structure import edges_of, live_parts
+from evospike.model.structure import live_parts
 from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, style
 from evospike.support.checks import Array, whole
 
@@ -76,7 +76,7 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
     from matplotlib.collections import LineCollection
     from matplotlib.lines import Line2D
 
-    network, edges = genome.network, edges_of(genome.network)
+    network, edges = genome.network, genome.network.edges
     sizes = network.sizes
     columns = np.repeat(np.arange(len(sizes)), sizes)
     heights = np.concatenate([1 - (np.arange(size) + 0.5) / size for size in sizes])
