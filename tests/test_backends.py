@@ -20,6 +20,7 @@ from evospike.backends.kernel.code import Value
 from evospike.backends.kernel.compiler import WIDTH, compiled
 from evospike.backends.kernel.memory import Float32s
 from evospike.backends.kernel.periodic import is_periodic
+from evospike.backends.recorder import Recorder
 from evospike.model.stock import MODELS
 
 BACKENDS = ["kernel", "snntorch"]
@@ -71,6 +72,17 @@ def test_exact_arithmetic_gives_equal_results(options, shape, batch, held, seed)
             np.testing.assert_array_equal(brains.forward(x, 9, lengths), expected)
             np.testing.assert_array_equal(brains.activity(), reference.activity())
             np.testing.assert_allclose(brains.respond(x, 9, lengths), mean, rtol=1e-4, atol=1e-5)
+    own_steps = [expected[:, :length, sample] for sample, length in enumerate(lengths)]
+    answers = {"last": [own[:, -1] for own in own_steps], "max": [o.max(axis=1) for o in own_steps]}
+    for answer, wanted in answers.items():
+        plain = brains_of(genomes, "kernel")
+        for brains, layout in [
+            *((plain, layout) for layout in LAYOUTS),
+            *product([reference, Recorder(plain, False), Recorder(plain, True)], [*LAYOUTS][:1]),
+        ]:
+            with in_layout(layout):
+                given = brains.respond(x, 9, lengths, answer)
+            np.testing.assert_array_equal(given, np.stack(wanted, axis=1))
     np.testing.assert_array_equal(genomes[1].forward(x, 9), genomes[1].brain()(x, 9).detach())
     sequence = np.broadcast_to(x, (9, batch, network.inputs))
     for ours, theirs in zip(

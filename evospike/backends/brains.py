@@ -1,7 +1,7 @@
 """A batch of brains as tasks see it, whatever back end runs them."""
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -14,11 +14,15 @@ from evospike.support.checks import (
     Floats,
     as_array,
     as_floats,
+    one_of,
     read_only,
     require_memory,
     whole,
 )
 
+Answer = Literal["mean", "last", "max"]  # What stands for an output over a sample's steps.
+
+ANSWERS: tuple[Answer, ...] = get_args(Answer)
 MAX_INPUT_VALUES = 2**32 - 2
 
 
@@ -28,6 +32,16 @@ def nan_error(group: Group) -> ValueError:
         "overflowed, or divided 0 by 0. Hold the variable in range with ops.minimum and "
         "ops.maximum, narrow the genes' ranges, or scale the inputs down"
     )
+
+
+def answer_of(trace: Floats, lengths: Array, answer: Answer) -> Floats:
+    """(genomes, batch, outputs), from what `Brains.forward` gives for samples of these lengths."""
+    if answer == "mean":
+        return trace.sum(axis=1) * (1 / lengths[:, None].astype(np.float32))
+    if answer == "last":
+        return trace[:, lengths - 1, np.arange(len(lengths))]
+    is_live = np.arange(trace.shape[1])[:, None] < lengths
+    return trace.max(axis=1, where=is_live[..., None], initial=-np.inf)
 
 
 class Brains(ABC):
@@ -63,11 +77,19 @@ class Brains(ABC):
         require_memory(size, "the output", "simulate fewer genomes or samples at a time")
         return self._run(x, lengths, steps)
 
-    def respond(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
-        """The mean of `forward` over each sample's steps: (genomes, batch, outputs)."""
+    def respond(
+        self, x: Any, steps: int | None = None, lengths: Any = None, answer: Answer = "mean"
+    ) -> Floats:
+        """Sums `forward` up over each sample's steps: (genomes, batch, outputs).
+
+        Args:
+            answer: Each output's `"mean"`, its `"last"` value, or its `"max"`.
+        """
+        one_of(answer, "answer", ANSWERS)
         x, checked, _ = self._checked(x, steps, lengths)
-        run = self._run_held if lengths is None and len(x) == 1 else self._run
-        return run(x, checked, 1)[:, 0]
+        if lengths is None and len(x) == 1 and answer == "mean":
+            return self._run_held(x, checked, 1)[:, 0]
+        return self._run(x, checked, 1, answer)[:, 0]
 
     def start(self, cases: int) -> None:
         """Gives every brain `cases` independent copies at rest."""
@@ -150,8 +172,8 @@ class Brains(ABC):
         """The spikes and membranes after the last `step`: each (genomes, cases, neurons)."""
 
     @abstractmethod
-    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
-        """(genomes, frames, batch, outputs), where a single frame is the mean."""
+    def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
+        """(genomes, frames, batch, outputs), where a single frame is the `answer`."""
 
     def _run_held(self, x: Floats, lengths: Array, frames: int) -> Floats:
         """`_run` for the mean under one input that all samples hold equally long."""

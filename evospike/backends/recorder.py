@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evospike.backends.brains import Brains
+from evospike.backends.brains import Answer, Brains, answer_of
 from evospike.backends.stand_in import StandIn
 from evospike.support.checks import Array, Floats, require_memory
 
@@ -49,14 +49,12 @@ class Recorder(StandIn):
                 trace = self._open[name] = _resized(trace, 2 * needed)
             trace[genomes, elapsed - 1, cases] = frame[genomes, cases]
 
-    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+    def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         if self._with_neurons:
-            return super()._run(x, lengths, frames)
+            return super()._run(x, lengths, frames, answer)
         output = self.brains._run(x, lengths, max(frames, int(lengths.max())))
         self._parts.append({"output": output})
-        if frames > 1:
-            return output.copy()
-        return output.sum(axis=1, keepdims=True) * (1 / lengths[:, None].astype(np.float32))
+        return output.copy() if frames > 1 else answer_of(output, lengths, answer)[:, None]
 
 
 def _resized(trace: Floats, ticks: int) -> Floats:

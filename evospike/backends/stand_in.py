@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import numpy as np
 
-from evospike.backends.brains import Brains
+from evospike.backends.brains import Answer, Brains
 from evospike.support.checks import Array, Floats
 
 
@@ -34,15 +34,20 @@ class StandIn(Brains):
             total += output
         return total * (np.float32(1) / np.float32(ticks))
 
-    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+    def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         self.start(len(lengths))
         shape = (len(self), *x.shape[1:])
         output = np.zeros((len(self), frames, len(lengths), self.network.outputs), np.float32)
         for step in range(lengths.max()):
             frame = np.broadcast_to(x[min(step, len(x) - 1)], shape)
             live = np.broadcast_to(step < lengths, shape[:2])
-            output[:, min(step, frames - 1)] += self.step(frame, live)
-        if frames == 1:
+            latest, kept = self.step(frame, live), output[:, min(step, frames - 1)]
+            if answer == "mean":
+                kept += latest
+            else:
+                latest = np.maximum(latest, kept) if answer == "max" and step else latest
+                kept[live] = latest[live]
+        if frames == 1 and answer == "mean":
             output *= 1 / lengths[:, None].astype(np.float32)
         return output
 

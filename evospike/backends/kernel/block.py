@@ -86,6 +86,13 @@ class Block:
         for column in loop(0, self.plan.outputs * self.lanes, WIDTH):
             self.totals(start)[column] = value(0, FLOAT, WIDTH)
 
+    def move_totals(self, start: Value, target: Value, if_higher: Value) -> None:
+        """Empties a row's totals into another row's, which `if_higher` keeps its higher ones."""
+        for column in loop(0, self.plan.outputs * self.lanes, WIDTH):
+            new, old = (self.totals(row).load(column, WIDTH) for row in (start, target))
+            self.totals(target)[column] = ops.where(if_higher, ops.maximum(old, new), new)
+            self.totals(start)[column] = value(0, FLOAT, WIDTH)
+
     def mean(self, start: Value, ticks: Value, output: Value) -> Value:
         """One of a row's outputs in every lane, as the mean of the ticks that were summed."""
         return self.totals(start).load(output * self.lanes, self.lanes) * (1 / ticks.to(FLOAT))

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from evospike.backends.brains import Brains, nan_error
+from evospike.backends.brains import ANSWERS, Answer, Brains, nan_error
 from evospike.backends.kernel import open_loop
 from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.layout import layout_of, round_up
@@ -72,9 +72,11 @@ class KernelBrains(Brains):
 
     def _run_held(self, x: Floats, lengths: Array, frames: int) -> Floats:
         steps = int(lengths[0])
-        return self._run(x, lengths, frames, steps * is_periodic(self.network, steps))
+        return self._run(x, lengths, frames, "mean", steps * is_periodic(self.network, steps))
 
-    def _run(self, x: Floats, lengths: Array, frames: int, period_steps: int = 0) -> Floats:
+    def _run(
+        self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean", period_steps: int = 0
+    ) -> Floats:
         network, brains, batch = self.network, len(self.members), len(lengths)
         spans, counts = np.empty(len(x) * batch + 1, np.int64), np.zeros(x.shape[2], np.int64)
         listed = (spans, np.empty(x.size + 1, np.uint32), np.empty(x.size + 1, np.float32))
@@ -93,13 +95,14 @@ class KernelBrains(Brains):
         allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.
         output = allocate((brains, frames, batch, network.outputs), np.float32)
         ticks = lengths // period_steps if period_steps else lengths
-        run = open_loop.run_sequences(lanes).run
+        run, kind = open_loop.run_sequences(lanes).run, ANSWERS.index(answer)
+        rows = together if answer == "mean" else 2 * together
 
         def work(counter: Array, activity: Array) -> int:
             return run(
-                counter, layout.plan, layout.used_memory(1, together), together,
+                counter, layout.plan, layout.used_memory(1, rows), together,
                 self.genes, self.members, brains, part_size,
-                *listed, len(x), ticks, longest_first, batch, output, frames, activity,
+                *listed, len(x), ticks, longest_first, batch, output, frames, kind, activity,
             )  # fmt: skip
 
         threads = min(threads, blocks * -(-batch // part_size))

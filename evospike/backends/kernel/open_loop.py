@@ -5,6 +5,7 @@ Each returns 0, or the number of a group whose state became NaN.
 
 import numpy as np
 
+from evospike.backends.brains import ANSWERS
 from evospike.backends.kernel.block import Block, jobs
 from evospike.backends.kernel.code import Value, Variable, loop, when
 from evospike.backends.kernel.compiler import compiled
@@ -69,12 +70,14 @@ def run_sequences(
     genes: Float32s, members: Ints, brains: Value, part_size: Value,
     spans: Ints, sources: Int32s, values: Float32s, listed_steps: Value,
     lengths: Ints, longest_first: Ints, batch: Value,
-    output: Float32s, frames: Value, activity: Ints,
+    output: Float32s, frames: Value, answer: Value, activity: Ints,
 ) -> None:  # fmt: skip
-    """Fills `output` (brains, frames, batch, outputs); if it has one frame, with the mean.
+    """Fills `output` (brains, frames, batch, outputs); if it has one frame, with `ANSWERS[answer]`.
 
     A job is one block of brains on `part_size` samples, of which `together` tick at a time.
+    Any answer but the mean is kept in as many further rows.
     """
+    is_mean, is_max = (answer == ANSWERS.index(name) for name in ("mean", "max"))
     block = Block(lanes, tables, memory)
     rows, parts = block.plan.list_rows(), (batch + part_size - 1) // part_size
     block.clear_counters()
@@ -112,13 +115,17 @@ def run_sequences(
                 block.tick(counter, rows, step >= listed_steps, sources, values)
                 for row in loop(ops.where(frames > 1, live.value, 0)):
                     write(row, samples[row], step, zero + 1)
+                for row in loop(ops.where(is_mean, 0, live.value)):
+                    kept = rows.start_of(together + row)
+                    block.move_totals(rows.start_of(row), kept, is_max & (step > 0))
                 with when(lengths[samples[live.value - 1]] == step + 1):
                     for row in loop(live.value):
                         live.value -= lengths[samples[row]] == step + 1
             list_rows(samples, count, zero)
             block.stop_at_nan(rows)
             for row in loop(ops.where(frames > 1, 0, count)):
-                write(row, samples[row], zero, lengths[samples[row]])
+                ticks = ops.where(is_mean, lengths[samples[row]], 1)
+                write(ops.where(is_mean, row, together + row), samples[row], zero, ticks)
         for lane in loop(used):
             block.move_counts(lane, activity, first_brain + lane)
         with when(used < lanes):

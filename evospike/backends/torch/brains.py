@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from evospike.backends.brains import Brains
+from evospike.backends.brains import Answer, Brains
 from evospike.backends.torch.brain import Brain, LayerState
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, require_memory
@@ -40,7 +40,7 @@ class TorchBrains(Brains):
         membranes = torch.cat([layer.membrane for layer in self._state], dim=2)
         return spikes[:, :, : self.network.spiking_neurons].cpu().numpy(), membranes.cpu().numpy()
 
-    def _run(self, x: Floats, lengths: Array, frames: int) -> Floats:
+    def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         state, inputs = self._rest(len(lengths)), torch.tensor(x, device=self._device)
         remaining = torch.tensor(lengths, device=self._device)[:, None]
         output = inputs.new_zeros(len(self), frames, len(lengths), self.network.outputs)
@@ -52,9 +52,15 @@ class TorchBrains(Brains):
             self._count(frame, state, live)
             if step + 1 in lengths:
                 self._brain.refuse_nan(state, remaining == step + 1)
-            output[:, min(step, frames - 1)] += self._brain.output(state) * live
+            latest, kept = self._brain.output(state), output[:, min(step, frames - 1)]
+            if answer == "mean":
+                kept += latest * live
+            else:
+                latest = latest.maximum(kept) if answer == "max" and step else latest
+                kept[:] = latest.where(remaining > step, kept)
         self._lengths.append(lengths)
-        return (output * (1 / remaining) if frames == 1 else output).cpu().numpy()
+        is_sum = frames == 1 and answer == "mean"
+        return (output * (1 / remaining) if is_sum else output).cpu().numpy()
 
     def _start(self) -> None:
         self._state = self._rest(self._cases)
