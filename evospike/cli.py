@@ -11,7 +11,7 @@ from functools import cache, partial
 from pathlib import Path
 
 import evospike as es
-from evospike.support import files as archive
+from evospike.support import files
 from evospike.support.checks import optional_module
 from evospike.support.display import as_text
 
@@ -54,7 +54,7 @@ def _run(options: argparse.Namespace) -> int:
     given = {name: value for name, value in given.items() if value is not None}
     if options.resume:
         with suppress(FileNotFoundError, ValueError):  # The run checks its own settings.
-            stored = archive.read_json(options.folder / _COMMAND, "command")["options"]
+            stored = files.read_json(options.folder / _COMMAND, "command")["options"]
             vars(options).update(given := stored | given)
     if options.task is None:
         raise ValueError(f"{options.folder} does not say which task it is for; name the task")
@@ -72,7 +72,7 @@ def _run(options: argparse.Namespace) -> int:
 
     @cache  # Once, when the folder has taken the run.
     def remember() -> None:
-        archive.write_json(folder / _COMMAND, "command", {"options": given})
+        files.write_json(folder / _COMMAND, "command", {"options": given})
 
     def after_generation(_: es.Run) -> None:
         with suppress(OSError):  # The run reports a failing disk itself.

@@ -12,7 +12,7 @@ from evospike.backends import KernelBrains
 from evospike.backends.stepper import Stepper
 from evospike.model import structure
 from evospike.model.network import Network
-from evospike.support import files as archive
+from evospike.support import files
 from evospike.support.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.support.display import as_html
 from evospike.support.gene_values import GeneValues
@@ -75,9 +75,9 @@ class Genome:
         return cls(brain.present_network(), brain.genes())
 
     @classmethod
-    def load(cls, path: archive.PathLike) -> "Genome":
+    def load(cls, path: files.PathLike) -> "Genome":
         """Reads a file that `save` wrote. Nothing in the file is executed."""
-        header, arrays = archive.read(path, "genome")
+        header, arrays = files.read(path, "genome")
         try:
             genome = cls(Network(**header["network"]), arrays["genes"])
             genome.fitness = Fitness(**header["fitness"])
@@ -85,12 +85,12 @@ class Genome:
             raise ValueError(f"{path} is damaged: {error}") from error
         return genome
 
-    def save(self, path: archive.PathLike) -> None:
+    def save(self, path: files.PathLike) -> None:
         """Writes the network, the genes and the fitness to exactly this path."""
         values = [float(value) for value in self.fitness.values]
         fitness = {"values": values, "weights": self.fitness.weights}
         header = {"network": self.network.settings(), "fitness": fitness}
-        archive.write(path, "genome", header, {"genes": self.genes})
+        files.write(path, "genome", header, {"genes": self.genes})
 
     @property
     def network(self) -> Network:

@@ -12,13 +12,13 @@ from evospike.analysis.studies.plan import Arm, Key, Pair
 from evospike.runs.storage.description import Difference, describe, differences
 from evospike.runs.storage.folder import Folder
 from evospike.runs.storage.guards import locked
-from evospike.support import files as archive
+from evospike.support import files
 
 _FREE_TO_CHANGE = ("callbacks", "save_every")
 
 
 class StudyFolder:
-    def __init__(self, path: archive.PathLike) -> None:
+    def __init__(self, path: files.PathLike) -> None:
         self._as_run = Folder(path)
         self.path = self._as_run.path
         self._index = self.path / "study.json"
@@ -38,8 +38,8 @@ class StudyFolder:
             )
         if not used or not self._index.exists():  # Each cell also knows its own settings.
             return {}
-        index = archive.read_json(self._index, "study")
-        with archive.blamed(self._index, "study"):
+        index = files.read_json(self._index, "study")
+        with files.blamed(self._index, "study"):
             stored = {name: arm for name, arm in index["arms"].items() if name in used}
             changes = [
                 f"in {pair[0]!r} on {pair[1]!r}, {change}"
@@ -62,7 +62,7 @@ class StudyFolder:
                     "task": pair[1],
                     "settings": _settings(arm),
                 }
-            archive.write_json(self._index, "study", {"arms": stored})
+            files.write_json(self._index, "study", {"arms": stored})
             yield
 
 

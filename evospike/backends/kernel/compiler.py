@@ -6,7 +6,6 @@ Machine code is cached on disk under a digest of the written code itself, so it 
 import ctypes
 import hashlib
 import inspect
-import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -22,6 +21,7 @@ from evospike.backends.kernel import code
 from evospike.backends.kernel.code import INT, Listing, Value
 from evospike.backends.kernel.memory import IS_CHECKED, OUT_OF_BOUNDS
 from evospike.support.compiled.jit import cache_folder
+from evospike.support.files import write_bytes
 
 # NUMBA_CPU_NAME and NUMBA_CPU_FEATURES choose the processor, as they do for Numba.
 _CPU = numba.config.CPU_NAME or llvm.get_host_cpu_name()
@@ -129,10 +129,8 @@ def _load(text: str) -> tuple[int, int]:
     machine_code = stored[16:]
     if stored[:16] != _digest(machine_code):
         machine_code = _compile(text.replace(_NAME, f"@{name}"))
-        draft = path.with_suffix(f".{secrets.token_hex(8)}")
         with suppress(OSError):
-            draft.write_bytes(_digest(machine_code) + machine_code)
-            draft.replace(path)
+            write_bytes(path, _digest(machine_code) + machine_code)
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
     engine.finalize_object()

@@ -16,7 +16,7 @@ from evospike.model.network import Network
 from evospike.runs.run import COLUMNS
 from evospike.runs.storage import history
 from evospike.runs.storage.encoding import Decoder, Encoder
-from evospike.support import files as archive
+from evospike.support import files
 from evospike.support.checks import Array
 
 # By variable, the places in it that changed in place, and its value unless it was deleted.
@@ -59,7 +59,7 @@ class Checkpoint:
     evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Witness]]] = field(
         default=lambda _: ({}, [])
     )
-    version: int = archive.FORMAT_VERSION
+    version: int = files.FORMAT_VERSION
 
     @property
     def networks(self) -> list[Network]:
@@ -80,13 +80,13 @@ class Checkpoint:
             "witnesses": encoder.encode([_listed(witness) for witness in witnesses]),
             "networks": [network.settings() for network in encoder.networks],
         }
-        archive.write(path, "checkpoint", header, encoder.arrays)
+        files.write(path, "checkpoint", header, encoder.arrays)
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
         """A damaged, foreign or newer file raises `ValueError`."""
-        header, arrays = archive.read(path, "checkpoint")
-        with archive.blamed(path, "checkpoint"):
+        header, arrays = files.read(path, "checkpoint")
+        with files.blamed(path, "checkpoint"):
             networks = [Network(**settings) for settings in header["networks"]]
             decode = Decoder(arrays, networks).decode
             parts = {name: decode(part) for name, part in header["parts"].items()}
@@ -127,7 +127,7 @@ def _from_format_1(
 ) -> Checkpoint:
     """Format 1 kept the settings in `run.json` alone, and the history in `history.csv` alone."""
     description, generations = (
-        archive.read_json(folder / "run.json", "run"),
+        files.read_json(folder / "run.json", "run"),
         header["history"]["generations"],
     )
     try:

@@ -19,7 +19,7 @@ from evospike.runs.storage import history
 from evospike.runs.storage.checkpoint import Checkpoint
 from evospike.runs.storage.description import as_stored
 from evospike.runs.storage.guards import locked
-from evospike.support import files as archive
+from evospike.support import files
 from evospike.support.settings import restore
 
 _PACKAGES = ("evospike", "numpy", "numba", "deap", "torch", "snntorch", "gymnasium")
@@ -28,7 +28,7 @@ _PACKAGES = ("evospike", "numpy", "numba", "deap", "torch", "snntorch", "gymnasi
 class Folder:
     """Anyone may read at any time. Writing needs `claimed`."""
 
-    def __init__(self, path: archive.PathLike) -> None:
+    def __init__(self, path: files.PathLike) -> None:
         if not isinstance(path, str | os.PathLike) or not os.fspath(path):
             raise TypeError(f"folder must be a path, not {path!r}")
         self.path = Path(path).expanduser().absolute()
@@ -48,8 +48,8 @@ class Folder:
         """What `run.json` says, for a run that has no checkpoint yet."""
         if not self.description_path.exists():
             return None
-        description = archive.read_json(self.description_path, "run")
-        with archive.blamed(self.description_path, "run"):
+        description = files.read_json(self.description_path, "run")
+        with files.blamed(self.description_path, "run"):
             blank_run(description)
         return description
 
@@ -60,9 +60,9 @@ class Folder:
         for place, path in reversed([*enumerate(self._listed)]):
             try:
                 checkpoint = Checkpoint.read(path)
-                with archive.blamed(path, "checkpoint"):
+                with files.blamed(path, "checkpoint"):
                     restored_run(blank_run(checkpoint.description), checkpoint)
-            except archive.NewerFormatError:
+            except files.NewerFormatError:
                 raise
             except FileNotFoundError:
                 if self._checkpoints() == self._listed:
@@ -95,12 +95,12 @@ class Folder:
         with locked(self.path):
             if self._checkpoints() != self._listed:
                 raise BlockingIOError(f"{self.path} is in use: another run has just written to it")
-            for draft in self.path.glob(archive.DRAFTS):
+            for draft in self.path.glob(files.DRAFTS):
                 draft.unlink()
             yield
 
     def write_description(self, description: Mapping[str, Any]) -> None:
-        archive.write_json(self.description_path, "run", description)
+        files.write_json(self.description_path, "run", description)
 
     def save(self, checkpoint: Checkpoint, objects: Mapping[str, Any]) -> None:
         """Adds a checkpoint, and keeps the one before it to fall back to."""
@@ -119,7 +119,7 @@ class Folder:
             whole = history.as_csv(checkpoint.records, 0, last)
             if not whole.startswith(found):
                 self._set_aside(path, "history-earlier")
-            archive.write_bytes(path, whole)
+            files.write_bytes(path, whole)
         else:
             with path.open("ab") as file:
                 file.write(history.as_csv(checkpoint.records, done, last))
@@ -139,7 +139,7 @@ class Folder:
         for number in count(1):
             copy = path.with_stem(stem if number == 1 else f"{stem}.{number}")
             if not copy.exists() or copy.read_bytes() == content:
-                archive.write_bytes(copy, content)
+                files.write_bytes(copy, content)
                 return
 
     def _checkpoints(self) -> list[Path]:
@@ -161,7 +161,7 @@ class StoredSchedule(schedules.Schedule):
     prepare = fitness = validate = _refuse
 
 
-def load(folder: archive.PathLike) -> Run:
+def load(folder: files.PathLike) -> Run:
     """The run in a folder, as of its last checkpoint. It may have ended or crashed, or go on.
 
     None of the code that made the run is needed, and nothing in the files is executed.
@@ -173,13 +173,13 @@ def load(folder: archive.PathLike) -> Run:
         FileNotFoundError: If the folder holds no run.
         ValueError: If it has no sound checkpoint, or a later evospike wrote it.
     """
-    files = Folder(folder)
-    if checkpoint := files.newest():
-        with archive.blamed(files.path, "checkpoint"):
+    stored = Folder(folder)
+    if checkpoint := stored.newest():
+        with files.blamed(stored.path, "checkpoint"):
             return ended(restored_run(blank_run(checkpoint.description), checkpoint), checkpoint)
-    if description := files.description():
+    if description := stored.description():
         return blank_run(description)
-    raise FileNotFoundError(f"{files.path} holds no run: it has no checkpoint and no run.json")
+    raise FileNotFoundError(f"{stored.path} holds no run: it has no checkpoint and no run.json")
 
 
 def blank_run(description: Mapping[str, Any]) -> Run:
