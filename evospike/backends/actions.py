@@ -102,7 +102,7 @@ def decode(
         kind, options, low, high, gain, shift = (heads[6 * head + field] for field in range(6))
         highest = Variable(output(first.value))
         level = gain * highest.value + shift
-        clipped = ops.minimum(ops.maximum(level, low), high)
+        clipped = ops.clip(level, low, high)
         action = Variable(ops.where(kind == _SWITCH, level > 0.5, clipped))
         with when(kind == _CHOICE):
             action.value = low

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-__all__ = ["abs", "exp", "fire", "floor", "maximum", "minimum", "sqrt", "tanh", "where"]
+__all__ = ["abs", "clip", "exp", "fire", "floor", "maximum", "minimum", "sqrt", "tanh", "where"]
 
 _HIGHEST_POWER = 16
 
@@ -37,6 +37,11 @@ def maximum(a: Any, b: Any) -> Any:
     """The larger of the two."""
     a, b = (a, b) if isinstance(a, Symbol) else (b, a)
     return where(b > a, b, a)
+
+
+def clip(x: Any, low: Any, high: Any) -> Any:
+    """`x`, held between `low` and `high`."""
+    return minimum(maximum(x, low), high)
 
 
 def abs(x: Any) -> Any:

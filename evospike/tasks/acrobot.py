@@ -39,8 +39,8 @@ class Acrobot(CompiledTask):
             rates = _rates(_moved(now, rates, lead * TIME_STEP), torque)
             after = _moved(after, rates, weight * TIME_STEP)
         state[0], state[1] = wrapped(after[0]), wrapped(after[1])
-        state[2] = ops.minimum(ops.maximum(after[2], -SHOULDER_SPEED_LIMIT), SHOULDER_SPEED_LIMIT)
-        state[3] = ops.minimum(ops.maximum(after[3], -ELBOW_SPEED_LIMIT), ELBOW_SPEED_LIMIT)
+        state[2] = ops.clip(after[2], -SHOULDER_SPEED_LIMIT, SHOULDER_SPEED_LIMIT)
+        state[3] = ops.clip(after[3], -ELBOW_SPEED_LIMIT, ELBOW_SPEED_LIMIT)
         _observe(state, observation)
         height = observation[1] * observation[3] - observation[0] * (1 + observation[2])
         reward[0] = (height > 1) - 1.0

@@ -52,8 +52,8 @@ class MountainCarContinuous(_Valley):
 def _drive(state: Any, observation: Any, push: Any, flag: float) -> Any:
     """Moves the car, and says whether it has reached the flag."""
     speed = state[1] + push - GRAVITY * sin_cos(3 * state[0])[1]
-    speed = ops.minimum(ops.maximum(speed, -SPEED_LIMIT), SPEED_LIMIT)
-    position = ops.minimum(ops.maximum(state[0] + speed, LEFT_WALL), RIGHT_END)
+    speed = ops.clip(speed, -SPEED_LIMIT, SPEED_LIMIT)
+    position = ops.clip(state[0] + speed, LEFT_WALL, RIGHT_END)
     speed = ops.where(position == LEFT_WALL, ops.maximum(speed, 0), speed)
     state[0] = observation[0] = position
     state[1] = observation[1] = speed

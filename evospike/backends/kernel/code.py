@@ -198,7 +198,7 @@ def _exp(x: Value) -> Value:
     """2 to a whole power, times a short series for what is left. It is off by a few roundings."""
     is_double = x.kind == DOUBLE
     integer, fraction, bias, terms = (INT, 52, 1023, 14) if is_double else (INT32, 23, 127, 8)
-    x = ops.minimum(ops.maximum(x, -1.3 * bias), 1.3 * bias)  # Beyond, it is 0 or infinite.
+    x = ops.clip(x, -1.3 * bias, 1.3 * bias)  # Beyond, it is 0 or infinite.
     power = ops.floor(x * math.log2(math.e) + 0.5)
     rest = x - power * 0.693359375 + power * 2.1219444005469057e-4  # The two parts of ln 2.
     result: Any = 1 / math.factorial(terms - 1)

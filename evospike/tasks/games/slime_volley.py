@@ -164,7 +164,7 @@ def _move_slime(slime: Body, forward: Any, jump: Any) -> Body:
     x, y = x + vx * TIME_STEP, y + vy * TIME_STEP
     nearest, farthest = NET_RADIUS + SLIME_RADIUS, WALL - SLIME_RADIUS
     vx, vy = ops.where((x > nearest) & (x < farthest), vx, 0), ops.where(y > GROUND, vy, 0)
-    return ops.minimum(ops.maximum(x, nearest), farthest), ops.maximum(y, GROUND), vx, vy
+    return ops.clip(x, nearest, farthest), ops.maximum(y, GROUND), vx, vy
 
 
 def _fly(ball: Body) -> Body:
