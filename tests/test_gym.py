@@ -136,6 +136,26 @@ def echo(*arguments, **options):
     return es.tasks.Gym(partial(Echo, *arguments, **options), validation_episodes=2)
 
 
+@pytest.mark.parametrize("wrap", [lambda bare: bare, gymnasium.Wrapper])
+def test_a_method_that_gives_masks_is_obeyed(wrap):
+    class Narrowing(Echo):
+        def reset(self, *, seed=None, options=None):
+            self.left = 1 + seed % 3  # So that episodes end at different steps.
+            return self.seen, self.info
+
+        def action_masks(self):
+            assert self.left
+            return [action == self.left for action in range(4)]
+
+    task = es.tasks.Gym(lambda: wrap(Narrowing(actions=spaces.Discrete(4))), validation_episodes=9)
+    genome = task.network().population(1, seed=0)[0]
+    rollout = es.TaskEvaluator(task).rollout(genome)
+    assert rollout.rewards.tolist() == [(1, 3, 6)[seed % 3] for seed in rollout.cases]
+    assert task.policy(genome)((0, 1), {"action_mask": [0, 0, 1, 0]}) == 2
+    with pytest.raises(ValueError, match=r"has action_masks\(\)"):
+        task.policy(genome)((0, 1), {})
+
+
 def test_no_move_in_taxi_is_a_masked_one():
     moves = []
 

@@ -11,18 +11,19 @@ import numpy as np
 from evospike.backends import Brains
 from evospike.support.checks import Array, optional_module
 from evospike.support.randomness import seeded_globals
+from evospike.tasks.environments.agent import Agent
 from evospike.tasks.environments.loop import Episodes, Turn
 from evospike.tasks.environments.pool import Opened, bare
 from evospike.tasks.environments.runner import Rules, Runner
-from evospike.tasks.environments.spaces import Spaces, as_rewards
+from evospike.tasks.environments.spaces import MASK, Spaces, as_rewards
 from evospike.tasks.environments.task import EnvironmentTask
 
 
-class Gym(EnvironmentTask):
+class Gym(Agent, EnvironmentTask):
     """Plays a Gymnasium environment, with the brains of all running episodes stepped at once.
 
     Each episode goes as it would in a new environment, and no brain picks an action that an
-    `"action_mask"` in the info or the observation rules out.
+    `"action_mask"` in the observation or the info, or an `action_masks()` method, rules out.
 
     Args:
         id_or_factory: A registered id, or a function that makes a new environment at each call.
@@ -64,9 +65,8 @@ class Gym(EnvironmentTask):
         if not isinstance(first, gymnasium.Env):
             raise TypeError(f"the factory must make a single gymnasium.Env, not {type(first)}")
         self.name = first.spec.id if first.spec else type(first.unwrapped).__name__
-        self.spaces = Spaces(first.observation_space, first.action_space)
-        self.inputs, self.actions = self.spaces.inputs, self.spaces.actions
-        self.outputs = self.actions.outputs
+        self._set_spaces(Spaces(first.observation_space, first.action_space))
+        self._has_mask_method = mask_method(first) is not None
         wrappers = gymnasium.wrappers
         needless = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
         limits, inner = _time_limits(first), _time_limits(bare(lambda: first, needless))
@@ -81,17 +81,8 @@ class Gym(EnvironmentTask):
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
         return super().play(seats, cases)[:, 0]
 
-    def flatten(self, observation: Any) -> Any:
-        return self.spaces.flatten([observation], [self.name])[0]
-
-    def legal(self, observation: Any, info: Any) -> Array | None:
-        return self.spaces.legal_for_policy(observation, info, self.name)
-
-    def unflatten(self, action: Array) -> Any:
-        return self.spaces.unflatten(action[None])[0]
-
     def _rules(self) -> Rules:
-        start = partial(GymEpisodes, self.name, self.spaces)
+        start = partial(GymEpisodes, self.name, self.spaces, self._has_mask_method)
         return Rules(start, [self.actions], self.max_steps or self._own_limit)
 
     def _checked(self, name: str, value: Any) -> Any:
@@ -112,10 +103,18 @@ class Gym(EnvironmentTask):
 class GymEpisodes(Episodes):
     """Episodes of one agent, with as little work as can be for each environment."""
 
-    def __init__(self, name: str, spaces: Spaces, opened: Sequence[Opened], numbers: Array) -> None:
+    def __init__(
+        self,
+        name: str,
+        spaces: Spaces,
+        has_mask_method: bool,
+        opened: Sequence[Opened],
+        numbers: Array,
+    ) -> None:
         self.running, self._first = numbers, numbers[0]
         self._names, self._spaces = [name] * len(opened), spaces
         self._steppers = [environment.step for environment, _ in opened]
+        self._masks = [mask_method(each) for each, _ in opened] if has_mask_method else []
         starts = [start for _, start in opened]
         if not all(isinstance(start, (tuple, list)) and len(start) == 2 for start in starts):
             raise ValueError(
@@ -125,15 +124,15 @@ class GymEpisodes(Episodes):
         self._final, self._gained = np.zeros((2, len(opened)))  # Of all, and of those that run.
 
     def turns(self) -> list[Turn]:
+        if self._masks:
+            self._infos = tuple({MASK: self._masks[i]()} for i in self.running - self._first)
         inputs = self._spaces.flatten(self._seen, self._names)
-        return [
-            Turn(self.running, inputs, self._spaces.legal(self._seen, self._infos, self._names))
-        ]
+        legal = self._spaces.legal(self._seen, self._infos, self._names)
+        return [Turn(self.running, inputs, legal)]
 
     def step(self, actions: Sequence[Any]) -> None:
-        results = [
-            *zip(*map(call, self._steppers, self._spaces.unflatten(actions[0])), strict=True)
-        ]
+        moves = self._spaces.unflatten(actions[0])
+        results = list(zip(*map(call, self._steppers, moves), strict=True))
         if len(results) != 5:
             raise ValueError(
                 f"the step of {self._names[0]} must return (observation, reward, terminated, "
@@ -146,14 +145,18 @@ class GymEpisodes(Episodes):
             self._final[self.running - self._first], going = self._gained, np.array(flags)
             self.running, self._gained = self.running[going], self._gained[going]
             self._steppers = [*compress(self._steppers, flags)]
-            self._seen, self._infos = (
-                (*compress(self._seen, flags),),
-                (*compress(self._infos, flags),),
-            )
+            self._seen = tuple(compress(self._seen, flags))
+            self._infos = tuple(compress(self._infos, flags))
 
     def returns(self) -> Array:
         self._final[self.running - self._first] = self._gained
         return self._final[:, None]
+
+
+def mask_method(environment: Any) -> Any:
+    """Its `action_masks` or its outermost wrapper's, as Stable-Baselines3 reads them, or `None`."""
+    methods = (getattr(layer, "action_masks", None) for layer in _layers(environment))
+    return next(filter(callable, methods), None)
 
 
 def _time_limits(environment: Any) -> list[int]:

@@ -54,8 +54,8 @@ class Role:
         """Raises `ValueError` if the network does not fit."""
         if (network.inputs, network.outputs) != (self.inputs, self.outputs):
             raise ValueError(
-                f"{type(self).__name__} needs a network with {self.inputs} inputs and "
-                f"{self.outputs} outputs, not {network.inputs} and {network.outputs}"
+                f"{self!r} needs a network with {self.inputs} inputs and {self.outputs} outputs, "
+                f"not {network.inputs} and {network.outputs}"
             )
 
 

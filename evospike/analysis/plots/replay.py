@@ -10,6 +10,8 @@ from evospike.support.files import PathLike
 from evospike.support.randomness import seeded_globals
 from evospike.tasks.control import MAX_EPISODE_STEPS, Control
 from evospike.tasks.environments.pool import Pool
+from evospike.tasks.environments.spaces import MASK
+from evospike.tasks.gym import mask_method
 
 _SHORTEST_FRAME = 0.04  # Seconds. Browsers slow down a GIF that is much quicker.
 _WIDEST = 400
@@ -57,6 +59,8 @@ def replay(
             if step % every == 0:
                 frame = Image.fromarray(shown.render())
                 frames.append(frame.reduce(-(-frame.width // _WIDEST)).quantize(64))
+            if masks := mask_method(shown):
+                info = {MASK: masks()}
             observation, _, ended, cut, info = shown.step(policy(observation, info))
             if ended or cut:
                 break

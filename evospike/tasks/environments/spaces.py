@@ -80,15 +80,8 @@ class Spaces:
                 pass
         return np.array(list(map(self._flags, masks, agents)))
 
-    def legal_for_policy(self, observation: Any, info: Any, agent: Any) -> Array | None:
-        """`legal` for one observation, whose `info` a user may have left out."""
-        if info is None and self._has_mask_in_info:
-            raise ValueError(
-                f"{agent!r} has an {MASK} in its info, which the policy must obey to earn its "
-                "score; call policy(observation, info)"
-            )
-        legal = self.legal([observation], [info], [agent])
-        return None if legal is None else legal[0]
+    def has_seen_mask_in_info(self) -> bool:
+        return self._has_mask_in_info
 
     def unflatten(self, actions: Array) -> Any:
         """An action as the environment takes it, for each row of decoded `actions`."""
