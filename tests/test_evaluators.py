@@ -2,8 +2,9 @@ import copy
 import math
 import pickle
 import random
-from functools import partial
+from functools import partial, wraps
 from itertools import permutations
+from types import MethodType
 
 import numpy as np
 import pytest
@@ -266,7 +267,9 @@ def test_traces_asked_for_out_of_order_are_each_genomes_own(monkeypatch):
 @pytest.mark.parametrize("schedule", [es.Solo(), es.Competitive(), es.Teams(3, members="roles")])
 def test_stock_evaluators_score_as_their_hooks_would(schedule):
     class Hooked(es.TaskEvaluator):
-        pass
+        def _score(self, genome):
+            assert isinstance(genome, es.Genome)
+            return super()._score(genome)
 
     task, settings = es.tasks.CartPole(episodes=2), {"generations": 3, "seed": 0, "progress": False}
     stock, hooked = (
@@ -282,6 +285,46 @@ def test_a_patched_hook_of_a_stock_evaluator_is_called(monkeypatch, on_class):
     monkeypatch.setattr(type(evaluator) if on_class else evaluator, "_score", lambda *_: 7.0)
     run = es.evolve(evaluator, es.Network(2, 3, 1), generations=1, progress=False)
     assert run.history["min"].tolist() == [7]
+
+
+@pytest.mark.parametrize("name", ["evaluate_team", "evaluate_competitive", "_score", "rollout"])
+@pytest.mark.parametrize("way", ["subclass", "instance", "class", "base"])
+def test_a_wrapper_of_any_stock_method_is_given_each_genome(monkeypatch, name, way):
+    stock, seen = getattr(es.DefaultEvaluator, name), []
+
+    @wraps(stock)
+    def wrapper(self, *genomes):
+        seen.append(genomes[0][0] if name == "evaluate_team" else genomes[0])
+        return stock(self, *genomes)
+
+    evaluator = es.DefaultEvaluator()
+    if way == "subclass":
+        evaluator = type("Wrapped", (es.DefaultEvaluator,), {name: wrapper})()
+    elif way == "instance":
+        setattr(evaluator, name, MethodType(wrapper, evaluator))
+    else:
+        owners = [kind for kind in type(evaluator).__mro__ if name in vars(kind)]
+        monkeypatch.setattr(owners[0] if way == "base" else type(evaluator), name, wrapper)
+    schedule = es.Competitive(1) if name == "evaluate_competitive" else es.Solo()
+    run = evolved(evaluator, generations=1, schedule=schedule)
+    assert all(genome in seen for genome in run.population)
+
+
+def test_a_method_borrowed_from_another_evaluator_plays_that_ones_task():
+    borrower, lender = es.DefaultEvaluator(), es.DefaultEvaluator(X)
+    borrower._score = lender._score
+    assert evolved(borrower).best_score == evolved(lender).best_score
+
+
+def test_an_infinite_reward_names_its_genome():
+    class Boundless(Parity):
+        inputs, outputs = 4, 2
+
+        def play(self, seats, cases):
+            return np.where(np.arange(len(seats[0])) == 3, math.inf, 0)[:, None]
+
+    with pytest.raises(es.HookError, match="on genome 3 in generation 1: team_score is inf"):
+        evolved(es.TaskEvaluator(Boundless()))
 
 
 def test_true_and_false_count_as_numbers_in_a_team():

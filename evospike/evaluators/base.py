@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from evospike.evaluators.columns import columnwise
 from evospike.evaluators.context import CaseSeed, HookContext, current
 from evospike.evaluators.rollout import Rollout
 from evospike.genomes.genome import Genome
@@ -38,13 +39,14 @@ class BaseEvaluator(ABC):
     def evaluate_team(self, team: list[Genome]) -> Mapping[str, Any]:
         """At least `"team_score"`, and `"individual_scores"` with one for each member."""
 
+    @columnwise()
     def rollout(self, genome: Genome) -> Rollout:
         """The genome's result on the task; in a game, its result in the line-up being scored.
 
         Within a run, the first request simulates the whole generation at once. Outside one, the
         genome plays fixed cases: those of a test, or of validation if the task has no test.
         """
-        return context_of(self).rollout(task_of(self), genome)
+        return (current.get() or context_of(self)).rollout(self.task or _PROBE, genome)
 
     def rollouts(self, lineup: Lineup) -> list[Rollout]:
         """Each member's result, with the line-up playing together if the task is a game."""

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from evospike.evaluators.base import BaseEvaluator, context_of, task_of
+from evospike.evaluators.columns import columnwise
+from evospike.evaluators.context import current
 from evospike.evaluators.rollout import Rollout
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineup
@@ -18,32 +20,39 @@ from evospike.tasks import Probe, Task
 class _MemberScoring(BaseEvaluator):
     """Both hooks, from each member's `_score`."""
 
+    @columnwise("_score")
     def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> dict[str, Any]:
-        first, second = self._scores([genome1, genome2])
+        first, second = _member_scores(self, (genome1, genome2))
         return {"genome1_score": first, "genome2_score": second}
 
+    @columnwise("_score", "_combine")
     def evaluate_team(self, team: list[Genome]) -> dict[str, Any]:
-        if not len(team):
-            raise ValueError("a team needs at least one member")
-        scores = self._scores(team)
+        scores = _member_scores(self, team)
         team_score = scores[0] if len(scores) == 1 else self._combine(scores)
         return {"team_score": team_score, "individual_scores": scores}
 
+    @columnwise("rollout")
     def _score(self, genome: Genome) -> Any:
         return self.rollout(genome).reward
 
+    @columnwise()
     def _combine(self, scores: list[Any]) -> Any:
         if isinstance(scores[0], tuple | list):
             return tuple(np.mean(scores, axis=0).tolist())
         return _total(scores) / len(scores)
 
-    def _scores(self, lineup: Lineup) -> list[Any]:
-        context = context_of(self)
-        if (context.lineup and task_of(self).players == 1) or context.is_about(lineup):
-            return list(map(self._score, lineup))
-        context = context.about(lineup)  # Outside a run, or a game that a hook has made up.
-        with context.entered():
-            return [self._score(genome) for genome in context.lineup]
+
+def _member_scores(evaluator: _MemberScoring, lineup: Lineup) -> list[Any]:
+    if not len(lineup):
+        raise ValueError("a team needs at least one member")
+    context = current.get() or context_of(evaluator)
+    if (context.lineup and task_of(evaluator).players == 1) or context.is_about(lineup):
+        if len(lineup) == 1:  # The usual case, which a loop would make a third slower.
+            return [evaluator._score(lineup[0])]
+        return list(map(evaluator._score, lineup))
+    context = context.about(lineup)  # Outside a run, or a game that a hook has made up.
+    with context.entered():
+        return list(map(evaluator._score, context.lineup))
 
 
 class DefaultEvaluator(_MemberScoring):
@@ -57,6 +66,7 @@ class DefaultEvaluator(_MemberScoring):
         if stimulus is not None:
             self.task = Probe(stimulus)
 
+    @columnwise()
     def _combine(self, scores: list[Any]) -> Any:
         return _total(scores)
 
@@ -104,23 +114,6 @@ class CustomEvaluator(_MemberScoring):
 def _total(scores: list[Any]) -> Any:
     """`sum` may round numbers otherwise than it does whole columns of them."""
     return reduce(add, scores, 0)
-
-
-_SCORING = ("evaluate_team", "evaluate_competitive", "_scores", "_score", "rollout")
-_STOCK = {name: getattr(_MemberScoring, name) for name in _SCORING}
-
-
-def reward_combiner(evaluator: BaseEvaluator) -> Callable[[list[Any]], Any] | None:
-    """How a team's rewards combine, if hooks that nobody has replaced would only pass them on."""
-    if (
-        isinstance(evaluator, _MemberScoring)
-        and type(evaluator) in (DefaultEvaluator, CooperativeEvaluator, TaskEvaluator)
-        and evaluator.directions is None
-        and "_combine" not in vars(evaluator)
-        and all(getattr(getattr(evaluator, n), "__func__", None) is f for n, f in _STOCK.items())
-    ):
-        return evaluator._combine
-    return None
 
 
 def checked_task(task: Any) -> Task:

@@ -17,7 +17,7 @@ from evospike.support.checks import Array
 from evospike.support.randomness import derive_seed, stream
 from evospike.tasks import Phase, Task
 
-Cases = dict[int, tuple[Task, Any]]  # By the task's id, which holding the task keeps its own.
+Cases = list[tuple[Task, Any]]  # Each task with its cases. A user's task need not be hashable.
 
 
 class CaseSeed(NamedTuple):
@@ -48,7 +48,7 @@ class HookContext:
     Attributes:
         number: The place among `lineups` of the one whose hook is running.
         lineup: Its genomes.
-        results: For each task that was asked for, by its id, where each seat's results lie.
+        results: Each task that was asked for, with where each seat's results lie.
     """
 
     def __init__(
@@ -58,18 +58,20 @@ class HookContext:
         self.number = 0
         self.lineup: Lineup = ()
         self.rng: np.random.Generator | None = None
-        self.results: dict[int, list[SeatResults]] = {}
+        self.results: list[tuple[Task, list[SeatResults]]] = []
 
     @classmethod
     def outside_runs(cls, task: Task) -> "HookContext":
         """With fixed cases, which are called a test only if evolution cannot have seen them."""
-        return cls(CaseSeed("test" if task.has_test_cases else "validation"), "kernel", {})
+        return cls(CaseSeed("test" if task.has_test_cases else "validation"), "kernel", [])
 
     def rollout(self, task: Task, genome: Genome) -> Rollout:
-        for seat, member in enumerate(self.lineup):
+        seat = 0
+        for member in self.lineup:
             if member is genome:
-                batch, rows, column = (self.results.get(id(task)) or self.play(task))[seat]
+                batch, rows, column = self.results_of(task)[seat]
                 return Rollout(batch, rows.item(self.number), column)
+            seat += 1  # noqa: SIM113 (`enumerate` costs more than the rest of this loop)
         if task.players == 1:
             return self.about([genome]).rollout(task, genome)
         raise ValueError(
@@ -96,15 +98,26 @@ class HookContext:
         context.lineup, context.rng = seated(genomes), self.rng
         return context
 
-    def play(self, task: Task) -> list[SeatResults]:
-        """Lays out the batches. Alone, a genome plays once however many line-ups it is in."""
+    def results_of(self, task: Task) -> list[SeatResults]:
+        for known, results in self.results:
+            if known is task:
+                return results
+        results = self._lay_out(task)
+        self.results.append((task, results))
+        return results
+
+    def _cases_of(self, task: Task) -> Any:
+        for known, cases in self.cases:
+            if known is task:
+                return cases
+        cases = task.cases(self.case_seed.phase, self.case_seed.stream("cases"))
+        self.cases.append((task, cases))
+        return cases
+
+    def _lay_out(self, task: Task) -> list[SeatResults]:
+        """Makes the batches. Alone, a genome plays once however many line-ups it is in."""
         lineups: Any = self.lineups
-        if id(task) not in self.cases:
-            self.cases[id(task)] = (
-                task,
-                task.cases(self.case_seed.phase, self.case_seed.stream("cases")),
-            )
-        batch_of = partial(Batch, task, self.cases[id(task)][1], backend_named(self.backend))
+        batch_of = partial(Batch, task, self._cases_of(task), backend_named(self.backend))
         results = {}
         if task.players == 1:
             for pool, seats in lineups.pools():
@@ -119,8 +132,7 @@ class HookContext:
             raise ValueError(
                 f"{type(task).__name__} needs {task.players} players, not {len(lineups.seats)}"
             )
-        self.results[id(task)] = [results[seat] for seat in range(len(results))]
-        return self.results[id(task)]
+        return [results[seat] for seat in range(len(results))]
 
     @contextmanager
     def entered(self) -> Iterator[None]:
@@ -129,6 +141,25 @@ class HookContext:
             yield
         finally:
             current.reset(token)
+
+
+class _Column(NamedTuple):
+    """What stands for a rollout where a hook is given columns."""
+
+    reward: Array
+
+
+class ColumnContext(HookContext):
+    """How a `columnwise` hook sees a context: each seat's number stands for all of its genomes."""
+
+    def __init__(self, context: HookContext, seats: int) -> None:
+        super().__init__(context.case_seed, context.backend, context.cases, context.lineups)
+        self.lineup: Any = list(range(seats))
+        self.results = context.results
+
+    def rollout(self, task: Task, genome: Any) -> Any:
+        batch, rows, column = self.results_of(task)[genome]
+        return _Column(batch.mean_rewards[rows, column])
 
 
 current: ContextVar[HookContext | None] = ContextVar("evospike hook context", default=None)

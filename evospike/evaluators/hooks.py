@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,46 +15,54 @@ class HookError(ValueError):
     """A hook returned something that breaks its contract."""
 
 
-@dataclass
 class CheckedHooks:
-    """Gives a hook's scores as a list: a team's and then its members', or the two rivals'."""
+    """Gives a hook's scores as one flat list: a team's and then its members', or the rivals'."""
 
-    evaluator: BaseEvaluator
-    signs: list[float]
+    def __init__(self, evaluator: BaseEvaluator, signs: list[float]) -> None:
+        self.evaluator, self.signs = evaluator, signs
+        self._checked = _one_objective if evaluator.directions is None else self._objectives
 
-    def team(self, lineup: Lineup) -> list[Any]:
-        result = self.evaluator.evaluate_team(list(lineup))
+    def team(self, lineup: Lineup) -> list[float]:
+        result = self.evaluator.evaluate_team([*lineup])
         team_score, members = _values(result, "team_score", "individual_scores")
-        if type(members) is list and len(members) == len(lineup) == 1 and members[0] is team_score:
-            return [self._checked(team_score, "team_score")] * 2
-        if isinstance(members, str | Mapping) or not np.iterable(members):
-            raise HookError(f"individual_scores must be a list of scores, not {members!r}")
-        scores = [self._checked(team_score, "team_score")]
-        scores += [self._checked(score, "an individual score") for score in members]
-        if len(scores) != len(lineup) + 1:
+        if type(members) is not list:
+            if isinstance(members, str | Mapping) or not np.iterable(members):
+                raise HookError(f"individual_scores must be a list of scores, not {members!r}")
+            members = list(members)
+        scores = self._checked(team_score, "team_score")
+        if len(members) != len(lineup):
             raise HookError(
-                f"individual_scores has {len(scores) - 1} scores for a team of {len(lineup)}"
+                f"individual_scores has {len(members)} scores for a team of {len(lineup)}"
             )
+        if len(members) == 1 and members[0] is team_score:
+            return scores * 2
+        for score in members:
+            scores += self._checked(score, "an individual score")
         return scores
 
-    def match(self, pair: Lineup) -> list[Any]:
+    def match(self, pair: Lineup) -> list[float]:
         result = self.evaluator.evaluate_competitive(*pair)
         first, second = _values(result, "genome1_score", "genome2_score")
-        return [self._checked(first, "genome1_score"), self._checked(second, "genome2_score")]
+        return self._checked(first, "genome1_score") + self._checked(second, "genome2_score")
 
-    def _checked(self, score: Any, name: str) -> Any:
-        if self.evaluator.directions is None:
-            if isinstance(score, tuple):
-                raise HookError(f'{name} is a tuple, which needs directions such as ("max", "min")')
-            return _objective(score, name, 1)
+    def _objectives(self, score: Any, name: str) -> list[float]:
         count = len(self.signs)
-        if ((len(score),) if type(score) is tuple else np.shape(score)) != (count,):
+        if not (len(score) == count if type(score) is tuple else np.shape(score) == (count,)):
             raise HookError(
                 f"{name} must hold {count} objectives, as directions does, not {score!r}"
             )
-        return [
-            _objective(value, name, sign) for value, sign in zip(score, self.signs, strict=True)
-        ]
+        for value in score:
+            if not (isinstance(value, float) and math.isfinite(value)):
+                return [_objective(*pair, name) for pair in zip(score, self.signs, strict=True)]
+        return [*score]
+
+
+def _one_objective(score: Any, name: str) -> list[float]:
+    if isinstance(score, float) and score < math.inf:
+        return [score]
+    if isinstance(score, tuple):
+        raise HookError(f'{name} is a tuple, which needs directions such as ("max", "min")')
+    return [_objective(score, 1, name)]
 
 
 def _values(result: Any, first: str, second: str) -> tuple[Any, Any]:
@@ -67,9 +74,7 @@ def _values(result: Any, first: str, second: str) -> tuple[Any, Any]:
     return result[first], result[second]
 
 
-def _objective(value: Any, name: str, sign: float) -> float:
-    if type(value) is float and value * sign < math.inf:
-        return value
+def _objective(value: Any, sign: float, name: str) -> float:
     try:
         value = number(value, name)
     except (TypeError, ValueError) as error:

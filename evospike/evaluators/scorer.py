@@ -2,15 +2,16 @@
 
 import math
 import sys
-from collections.abc import Callable, Sequence
-from contextlib import nullcontext
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
 from evospike.evaluators import builtin
 from evospike.evaluators.base import BaseEvaluator, task_of
-from evospike.evaluators.context import Cases, CaseSeed, HookContext, seated
+from evospike.evaluators.columns import takes_columns
+from evospike.evaluators.context import Cases, CaseSeed, ColumnContext, HookContext, seated
 from evospike.evaluators.hooks import CheckedHooks, HookError
 from evospike.genomes.lineups import Lineup, Lineups
 from evospike.support.checks import Array
@@ -46,7 +47,7 @@ class Scorer:
         self.signs = signs_of(evaluator)
         self.firing_rates: list[Array] = []
         self.first: Scored | None = None
-        self.cases: Cases = {}
+        self.cases: Cases = []
 
     def teams(self, lineups: Sequence[Lineup]) -> tuple[Array, Array]:
         """Team scores (teams, objectives), and individual ones (teams, members, objectives)."""
@@ -77,48 +78,55 @@ class Scorer:
         return scores[np.concatenate([*by_networks.values()]).argsort()]
 
     def score_table(self, hook: Hook, lineups: Lineups) -> Array:
-        combine = builtin.reward_combiner(self.evaluator)
-        self.cases = {key: held for key, held in self.cases.items() if is_built_in(type(held[0]))}
+        self.cases = [held for held in self.cases if is_built_in(type(held[0]))]
         context = HookContext(self.case_seed, self.backend, self.cases, lineups)
-        with context.entered():
-            try:
-                scores = self._from_rewards(hook, context, combine) if combine else None
-                if scores is None:
-                    scores = self._from_hooks(hook, lineups, context)
-            except Exception as error:
-                self._blame(error, hook, lineups, context.number)
-                raise
-        for seats in context.results.values():
+        try:
+            scores = self._call_on_columns(hook, lineups, context)
+            if scores is None:
+                with context.entered():
+                    scores = self._call_on_each(hook, lineups, context)
+        except Exception as error:
+            self._blame(error, hook, lineups, context.number)
+            raise
+        for _, seats in context.results:
             self.firing_rates += [batch.firing_rates[rows, column] for batch, rows, column in seats]
         return scores.reshape(len(lineups), -1, len(self.signs)) * self.signs
 
-    def _from_hooks(self, hook: Hook, lineups: Lineups, context: HookContext) -> Array:
-        hooks, scores = CheckedHooks(self.evaluator, self.signs.tolist()), []
+    def _call_on_each(self, hook: Hook, lineups: Lineups, context: HookContext) -> Array:
+        hooks, modules = CheckedHooks(self.evaluator, self.signs.tolist()), sys.modules
         call = hooks.team if hook == "evaluate_team" else hooks.match
+        scores: list[float] = []
         with seeded_globals(seed := self.case_seed.derive_seed("globals")):
-            tripwire = Tripwire(seed)
-            for context.number, lineup in enumerate(lineups):
-                context.lineup, context.rng = lineup if len(lineup) == 1 else seated(lineup), None
-                had_torch, found = "torch" in sys.modules, call(context.lineup)
-                if not had_torch and torch_has_drawn():  # The hook imported it, and so had no seed.
-                    tripwire, context.rng = Tripwire(seed), None
+            tripwire, had_torch = Tripwire(seed), "torch" in modules
+            each = lineups if len(lineups.seats) == 1 else map(seated, lineups)
+            for context.number, context.lineup in enumerate(each):
+                context.rng = None
+                found = call(context.lineup)
+                if not had_torch and (had_torch := "torch" in modules) and torch_has_drawn():
+                    tripwire, context.rng = Tripwire(seed), None  # Until now torch had no seed.
                     found = call(context.lineup)
                 tripwire.is_tripped()  # Then the next hook draws the same numbers.
                 scores += found
         return np.array(scores)
 
-    def _from_rewards(
-        self, hook: Hook, context: HookContext, combine: Callable[[list[Array]], Array]
-    ) -> Array | None:
-        """What hooks that only pass rewards on would give; `None` if they would find a fault."""
-        task = task_of(self.evaluator)
-        may_draw = task.runs_outside_code
-        with seeded_globals(self.case_seed.derive_seed("globals")) if may_draw else nullcontext():
-            rewards = [
-                batch.mean_rewards[rows, column] for batch, rows, column in context.play(task)
-            ]
-        scores = np.array([combine(rewards), *rewards] if hook == "evaluate_team" else rewards).T
-        return scores if scores.max() < math.inf else None
+    def _call_on_columns(self, hook: Hook, lineups: Lineups, context: HookContext) -> Array | None:
+        """Gives `None` if the hook takes no columns, or if single calls must find a bad score."""
+        method = getattr(self.evaluator, hook)
+        if self.evaluator.directions is not None or not takes_columns(method):
+            return None
+        columns = ColumnContext(context, len(lineups.seats))
+        may_draw = _has_outside_parts(self.evaluator)
+        with columns.entered(), self._seeded_globals() if may_draw else nullcontext():
+            if hook == "evaluate_team":
+                result = method(columns.lineup)
+                scores = np.array([result["team_score"], *result["individual_scores"]])
+            else:
+                result = method(*columns.lineup)
+                scores = np.array([result["genome1_score"], result["genome2_score"]])
+        return scores.T if scores.max() < math.inf else None
+
+    def _seeded_globals(self) -> AbstractContextManager[None]:
+        return seeded_globals(self.case_seed.derive_seed("globals"))
 
     def _blame(self, error: Exception, hook: str, lineups: Lineups, number: int) -> None:
         """Names the hook and the genomes in the error, and attaches them as `error.lineup`."""
@@ -136,7 +144,12 @@ class Scorer:
 
 def runs_outside_code(evaluator: BaseEvaluator) -> bool:
     """Whether scoring runs a user's code, which may keep state or draw from global generators."""
-    return not builtin.reward_combiner(evaluator) or task_of(evaluator).runs_outside_code
+    hooks = (getattr(evaluator, hook) for hook in get_args(Hook))
+    return _has_outside_parts(evaluator) or not all(map(takes_columns, hooks))
+
+
+def _has_outside_parts(evaluator: BaseEvaluator) -> bool:
+    return not is_built_in(type(evaluator)) or task_of(evaluator).runs_outside_code
 
 
 def signs_of(evaluator: BaseEvaluator) -> Array:

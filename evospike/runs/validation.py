@@ -104,7 +104,7 @@ class Validator:
         now, cases = self.snapshot(), self.scorer.cases
         if self.has_unseen_changes or changed(self.before, now):
             self.rescore()
-            cases = {}
+            cases = []
         self.before, self.scorer = now, self.scorers(self._case_seed)
         self.scorer.cases = cases
         return self.run.schedule.validate(candidates, self.scorer)

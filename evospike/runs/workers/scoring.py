@@ -180,7 +180,7 @@ class _Worker:
     imported: dict[str, Change]
     state: EvaluatorState | None = None
     stranded: set[str] = field(default_factory=set)
-    validation: tuple[Snapshot, Cases] = field(default_factory=lambda: ({}, {}))
+    validation: tuple[Snapshot, Cases] = field(default_factory=lambda: ({}, []))
 
     def score(self, share: Share) -> Answer:
         if self.state is None:
