@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 import evospike as es
 from evospike.support.precision import exact
 from evospike.tasks import Classification, Regression
-from evospike.tasks.data import dataset, ranges, reading, samples
+from evospike.tasks.data import ranges
 
 RNG = np.random.default_rng(0)
 Z = RNG.standard_normal((400, 2))
@@ -275,8 +275,8 @@ def test_a_task_says_what_it_read(x, told):
 
 @pytest.mark.parametrize("form", [np.asarray, list])
 def test_spike_trains_take_little_more_than_one_copy(form, monkeypatch):
-    for module in (dataset, ranges, reading, samples):
-        monkeypatch.setattr(module, "VALUES_AT_ONCE", 2**14)
+    for module in ("answers", "ranges", "reading", "samples"):
+        monkeypatch.setattr(f"evospike.tasks.data.{module}.VALUES_AT_ONCE", 2**14)
     x = (RNG.random((4000, 10, 100), np.float32) < 0.05).view(np.uint8)
     genome = fresh(task := Classification(x[:9], Y[:9]))
     task.predict(genome, x[:9])  # Compiles.

@@ -213,7 +213,6 @@ def spoiled(value):
         (lambda: Classification(X, Y[1:]), "90 samples, but y has 89"),
         (lambda: Classification(X, Y * 0), "two classes"),
         (lambda: Classification(X, ["a", None, "b"] * 30), "label of sample 1 is missing"),
-        (lambda: Classification(X, np.eye(3)[Y]), "one-hot"),
         (lambda: Classification(X, X[:, 0]), "Regression"),
         (lambda: Classification(X), "y is missing"),
         (lambda: Classification(X, Y, validation=(X, Y + 1)), "label 3"),

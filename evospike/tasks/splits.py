@@ -18,7 +18,7 @@ MAX_BATCH_SIZE = 10**7
 
 # The split, the codes and the genomes' interface follow from these when the task is made.
 _FIXED = {"steps", "encoder", "inputs", "outputs", "classes", "entities", "relations", "splits"}
-_FIXED |= {"shares", "split_seed", "has_test_cases", "version"}
+_FIXED |= {"shares", "split_seed", "has_test_cases", "version", "answer", "excerpt", "class_weight"}
 _ARGUMENTS_ONLY = {"validation", "test", "seed", "dimensions", "order", "encoding"}
 
 
@@ -44,7 +44,7 @@ class SplitTask(Task):
 
     def __init__(self, held_out: Mapping[Phase, Any], batch_size: int, seed: int) -> None:
         """`held_out` has the `validation` and `test` arguments: shares, or data of their own."""
-        for name in ("steps", "encoder", "batch_size"):
+        for name in ("steps", "encoder", "answer", "excerpt", "class_weight", "batch_size"):
             if hasattr(type(self), name):
                 raise TypeError(f"{type(self).__name__} must pass {name}= to its base class")
         self.batch_size = batch_size

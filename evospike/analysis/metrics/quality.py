@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from evospike.support.checks import Array, number
 from evospike.support.ranking import checked_metrics, score_ranks
 from evospike.support.settings import Settings
 from evospike.tasks import Classification, LinkPrediction, Regression, Task
+from evospike.tasks.data.series import is_scored
 
 
 class Reward(MeanMetric):
@@ -73,13 +75,17 @@ class WinRate(Settings, MeanMetric):
 
 @dataclass
 class _Answers:
-    labels: Array
-    predictions: Array
-    correct: int = 0
+    labels: Any
+    predictions: Any
+    verdicts: list[Array]
 
 
 class Accuracy(DataclassMetric[_Answers]):
-    """The share of right labels. A tie for the highest output counts as wrong."""
+    """The share of right labels, whatever the class weights. A tie counts as wrong.
+
+    With several labels a sample, or a label for each step, it is the share of all those decisions.
+    A case is then `correct` if all of its own are, and shows only its scored steps.
+    """
 
     @dataclass
     class CaseResult:
@@ -96,21 +102,26 @@ class Accuracy(DataclassMetric[_Answers]):
 
     def create_context(self, trial: Trial) -> _Answers:
         task: Any = trial.task
-        return _Answers(task.classes[trial.cases.targets], _predictions(trial))
+        targets, predictions = trial.cases.targets, _predictions(trial)
+        verdicts = task.verdicts(trial.genome, trial.cases, trial.backend)
+        if task.answer != "each":
+            return _Answers(task.labels_of(targets), predictions, verdicts)
+        return _Answers(
+            [list(task.labels_of(own[is_scored(own)])) for own in targets],
+            [[*compress(own, is_scored(t))] for own, t in zip(predictions, targets, strict=True)],
+            verdicts,
+        )
 
     def measure(self, case: Case, context: _Answers) -> CaseResult:
         label, prediction = context.labels[case.index], context.predictions[case.index]
-        # The prediction hides a tie, but the reward does not.
-        correct = bool(label == prediction and case.reward > 0)
-        context.correct += correct
-        return self.CaseResult(label, prediction, correct)
+        return self.CaseResult(label, prediction, bool(context.verdicts[case.index].all()))
 
     def aggregate(self, context: _Answers) -> Result:
-        return self.Result(context.correct / len(context.labels))
+        return self.Result(float(np.concatenate(context.verdicts).mean()))
 
 
-class Errors(DataclassMetric[Array]):
-    """RMSE and MAE in the targets' own units, over all samples and columns of `y`."""
+class Errors(DataclassMetric[list[Array]]):
+    """RMSE and MAE in the targets' own units, over all samples, scored steps and columns of `y`."""
 
     @dataclass
     class Result:
@@ -122,15 +133,18 @@ class Errors(DataclassMetric[Array]):
     def suits(self, task: Task | None) -> bool:
         return isinstance(task, Regression)
 
-    def create_context(self, trial: Trial) -> Array:
-        targets = trial.cases.targets
-        return _predictions(trial).reshape(targets.shape) - targets
+    def create_context(self, trial: Trial) -> list[Array]:
+        pairs = zip(_predictions(trial), trial.cases.targets, strict=True)
+        return [(np.reshape(own, y.shape) - y)[~np.isnan(y)] for own, y in pairs]
 
-    def measure(self, case: Case, context: Array) -> Result:
-        return self.aggregate(context[case.index])
+    def measure(self, case: Case, context: list[Array]) -> Result:
+        return self.aggregate([context[case.index]])
 
-    def aggregate(self, context: Array) -> Result:
-        return self.Result(math.sqrt(np.mean(context**2)), float(np.abs(context).mean()))
+    def aggregate(self, context: list[Array]) -> Result:
+        errors = np.concatenate(context)
+        if not errors.size:
+            return self.Result(math.nan, math.nan)
+        return self.Result(math.sqrt(np.mean(errors**2)), float(np.abs(errors).mean()))
 
 
 @dataclass(eq=False)

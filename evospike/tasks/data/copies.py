@@ -71,17 +71,17 @@ def _upper_bound(expected: float) -> float:
 def _fingerprints(split: Split, kind: np.typing.DTypeLike) -> Array:
     """A number for each sample and its target, which equal ones share within this process."""
     samples, found = split.samples, []
-    is_real = np.dtype(kind).kind != "c"
+    is_real, target_kind = np.dtype(kind).kind != "c", np.float32 if kind is np.float32 else float
     for block in samples.blocks():
         frames = samples.joined(block)
         with np.errstate(over="ignore"):
             frames = (frames.real if is_real else frames).astype(kind, copy=False)
-            targets = split.targets[block].astype(np.float32 if kind is np.float32 else float)
-        content, labels, width = frames.tobytes(), targets.tobytes(), targets[:1].nbytes
+            labels = [np.asarray(own, target_kind).tobytes() for own in split.targets[block]]
+        content = frames.tobytes()
         ends = (samples.lengths[block].cumsum() * frames[0].nbytes).tolist()
         found += [
-            hash((content[start:end], labels[row * width : (row + 1) * width]))
-            for row, (start, end) in enumerate(zip([0, *ends], ends, strict=False))
+            hash((content[start:end], label))
+            for start, end, label in zip([0, *ends], ends, labels, strict=False)
         ]
     return np.array(found)
 

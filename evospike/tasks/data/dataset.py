@@ -1,7 +1,7 @@
 """What classification and regression share: splits, mini-batches, encoding and prediction."""
 
 from abc import abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import combinations
 from typing import Any, NamedTuple
@@ -9,22 +9,25 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends import Brains, backend_named
+from evospike.backends.brains import ANSWERS
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import gather
 from evospike.model.network import Network
-from evospike.support.checks import MAX_STEPS, Array, Floats, read_only, require_memory, whole
+from evospike.support.checks import MAX_STEPS, Array, Floats, one_of, read_only, whole
 from evospike.support.defaults import notes_defaults
-from evospike.support.precision import FARTHEST, in_units
 from evospike.support.randomness import stream
-from evospike.tasks.data import copies
+from evospike.tasks.data import copies, series
+from evospike.tasks.data.answers import answer_in, answers
 from evospike.tasks.data.encoders import ENCODERS, Delta, Direct, Encoder, Latency, encoder_named
 from evospike.tasks.data.ranges import Survey
 from evospike.tasks.data.reading import read_in_parts, read_pairs
-from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, Split
+from evospike.tasks.data.samples import Samples, Split
 from evospike.tasks.splits import SplitTask, is_share
 from evospike.tasks.task import Phase
 
 _COARSEST_GRAIN = 0.05  # Of float32 at a feature's size, once it is scaled.
+_VALUES_IN_CACHE = 2**17
+_SINCE_VERSION_2 = {"answer", "label_form"}  # Older genomes' interfaces lack these.
 
 
 class MiniBatch(NamedTuple):
@@ -39,18 +42,27 @@ class MiniBatch(NamedTuple):
 
 
 class Dataset(SplitTask):
-    """A task whose cases are samples. A brain's answer is its mean output over a sample's steps.
+    """A task whose cases are samples.
 
     Args:
         x: A table (samples, features); sequences or spike trains (samples, steps, features); a
             list of (steps, features) of any lengths; or a torch data set of (x, y) pairs.
-        y: A target for each sample, unless `x` is a data set.
+        y: A target for each sample, unless `x` is a data set. For a target at each step:
+            (samples, steps), (samples, steps, targets) or a list of such rows, where NaN marks a
+            step that is not scored.
+        answer: What a brain answers with: the `"mean"`, `"last"` or `"max"` of each output over a
+            sample's steps, or its output at `"each"` step. By default `"mean"`, or `"each"` if
+            only that fits `y`.
         encoder: `"direct"`, `"rate"`, `"latency"`, `"delta"`, `"population"`, or an
             instance of one of their classes.
         steps: The brain's steps for each row of a table, or each frame of a sequence.
+        excerpt: For `"each"`, training cuts longer sequences into overlapping samples of this
+            many steps, whose first third only warms the brain up. By default 192, if a sequence
+            has over 1,000 steps and most are scored.
         batch_size: The samples drawn afresh for each generation.
         validation: The share of samples kept apart for validation, or `(x, y)`, or a data set.
-            With 0, the training samples validate.
+            With 0, the training samples validate. Of fewer than 10 sequences with a target at
+            each step, a share is the end of each.
         test: The same for a test, which evolution never sees. With 0, there is no test.
         seed: Decides the split.
 
@@ -62,7 +74,9 @@ class Dataset(SplitTask):
             that share samples.
     """
 
+    answer: str
     encoder: Encoder
+    excerpt: int | None
     splits: dict[Phase, Split]
 
     @notes_defaults
@@ -71,8 +85,10 @@ class Dataset(SplitTask):
         x: Any,
         y: Any = None,
         *,
+        answer: str | None = None,
         encoder: str | Encoder = "direct",
         steps: int | None = None,
+        excerpt: int | None = None,
         batch_size: int = 128,
         validation: Any = 0.1,
         test: Any = 0,
@@ -81,6 +97,8 @@ class Dataset(SplitTask):
         held_out: dict[Phase, Any] = {"test": test, "validation": validation}
         super().__init__(held_out, batch_size, seed)
         steps = steps if steps is None else whole(steps, "steps", maximum=MAX_STEPS)
+        excerpt = excerpt if excerpt is None else whole(excerpt, "excerpt", minimum=3)
+        one_of(answer, "answer", (None, *ANSWERS, "each"))
         self._encoder_name = None if isinstance(encoder, Encoder) else encoder
         encoder = encoder if isinstance(encoder, Encoder) else encoder_named(encoder)
         if type(encoder) not in ENCODERS.values():
@@ -93,16 +111,21 @@ class Dataset(SplitTask):
         if steps is None:
             is_timed = samples.lengths.max() == 1 or isinstance(encoder, Latency)
             steps = encoder.table_steps if is_timed else 1
-        self._fix(encoder=encoder, steps=steps)
+        answer = answer or ("each" if series.has_step_targets(samples, y) else "mean")
+        if excerpt and answer != "each":
+            raise ValueError("excerpt would have no effect without a target for each step")
+        self._fix(answer=answer, encoder=encoder, steps=steps)
         self._form = (samples.features, samples.is_table, samples.columns)
-        self._given: dict[Phase, Split] = {"training": _paired(samples, self._learn_targets(y))}
+        main = self._paired(samples, y, self._learn_targets)
+        self._fix(excerpt=(excerpt or series.default_excerpt(main)) if answer == "each" else None)
+        self._given: dict[Phase, Split] = {"training": main}
         for phase, given in held_out.items():
             if hasattr(given, "shape") and not is_share(given):
                 raise TypeError(f"{phase} lacks its targets; pass {phase}=(x, y), or a share")
             if not is_share(given):
                 own, y = read_pairs(*given) if _is_x_and_y(given) else read_pairs(given, None)
                 own = own.matching(*self._form).frozen(is_own=True)
-                self._given[phase] = _paired(own, self._read_targets(y))
+                self._given[phase] = self._paired(own, y, self._read_targets)
         for first, second in combinations(self._given, 2):
             copies.refuse_overlap(self._given[first], self._given[second], first, second)
         self._prepare()
@@ -116,13 +139,14 @@ class Dataset(SplitTask):
 
     def play(self, seats: Sequence[Brains], cases: MiniBatch) -> Array:
         (brains,) = seats
+        rate = self._rewards_of_steps if self.answer == "each" else self._rewards
         rewards = [
-            self._rewards(outputs, cases._replace(rows=rows), brains.network)
-            for rows, outputs in self._answers(brains, cases.split.samples, cases.rows)
+            rate(outputs, cases.split.targets[rows], cases, brains.network)
+            for rows, outputs in self._answers(brains, cases)
         ]
         return rewards[0] if len(rewards) == 1 else np.concatenate(rewards, axis=1)
 
-    def predict(self, genome: Genome, x: Any, backend: str = "kernel") -> Array:
+    def predict(self, genome: Genome, x: Any, backend: str = "kernel") -> Any:
         """The genome's answer for each raw sample, by the encoder and labels that it carries.
 
         Args:
@@ -131,20 +155,10 @@ class Dataset(SplitTask):
             backend: What simulates the brain.
 
         Returns:
-            A label, a value or a row of values for each sample.
+            A target for each sample, as `y` had it. For `answer="each"`, one for each step: an
+            array (samples, steps, ...), or a list if the samples differ in length.
         """
-        brains = backend_named(backend)(*gather([genome]))
-        network = brains.network
-        if not network.interface:
-            self.check(network)
-        features, is_table, _ = self.interface_of(network)["form"]
-        read = [x] if isinstance(x, Samples) else read_in_parts(x, features if is_table else None)
-        parts = [
-            outputs[0]
-            for samples in read
-            for _, outputs in self._answers(brains, samples, np.arange(len(samples)))
-        ]
-        return self._decode(parts[0] if len(parts) == 1 else np.concatenate(parts), network)
+        return self._predict(genome, x, backend, self._decode)
 
     def network(self) -> Network:
         has_time = self.splits["training"].samples.lengths.max() > 1
@@ -180,32 +194,70 @@ class Dataset(SplitTask):
             )
         return network.interface or self._interface
 
-    def _answers(
-        self, brains: Brains, samples: Samples, rows: Array
-    ) -> Iterator[tuple[Array, Floats]]:
-        """The rows in parts that memory holds easily, each with (genomes, rows, outputs)."""
+    def _answers(self, brains: Brains, cases: MiniBatch) -> Iterator[tuple[Array, Floats]]:
+        interface = self.interface_of(brains.network)
+        if ((theirs := answer_in(interface)) == "each") != (self.answer == "each"):
+            raise ValueError(f'the genome has answer="{theirs}", but the task "{self.answer}"')
+        return answers(brains, cases.split.samples, cases.rows, interface)
+
+    def _rewards_of_steps(
+        self, outputs: Floats, targets: Array, cases: MiniBatch, network: Network
+    ) -> Array:
+        """(genomes, samples), weighted so that a split's mean is that over its scored steps."""
+        scored, losses = series.scored_steps(targets), np.zeros((len(outputs), len(targets)))
+        outputs, are_scored = outputs.reshape(len(outputs), -1, self.outputs), scored.counts > 0
+        starts = (scored.counts.cumsum() - scored.counts)[are_scored]
+        size = max(16, _VALUES_IN_CACHE // (1 + len(scored.places) * self.outputs))
+        for first in range(0, len(outputs) if len(starts) else 0, size):
+            some = outputs[first : first + size].take(scored.places, axis=1)
+            rewards = self._rewards(some, scored.targets, cases, network)
+            losses[first : first + size, are_scored] = np.add.reduceat(1 - rewards, starts, axis=1)
+        return 1 - losses / self._steps_a_sample[cases.phase]
+
+    def _predict(
+        self, genome: Genome, x: Any, backend: str, decode: Callable[[Floats, Network], Any]
+    ) -> Any:
+        brains = backend_named(backend)(*gather([genome]))
         network = brains.network
+        if not network.interface:
+            self.check(network)
         interface = self.interface_of(network)
-        samples, steps = samples.matching(*interface["form"]), interface["steps"]
-        longest = steps if samples.is_table else int(samples.lengths[rows].max()) * steps
-        widest = max(longest * network.inputs, len(brains) * network.outputs)
-        size = max(1, VALUES_AT_ONCE // widest)
-        for first in range(0, len(rows), size):
-            part = rows[first : first + size]
-            x = _encoded(samples, part, interface, network)
-            # A part of sequences may look like a table, but must be answered as all parts are.
-            lengths = None if samples.is_table else samples.lengths[part] * steps
-            if len(x) == 1:
-                yield part, brains.respond(x[0], steps, lengths)
-            else:
-                yield part, brains.respond(x, None, lengths)
+        features, is_table, _ = interface["form"]
+        read = [x] if isinstance(x, Samples) else read_in_parts(x, features if is_table else None)
+        parts = [
+            (outputs[0], samples.lengths, rows)
+            for samples in read
+            for rows, outputs in answers(brains, samples, np.arange(len(samples)), interface)
+        ]
+        if answer_in(interface) != "each":
+            outputs = parts[0][0] if len(parts) == 1 else np.concatenate([p[0] for p in parts])
+            return decode(outputs, network)
+        decoded = [
+            decode(outputs[:length, place], network)
+            for outputs, lengths, rows in parts
+            for place, length in enumerate(lengths[rows])
+        ]
+        is_regular = isinstance(decoded[0], np.ndarray) and len(set(map(len, decoded))) == 1
+        return np.stack(decoded) if is_regular else decoded
+
+    def _paired(self, samples: Samples, y: Any, read: Callable[[Any], Array]) -> Split:
+        if self.answer == "each":
+            targets = read(series.end_to_end(y, samples))
+            return Split(samples, series.by_sample(targets, samples.lengths))
+        if len(targets := read(y)) != len(samples):
+            raise ValueError(
+                f"x has {len(samples)} samples, but y has {len(targets)}; samples come first"
+            )
+        return Split(samples, read_only(targets))
 
     def _prepare(self) -> None:
         splits = {**self._given, **self._divided(self._given["training"])}
         training, inputs = splits["training"].samples, self._form[0] * self.encoder.fan_out
+        if self.answer == "each":
+            splits = self._with_excerpts(splits)
         self._fix(splits=splits, has_test_cases="test" in splits, inputs=inputs)
         frames = max(int(split.samples.lengths.max()) for split in splits.values())
-        if self.steps > 1:
+        if self.steps > 1 or self.answer == "each":
             whole(frames * self.steps, "the longest sample's frames times steps", 1, MAX_STEPS)
         survey, is_direct = Survey(training), isinstance(self.encoder, Direct)
         self._scaling = survey.scaling() if is_direct else (0, 2)
@@ -213,30 +265,52 @@ class Dataset(SplitTask):
             "form": self._form,
             "encoder": self.encoder.settings(),
             "steps": self.steps,
+            "answer": self.answer,
             "range": None if is_direct else survey.encoder_range(),
             **self._describe_targets(),
         }
-        self._essentials = set(self._interface)
+        self._essentials = self._interface.keys() - _SINCE_VERSION_2
         if survey.units:  # Only without an encoder are the features a brain's own inputs.
             self._interface["input_units" if is_direct else "feature_units"] = survey.units
+
+    def _with_excerpts(self, splits: dict[Phase, Split]) -> dict[Phase, Split]:
+        scored = {p: len(series.scored_targets(split.targets)) for p, split in splits.items()}
+        for phase in [phase for phase in splits if not scored[phase]]:
+            raise ValueError(f"no step of the {phase} samples is scored: their y is all missing")
+        if self.excerpt:
+            splits = {**splits, "training": series.excerpts(splits["training"], self.excerpt)}
+        self._steps_a_sample = {p: scored[p] / len(split.samples) for p, split in splits.items()}
+        return splits
 
     def _divided(self, main: Split) -> dict[Phase, Split]:
         """Divides the main samples by `shares`. Copies of a sample stay in one split."""
         rows = np.arange(len(main.samples))
+        is_long_series = self.answer == "each" and len(rows) < series.FEWEST_TO_HOLD_OUT
+        if is_long_series and (in_time := series.split_in_time(main, self.shares)):
+            return in_time
         originals = copies.originals(main) if self.shares and self.version > 1 else rows
         distinct = rows[originals == rows]
         shuffle = stream(self.split_seed, "split").random
         divided = self._divide(self._strata(main.targets[distinct]), shuffle, "samples")
         chosen = {p: rows[np.isin(originals, distinct[places])] for p, places in divided.items()}
-        return {p: _paired(main.samples.take(own), main.targets[own]) for p, own in chosen.items()}
+        return {phase: main.take(own) for phase, own in chosen.items()}
 
     def _resume_options(self, stored: Mapping[str, Any], left_out: set[str]) -> bool:
-        settings, before = dict(stored.get("encoder", {})), self.encoder
+        settings, before = (
+            dict(stored.get("encoder", {})),
+            (self.encoder, self.answer, self.excerpt),
+        )
+        if "answer" in left_out and "each" not in (self.answer, answer_in(stored)):
+            self._fix(answer=answer_in(stored))
+        if "answer" not in stored and self.answer != "mean":  # No comparison would show it.
+            raise ValueError('the stored run has answer="mean"; pass that, or another folder')
+        if "excerpt" in left_out and self.answer == answer_in(stored) == "each":
+            self._fix(excerpt=stored["excerpt"])
         name = {kind.__name__: key for key, kind in ENCODERS.items()}.get(settings.pop("class", ""))
         # An encoder that is only named leaves its own settings to their defaults.
         if name and ("encoder" in left_out or name == self._encoder_name):
             self._fix(encoder=encoder_named(name, **settings))
-        return self.encoder != before
+        return (self.encoder, self.answer, self.excerpt) != before
 
     def _strata(self, targets: Array) -> Array:
         """A group number for each sample. Splits keep the groups' proportions."""
@@ -255,11 +329,13 @@ class Dataset(SplitTask):
         """The part of the interface that says what the outputs mean."""
 
     @abstractmethod
-    def _rewards(self, outputs: Floats, cases: MiniBatch, network: Network) -> Array:
-        """(genomes, samples), from outputs (genomes, samples, outputs)."""
+    def _rewards(
+        self, outputs: Floats, targets: Array, cases: MiniBatch, network: Network
+    ) -> Array:
+        """(genomes, targets), from outputs (genomes, targets, outputs) for some of the cases."""
 
     @abstractmethod
-    def _decode(self, outputs: Floats, network: Network) -> Array:
+    def _decode(self, outputs: Floats, network: Network) -> Any:
         """The user's labels or values, from outputs (samples, outputs)."""
 
     def __repr__(self) -> str:
@@ -269,40 +345,14 @@ class Dataset(SplitTask):
             shortest, longest = samples.lengths.min(), samples.lengths.max()
             shape = f"{_counted(longest, 'step')} of {shape}"
             shape = f"{shortest:,} to {shape}" if shortest < longest else shape
+        if self.answer == "each":
+            shape += ", each with a target"
         sizes = self._sizes(lambda split: len(split.samples))
         return f"{type(self).__name__}({sizes} samples; {shape})"
 
 
-def _encoded(samples: Samples, rows: Array, interface: dict[str, Any], network: Network) -> Floats:
-    """What a brain gets for some samples: (steps, samples, inputs), where one step is held."""
-    frames, extent, steps = samples.padded(rows), interface["range"], interface["steps"]
-    units = interface.get("feature_units" if extent else "input_units")
-    frames = in_units(frames, units) if units else frames.real
-    if samples.largest > FARTHEST:  # An outlier must not overflow when it is scaled.
-        unit = np.array(extent[1]) if extent else 1 / abs(network.scaling[1]).clip(1e-8)
-        limit = FARTHEST**2 * unit.astype(float).clip(max=1e8)
-        frames = frames.clip(-limit, limit)
-    frames = frames.astype(np.float32, copy=False)
-    if extent:
-        low, span = np.array(extent, np.float32)
-        frames = (frames - low) / span
-    elif len(frames) == 1:
-        return frames
-    size = 24 * steps * len(frames) * len(rows) * network.inputs
-    require_memory(size, "encoding a sample", "use fewer steps")
-    return encoder_named(**interface["encoder"]).encode(frames, steps)
-
-
 def _is_x_and_y(given: Any) -> bool:
     return isinstance(given, tuple | list) and len(given) == 2 and not isinstance(given[0], tuple)
-
-
-def _paired(samples: Samples, targets: Array) -> Split:
-    if len(targets) != len(samples):
-        raise ValueError(
-            f"x has {len(samples)} samples, but y has {len(targets)}; samples come first"
-        )
-    return Split(samples, read_only(targets))
 
 
 def _counted(count: int, noun: str) -> str:

@@ -1,6 +1,7 @@
 """Class labels of any type, and their form in a genome's JSON."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from evospike.support.checks import Array, as_array
 
 def read_labels(y: Any) -> Array:
     """A row of hashable labels, none missing."""
-    y = list(y) if isinstance(y, Iterator) else y
+    if isinstance(y, dict) and len(y) == 1:  # A single column.
+        (y,) = y.values()
     if isinstance(y, list | tuple):
         items = [item.item() if getattr(item, "shape", None) in ((), (1,)) else item for item in y]
         is_uniform = len(set(map(type, items))) == 1 and type(items[0]) in (
@@ -33,18 +35,45 @@ def read_labels(y: Any) -> Array:
         labels.dtype == object and not all(isinstance(i, Hashable) for i in labels)
     ):
         raise ValueError(
-            f"y must have one label for each sample, not shape {labels.shape}; "
-            "take the argmax of one-hot rows"
+            f"y of shape {labels.shape} must have one hashable label for each sample, or else a "
+            "set, a list or a row of 0 and 1 for each"
         )
-    if labels.dtype.kind == "O":
-        from pandas import isna
-
-        missing = isna(labels)
-    else:
-        missing = labels != labels
-    if missing.any():
+    if (missing := is_missing(labels)).any():
         raise ValueError(f"the label of sample {missing.argmax()} is missing")
     return labels
+
+
+def is_missing(values: Array) -> Array:
+    """Where values are NaN, `None` or the like."""
+    if values.dtype.kind not in "OT":
+        return values != values
+    from pandas import isna
+
+    return isna(values.astype(object))
+
+
+def without_gaps(y: Any) -> tuple[Any, Array]:
+    """An array, a list or a dict of columns without its missing rows, and which rows are left."""
+    if isinstance(y, dict):
+        is_given = ~np.all([is_missing(column) for column in y.values()], axis=0)
+        y = {name: column[is_given] for name, column in y.items()}
+    elif isinstance(y, list):
+        is_given = ~is_missing(_objects(y))
+        y = list(compress(y, is_given))
+    else:
+        is_given = ~is_missing(y).reshape(len(y), -1).all(axis=1)
+        y = y[is_given]
+    if not is_given.any():
+        raise ValueError("no step of y has a label")
+    return y, is_given
+
+
+def numbers_of(labels: Array, classes: Array, where: str = "of y") -> Array:
+    """Each label's place among the classes."""
+    numbers, given = {label: n for n, label in enumerate(classes.tolist())}, labels.tolist()
+    if unknown := [label for label in given if label not in numbers]:
+        raise ValueError(f"the label {unknown[0]!r} {where} is not among the training labels")
+    return np.array([numbers[label] for label in given], np.int64)
 
 
 def distinct(labels: Array) -> Array:

@@ -26,6 +26,7 @@ def read_pairs(x: Any, y: Any) -> tuple[Samples, Any]:
         raise TypeError("x is a data set with targets of its own, so y would be ignored; drop y")
     _check_alignment(x, y, "x", "y")
     samples = read_samples(x)
+    y = list(y) if isinstance(y, Iterator) else y
     return samples.frozen(is_own=isinstance(x, list | tuple)), y
 
 
@@ -44,7 +45,7 @@ def read_samples(x: Any, name: str = "x", row_size: int | None = None) -> Sample
         x = _unzipped(x)[0] if _is_data_set(x) else list(x) if isinstance(x, Iterator) else x
         if _has_nested_items(x):
             return _read_each(list(x), name)
-        names, x = _named_numbers(x, name)
+        names, x = named_numbers(x, name)
     if x.ndim == 1 and row_size:
         x = x[:, None] if row_size == 1 else x[None]
         names = names if x.shape[1] == len(names or ()) else None
@@ -121,7 +122,7 @@ def _read_each(items: Sequence[Any], name: str, first: int = 0) -> Samples:
             raise TypeError(
                 f"{what} holds raw events; bin them into frames first, as Tonic's ToFrame does"
             )
-        names, array = _named_numbers(item, what)
+        names, array = named_numbers(item, what)
         if not array.ndim or not array.size:
             raise ValueError(f"{what} must be a row or a sequence, not {item!r}")
         part = exact(array).reshape(1 if array.ndim == 1 else len(array), -1)
@@ -142,7 +143,7 @@ def _read_each(items: Sequence[Any], name: str, first: int = 0) -> Samples:
     return _checked(np.concatenate(parts), lengths, dimensions == 1, columns, name, first)
 
 
-def _named_numbers(x: Any, name: str) -> tuple[list[str] | None, Array]:
+def named_numbers(x: Any, name: str) -> tuple[list[str] | None, Array]:
     """The names along the last axis, if there are any, and the numbers."""
     if hasattr(x, "iloc") and x.ndim == 1:  # A row of a DataFrame.
         return [str(label) for label in x.index], _numbers(x, name)

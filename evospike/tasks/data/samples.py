@@ -59,6 +59,13 @@ class Samples:
         some.starts, some.lengths = read_only(self.starts[rows]), read_only(self.lengths[rows])
         return some
 
+    def cut(self, rows: Array, firsts: Array, stops: Array) -> "Samples":
+        """A part of each of these sequences: its frames from `firsts` up to `stops`."""
+        parts = copy(self)
+        parts.starts = read_only(self.starts[rows] + firsts)
+        parts.lengths = read_only(stops - firsts)
+        return parts
+
     def joined(self, rows: Array | slice) -> Array:
         """Some samples end to end: (their frames, features)."""
         starts, lengths = self.starts[rows], self.lengths[rows]
@@ -111,7 +118,10 @@ class Samples:
 
 class Split(NamedTuple):
     samples: Samples
-    targets: Array  # Class numbers, or rows of values in the user's units.
+    targets: Array  # Class numbers, rows of 0 and 1, or rows of values; see `series` for steps.
+
+    def take(self, rows: Array) -> "Split":
+        return Split(self.samples.take(rows), read_only(self.targets[rows]))
 
     def __deepcopy__(self, memo: object) -> "Split":
         return self  # It never changes.
