@@ -1,7 +1,8 @@
-"""Covariance matrix adaptation, which takes the steps of DEAP's strategy.
+"""Covariance matrix adaptation, with the rates of DEAP's strategy.
 
-DEAP's own update decomposes the covariance in every generation, which is nearly all of its time.
-Here that waits until the covariance can have changed enough to matter.
+DEAP's own update finds the covariance's eigenvectors in every generation, which is nearly all of
+its time. Here samples come from its Cholesky factor, which takes a twentieth of that. The factor
+is renewed only when the covariance can have changed enough to matter.
 """
 
 import math
@@ -18,7 +19,7 @@ from evospike.search.algorithm import Algorithm
 from evospike.support.checks import Array, Floats, number, require_memory
 from evospike.support.settings import state
 
-MAX_GENES = 4000  # Decomposing the covariance then takes about ten seconds.
+MAX_GENES = 4000  # A matrix of genes by genes then takes 128 MB.
 _MATRICES = 7  # Of genes by genes, alive during an update.
 _WORST_CONDITION = 1e6
 _SPREAD_RANGE = (1e-4, 1e2)  # As multiples of sigma.
@@ -47,9 +48,9 @@ class CMAES(Algorithm):
     pc: Array = state()
     ps: Array = state()
     C: Array = state()
-    B: Array = state()
-    diagD: Array = state()
     update_count: int = state(0)
+    factor: Array | None = state()  # Of C, as that was a few generations ago.
+    samples: Array | None = state()  # From `ask` until `tell`: the noise, and the steps made of it.
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -73,39 +74,54 @@ class CMAES(Algorithm):
     def _propose(self, rng: np.random.Generator) -> Floats:
         if not self.is_searching:
             return self._first_generation(rng)
+        samples = np.empty((2, self.population_size, len(self.centroid)))
         with _one_thread():
-            return self._as_genes(self.centroid + self.step_size * self._shaped(self._noise()))
+            if self.factor is None:
+                self.factor = np.linalg.cholesky(self.C)
+            np.matmul(rng.standard_normal(out=samples[0]), self.factor.T, out=samples[1])
+        self.samples = samples
+        return self._as_genes(self.centroid + self.step_size * samples[1])
 
     def _learn(self, genes: Floats, scores: Array) -> None:
         space, self.leader = self.space, genes[scores.argmax()].copy()
-        if not self.is_searching:
+        samples, self.samples = self.samples, None
+        if samples is None:
             self.centroid = self.leader / space.mutation_scale.astype(np.float64)
             self.pc = self.ps = np.zeros(space.gene_count)
-            self.C = self.B = np.eye(space.gene_count)
-            self.diagD, self.step_size = np.ones(space.gene_count), self.sigma
+            self.C, self.factor, self.step_size = np.eye(space.gene_count), None, self.sigma
             self.update_count, self.is_searching = 0, True
             return
         rates = _rates(space.gene_count, self.population_size)
         with _one_thread():
-            self._adapt(self._noise()[np.argsort(-scores, kind="stable")[: rates.mu]], rates)
+            noise, steps = samples[:, np.argsort(-scores, kind="stable")[: rates.mu]]
+            self._adapt(noise, steps, rates)
             if self.update_count % rates.decomposition_gap == 0:
-                variances, self.B = np.linalg.eigh(self.C)
-                self.diagD = np.sqrt(variances.clip(0))
+                self._renew_factor()
         self.centroid = np.clip(self.centroid, *np.divide(space.bounds, space.mutation_scale))
-        (least, most), spread = _SPREAD_RANGE, self.step_size * self.diagD[-1] / self.sigma
-        is_conditioned = self.diagD[-1] ** 2 < _WORST_CONDITION * self.diagD[0] ** 2
-        self.is_searching = bool(is_conditioned and least < spread < most)
+        least, most = _SPREAD_RANGE
+        spread = self.step_size * math.sqrt(self.C.diagonal().max()) / self.sigma
+        self.is_searching = self.is_searching and least < spread < most
 
-    def _adapt(self, chosen: Array, rates: Any) -> None:
-        """Hansen's updates, from the noise behind the best samples."""
+    def _renew_factor(self) -> None:
+        """Ends the search if the spread of a gene, given those before it, has all but vanished."""
+        try:
+            self.factor = np.linalg.cholesky(self.C)
+        except np.linalg.LinAlgError:
+            self.is_searching = False
+        else:
+            narrowest = self.factor.diagonal().min() ** 2
+            self.is_searching = bool(self.C.diagonal().max() < _WORST_CONDITION * narrowest)
+
+    def _adapt(self, noise: Array, steps: Array, rates: Any) -> None:
+        """Hansen's updates, from the best samples."""
 
         def extended(path: Array, step: Array | float, rate: float) -> Array:
             return (1 - rate) * path + math.sqrt(rate * (2 - rate) * rates.mueff) * step
 
-        steps, self.update_count = self._shaped(chosen), self.update_count + 1
+        self.update_count += 1
         mean_step = rates.weights @ steps
         self.centroid = self.centroid + self.step_size * mean_step
-        self.ps = extended(self.ps, self.B @ (rates.weights @ chosen), rates.cs)
+        self.ps = extended(self.ps, rates.weights @ noise, rates.cs)
         length = np.linalg.norm(self.ps) / rates.chiN  # 1 for a random walk.
         self.step_size *= math.exp((length - 1) * rates.cs / rates.damps)
         settled = math.sqrt(1 - (1 - rates.cs) ** (2 * self.update_count))
@@ -114,12 +130,6 @@ class CMAES(Algorithm):
         kept = 1 - rates.ccovmu - rates.ccov1 * (1 - is_racing * rates.cc * (2 - rates.cc))
         news = np.sqrt([rates.ccov1, *rates.ccovmu * rates.weights])[:, None] * [self.pc, *steps]
         self.C = kept * self.C + news.T @ news
-
-    def _noise(self) -> Array:
-        return self.stream("noise").standard_normal((self.population_size, len(self.centroid)))
-
-    def _shaped(self, noise: Array) -> Array:
-        return (self.diagD * noise) @ self.B.T
 
     def _as_genes(self, samples: Array) -> Floats:
         return self.space.clipped((samples * self.space.mutation_scale).astype(np.float32))
