@@ -3,6 +3,7 @@
 JSON's own values stand for themselves. Anything else is `{tag: content}`.
 """
 
+import itertools
 import math
 import random
 import sys
@@ -27,6 +28,9 @@ _MAPPINGS = {"dict": dict, "counter": Counter, "ordered_dict": OrderedDict}
 _TASKS = (tasks.Acrobot, tasks.CartPole, tasks.MountainCar, tasks.MountainCarContinuous)
 _CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, SimpleNamespace)
 _TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, *_CLASSES)}
+_ITERATORS = {kind.__name__: kind for kind in (iter, reversed, enumerate, zip, map, filter)} | {
+    name: getattr(itertools, name) for name in ("count", "cycle", "repeat", "chain", "islice")
+}
 _TAGS: dict[type, str] = {kind: tag for tag, kind in (_COLLECTIONS | _MAPPINGS).items()}
 
 
@@ -80,6 +84,10 @@ class Encoder:
             return kind.__name__, [value.start, value.stop, value.step]
         if kind is partial:
             return "partial", [value.func, list(value.args), value.keywords]
+        if kind.__module__ in ("builtins", "itertools") and hasattr(kind, "__next__"):
+            make, arguments, *place = value.__reduce__()
+            if make in _ITERATORS.values():
+                return "iterator", [make.__name__, arguments, *place]
         if kind is datetime:
             return "time", value.isoformat()
         if kind is bytes:
@@ -197,6 +205,10 @@ def _built(tag: str, content: Any) -> Any:
         case "generator":
             made = np.random.default_rng(0)
             made.bit_generator.state = content
+        case "iterator":
+            made = _ITERATORS[content[0]](*content[1])
+            if content[2:]:
+                made.__setstate__(content[2])
         case "random_state":
             (made := np.random.RandomState(0)).set_state(content)
         case "random":
