@@ -4,7 +4,9 @@ import collections
 import dataclasses
 import enum
 import fractions
+import itertools
 import random
+import sys
 import tempfile
 import threading
 import types
@@ -110,6 +112,7 @@ BY_HOOKS = {
     "generator": (partial(np.random.default_rng, 0), lambda self, _: self.memory.random()),
     "Python's generator": (partial(random.Random, 0), lambda self, _: self.memory.random()),
     "torch's generator": (torch.Generator, lambda self, _: torch.rand(1, generator=self.memory)),
+    "iterator": (itertools.count, lambda self, gene: next(self.memory) * gene),
     "number": (float, assign("memory", lambda self, gene: 0.9 * self.memory + gene)),
     "new and private": (int, assign("_sum", lambda self, x: getattr(self, "_sum", 0) + x)),
     "late effect": (
@@ -291,6 +294,9 @@ class Curriculum:
         self.task.max_steps = 2 + self.level
         self.log.append(self.level)
 
+    def highest(self):
+        return max(self.log)
+
 
 def with_an_object():
     return es.TaskEvaluator(task := pole()), Curriculum(task)
@@ -323,8 +329,67 @@ def with_an_optimiser():
     return es.CustomEvaluator(lambda r: r.reward - price.item() * r.spike_count, pole()), train
 
 
+def with_a_list_that_begins_empty():
+    task, means = pole(), []
+
+    def shorten(run):
+        means.append(run.last("mean"))
+        task.max_steps = 12 - len(means)
+
+    return es.TaskEvaluator(task), shorten
+
+
+def with_bound_arguments():
+    def shorten(task, visits, run, stages=iter(range(9))):  # noqa: B008
+        visits["all"] += 1
+        task.max_steps = 20 - visits["all"] - next(stages)
+
+    return es.TaskEvaluator(task := pole()), partial(shorten, task, collections.Counter())
+
+
+def with_iterators():
+    task, stages = pole(), zip(itertools.cycle([1, 2]), [9, 8, 7, 6, 5, 4, 3], strict=False)
+    return es.TaskEvaluator(task), lambda run: setattr(task, "max_steps", sum(next(stages)))
+
+
+def with_a_class_default():
+    class Shorten:
+        steps = 12
+
+        def step(self, run):
+            self.steps = task.max_steps = self.steps - 1
+
+    return es.TaskEvaluator(task := pole()), Shorten().step
+
+
+def with_a_constructor():
+    wind = 0.0
+
+    class Windy(bad_environments.Walk):
+        def __init__(self):
+            super().__init__()
+            self.line.wind = wind
+
+    def blow(run):
+        nonlocal wind
+        wind += 0.1
+
+    return es.TaskEvaluator(es.tasks.Gym(Windy, validation_episodes=2)), blow
+
+
 @pytest.mark.parametrize(
-    "make", [with_an_object, with_a_late_effect, with_stages, with_an_optimiser]
+    "make",
+    [
+        with_an_object,
+        with_a_late_effect,
+        with_stages,
+        with_an_optimiser,
+        with_a_list_that_begins_empty,
+        with_bound_arguments,
+        with_iterators,
+        with_a_class_default,
+        with_a_constructor,
+    ],
 )
 def test_what_a_callback_steers_by_is_carried(tmp_path, make):
     def run(**own):
@@ -339,6 +404,34 @@ def test_what_a_callback_steers_by_is_carried(tmp_path, make):
     evaluator, callback = make()
     study = es.study({"a": {}, "b": {}}, evaluator, seeds=1, callbacks=callback, **options)
     assert study.results["validation"].tolist() == [unbroken.best_score] * 2
+
+
+def test_a_generator_of_stages_is_refused_where_it_would_have_to_go_back(tmp_path):
+    evaluator, stages = es.TaskEvaluator(pole()), (steps for steps in range(5, 50))
+    options = {"callbacks": lambda run: setattr(evaluator.task, "max_steps", next(stages))}
+    options |= {"generations": 2, "progress": False}
+    es.evolve(evaluator, folder=tmp_path, **options)
+    with pytest.raises(TypeError, match="stages is a generator"):
+        es.evolve(evaluator, folder=tmp_path, resume=True, **options)
+    with pytest.warns(RuntimeWarning, match="stages is a generator"):
+        es.study(es.GA(6), evaluator, seeds=1, **options)
+
+
+def test_a_module_that_a_hook_imports_passes_nothing_between_cells(tmp_path, monkeypatch):
+    def novelty(rollout):
+        from late_package import archive
+
+        archive.seen.append(rollout.reward)
+        return rollout.reward - len(archive.seen)
+
+    (tmp_path / "late_package").mkdir()
+    (tmp_path / "late_package" / "__init__.py").touch()
+    (tmp_path / "late_package" / "archive.py").write_text("seen = []")
+    monkeypatch.syspath_prepend(tmp_path)
+    evaluator, twins = es.CustomEvaluator(novelty, pole()), {"a": es.GA(6), "b": es.GA(6)}
+    study = es.study(twins, evaluator, seeds=1, generations=2, progress=False)
+    assert study.results["validation"].nunique() == 1
+    assert sys.modules.pop("late_package").archive.seen == []
 
 
 def test_a_stage_is_not_skipped_by_ctrl_c_in_an_earlier_callback(tmp_path):

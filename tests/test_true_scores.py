@@ -126,7 +126,7 @@ class QuietAtFirst(es.TaskEvaluator):
 
     def __init__(self, task, seed):
         super().__init__(task)
-        self.measurements, self.seed, self.calls = 0, seed, itertools.count()
+        self.measurements, self.seed, self.calls = 0, seed, (n for n in itertools.count())
 
     def _score(self, genome):
         self.measurements += 1

@@ -14,13 +14,13 @@ from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state.copies import is_explored
 from evospike.evaluators.state.snapshots import Change, EvaluatorState, Snapshot
-from evospike.evaluators.state.variables import ABSENT
 from evospike.model.network import Network
 from evospike.runs.storage.checkpoint import Checkpoint, Values, Witness
 from evospike.runs.storage.description import DIGEST, Difference, describe, differences
 from evospike.runs.storage.folder import versions
 from evospike.search import Algorithm
 from evospike.support.checks import Array
+from evospike.support.variables import ABSENT
 
 Scorers = Callable[[CaseSeed], Scorer]
 
@@ -96,6 +96,7 @@ class StoredEvaluator:
 
     def restore(self) -> None:
         """Brings the script's evaluator to the stored state."""
+        self.state.refuse_generators()
         self.state.put_back(self.snapshot, lambda: probe(self.witnesses, self.scorers))
 
     def _snapshot(self, values: Values) -> Snapshot:

@@ -9,7 +9,6 @@ from typing import Any
 
 from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
-from evospike.evaluators.state.variables import ABSENT
 from evospike.runs.resuming import Scorers, StoredEvaluator, probe
 from evospike.runs.run import Run
 from evospike.runs.storage.checkpoint import Checkpoint, Unfinished, Values, Witness
@@ -18,6 +17,7 @@ from evospike.runs.storage.folder import Folder
 from evospike.runs.storage.guards import exit_on_sigterm
 from evospike.search import Algorithm
 from evospike.support.settings import state_of
+from evospike.support.variables import ABSENT
 
 _WORK_PER_SAVE = 100  # The run goes on for this many times as long as the last save took.
 # A small run is first saved after one generation, and a large one by a guess at the disk's speed.

@@ -1,21 +1,24 @@
-"""Finds the variables in which an evaluator may keep state.
+"""The variables and the code that an object, a class or a function refers to directly.
 
-They are the attributes of the evaluator, its task and the objects that those hold, and the class
-attributes, closures and globals that the user's functions among them refer to.
+An evaluator's state, a callback's controls and what a factory reads are all found by these steps.
 """
 
-import dis
 import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from copyreg import _slotnames  # type: ignore[attr-defined]
 from functools import cache, cached_property
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from evospike.support.introspection import is_built_in, is_users, names_in, nested_code
-from evospike.tasks import Task
+from evospike.support.introspection import (
+    global_names,
+    imported_by,
+    is_built_in,
+    is_users,
+    names_in,
+)
 
 ABSENT: Any = NotImplemented  # The value of a variable that does not exist, or not yet.
 
@@ -48,15 +51,38 @@ class Variable(NamedTuple):
             owner.pop(name) if isinstance(owner, dict) else kind.__delattr__(owner, name)
         elif isinstance(owner, dict):
             owner[name] = value
-        elif isinstance(owner, Task):  # It may have to act on the change.
-            setattr(owner, name, value)
         else:
             kind.__setattr__(owner, name, value)
+
+    @property
+    def is_imported(self) -> bool:
+        """Whether a worker has the variable from importing a module, and not from the driver."""
+        if isinstance(self.owner, dict):
+            return self.owner.get("__name__") != "__main__"
+        return isinstance(self.owner, type) and self.owner.__module__ != "__main__"
+
+
+def variables_of(thing: Any) -> Iterator[tuple[str, Variable]]:
+    """By name, an object's attributes, a class's own, or what a function reads from outside."""
+    if isinstance(thing, FunctionType):
+        return _outer_variables(thing)
+    names = _class_attributes(thing) if isinstance(thing, type) else attributes(thing)
+    return ((name, Variable(thing, name)) for name in names)
+
+
+def code_of(thing: Any) -> Iterator[tuple[str, Any]]:
+    """By name, the user's classes of an object, or the methods and the bases of a class."""
+    step, classes = "__class__", type(thing).__mro__
+    if isinstance(thing, type):
+        yield from ((name, method) for name, method in _methods(thing) if is_users(method))
+        step, classes = "__base__", thing.__mro__[1:]
+    for depth, kind in enumerate(filter(is_users, classes), start=1):
+        yield ".".join([step] * depth), kind
 
 
 def attributes(instance: Any) -> Iterator[str]:
     """The names of an object's present attributes, without those known to be caches."""
-    if is_parameter(instance):
+    if "torch" in sys.modules and isinstance(instance, sys.modules["torch"].nn.Parameter):
         yield "data"
         return
     kind: Any = type(instance)
@@ -68,52 +94,47 @@ def attributes(instance: Any) -> Iterator[str]:
             yield name
 
 
-def class_variables(kind: type) -> Iterator[Variable]:
+def _class_attributes(kind: type) -> Iterator[str]:
     """The constants, counters and lists that a class shares among its instances."""
     caches = getattr(kind, "cache_attributes", ())
     for name, value in vars(kind).items():
         is_code = hasattr(type(value), "__get__") or name.startswith(("__", "_abc_"))
         if not is_code and name not in caches:
-            yield Variable(kind, name)
+            yield name
 
 
-def methods(kind: type) -> Iterator[FunctionType]:
-    """The functions of a class that can run after an instance has been made."""
+def _methods(kind: type) -> Iterator[tuple[str, FunctionType]]:
     for name, value in vars(kind).items():
         function = getattr(value, "__func__", None) or getattr(value, "fget", None) or value
         function = value.func if isinstance(value, cached_property) else function
-        if isinstance(function, FunctionType) and name != "__init__":
-            yield function
+        if isinstance(function, FunctionType):
+            yield name, function
 
 
-def outer_variables(function: FunctionType) -> Iterator[tuple[str, Variable]]:
-    """By name, what a function can read beside its arguments."""
-    code, prefix = function.__code__, function.__qualname__.rpartition("<locals>.")[2]
-    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
-        if name != "__class__":
-            yield name, Variable(cell, "cell_contents")
-    for name in _global_names(code):
-        value = function.__globals__.get(name)
-        if not isinstance(value, ModuleType):
-            yield name, Variable(function.__globals__, name)
-        elif is_users(value):  # As in `config.PRICE`.
-            for item in sorted(vars(value).keys() & names_in(code)):
-                yield f"{name}.{item}", Variable(vars(value), item)
+def _outer_variables(function: FunctionType) -> Iterator[tuple[str, Variable]]:
+    """Its closure, its globals, its defaults, and the likes of `config.PRICE`."""
+    code, modules = function.__code__, imported_by(function)
+    cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
+    waiting = [
+        (name, Variable(cell, "cell_contents")) for name, cell in cells if name != "__class__"
+    ]
+    waiting += [(name, Variable(function.__globals__, name)) for name in global_names(code)]
+
+    def items_of(module: ModuleType) -> list[tuple[str, Variable]]:
+        names = sorted(vars(module).keys() & names_in(code))
+        return [(f"{module.__name__}.{name}", Variable(vars(module), name)) for name in names]
+
+    waiting += [item for module in modules for item in items_of(module)]
+    for name, variable in waiting:  # The list grows meanwhile.
+        if not isinstance(value := variable.get(), ModuleType):
+            yield name, variable
+        elif is_users(value) and value not in modules:
+            modules.append(value)
+            waiting += items_of(value)
+    prefix = function.__qualname__.rpartition("<locals>.")[2]
     for name in ("__defaults__", "__kwdefaults__", *vars(function)):
         if getattr(function, name) is not None:
             yield f"{prefix}.{name}", Variable(function, name)
-
-
-def is_imported(variable: Variable) -> bool:
-    """Whether a worker has the variable from importing a module, and not from the driver."""
-    owner = variable.owner
-    if isinstance(owner, dict):
-        return owner.get("__name__") != "__main__"
-    return isinstance(owner, type) and owner.__module__ != "__main__"
-
-
-def is_parameter(value: Any) -> bool:
-    return "torch" in sys.modules and isinstance(value, sys.modules["torch"].nn.Parameter)
 
 
 @cache
@@ -122,16 +143,7 @@ def _caches(kind: type) -> frozenset[str]:
     ours = [base for base in kind.__mro__ if is_built_in(base)]
     members = [item for base in ours for item in vars(base).items()]
     cached = [name for name, value in members if isinstance(value, cached_property)]
-    functions = [f for base in ours for f in (*methods(base), vars(base).get("__init__"))]
-    functions = [inspect.unwrap(function) for function in functions if function]
+    functions = [inspect.unwrap(method) for base in ours for _, method in _methods(base)]
     used = {name for f in functions if isinstance(f, FunctionType) for name in names_in(f.__code__)}
-    private = {
-        name for name in used if name.startswith("_") and not callable(getattr(kind, name, 0))
-    }
+    private = [name for name in used if name[0] == "_" and not callable(getattr(kind, name, None))]
     return frozenset({*cached, *private, "_left_out"})
-
-
-@cache
-def _global_names(code: CodeType) -> list[str]:
-    steps = (step for inner in nested_code(code) for step in dis.get_instructions(inner))
-    return sorted({step.argval for step in steps if step.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")})

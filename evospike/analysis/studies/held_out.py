@@ -61,6 +61,7 @@ class HeldOutTest:
         only if the scores of the champions, which the block adds to the list, depend on it.
         """
         state, champions = EvaluatorState(self.evaluator, callbacks), list[Genome]()
+        state.refuse_generators()
 
         def score() -> object:
             scorer = Scorer(self.evaluator, CaseSeed("training"), self.backend)

@@ -17,19 +17,26 @@ from enum import Enum
 from functools import partial
 from itertools import chain, islice
 from operator import is_
-from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType, SimpleNamespace
+from types import (
+    BuiltinFunctionType,
+    FunctionType,
+    GeneratorType,
+    MethodType,
+    ModuleType,
+    SimpleNamespace,
+)
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.rollout import Rollout
-from evospike.evaluators.state.variables import ABSENT
 from evospike.genomes.genome import Fitness, Genome
 from evospike.genomes.population import Population
 from evospike.model.network import Network
 from evospike.support.checks import Array, as_array
 from evospike.support.introspection import is_users, package_of
+from evospike.support.variables import ABSENT
 from evospike.tasks import Task
 
 # Copies are taken in every generation, so these are kept by reference, and watched by a sample.
@@ -49,6 +56,7 @@ _VALUES = (
     *(int, float, complex, str, bytes, bytearray, range, slice, tuple, list, dict, set, frozenset),
     *(deque, partial, MethodType, random.Random, Genome, Fitness, Population, Network),
 )
+_UNCOPYABLE = (np.memmap, random.SystemRandom, GeneratorType)
 _VALUE_PACKAGES = {"array", "datetime", "decimal", "fractions", "numpy", "pandas", "pathlib"}
 _has_variables: dict[type, bool] = {SimpleNamespace: True, Namespace: True, Rollout: False}
 
@@ -118,6 +126,11 @@ def is_resource(value: Any) -> bool:
     """Whether an object is neither data nor code, as an open file is."""
     is_code = isinstance(value, _CODE) or _is_compiled(value)
     return not (is_code or _is_value(value) or has_variables(value))
+
+
+def is_iterator(value: Any) -> bool:
+    """Whether it is one of Python's own, as `iter`, `zip` and `itertools` give."""
+    return type(value).__module__ in ("builtins", "itertools") and isinstance(value, Iterator)
 
 
 def objects_in(value: Any) -> list[Any]:
@@ -316,10 +329,11 @@ def _is_same(first: Any, second: Any) -> bool:
 
 
 def _is_value(value: Any) -> bool:
-    if isinstance(value, (*_CODE, np.memmap, random.SystemRandom)) or _is_compiled(value):
+    if isinstance(value, (*_CODE, *_UNCOPYABLE)) or _is_compiled(value):
         return False
     is_torchs = type(value).__module__ == "torch" or _is_torch_generator(value)
-    return is_torchs or isinstance(value, _VALUES) or package_of(type(value)) in _VALUE_PACKAGES
+    is_pythons = isinstance(value, _VALUES) or is_iterator(value)
+    return is_torchs or is_pythons or package_of(type(value)) in _VALUE_PACKAGES
 
 
 def _is_compiled(value: Any) -> bool:

@@ -4,34 +4,29 @@ from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import Enum
-from itertools import count
 from operator import is_
-from types import FunctionType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evospike.evaluators.base import BaseEvaluator
-from evospike.evaluators.callbacks import PREFIX, controls_of
-from evospike.evaluators.state import variables
+from evospike.evaluators.state.callbacks import PREFIX, controls_of
 from evospike.evaluators.state.copies import (
     TOO_LARGE,
     Copy,
     Place,
     is_explored,
-    objects_in,
+    is_iterator,
     refilled,
 )
-from evospike.evaluators.state.variables import ABSENT, Variable
-from evospike.support.introspection import is_users
+from evospike.evaluators.state.walk import unused, walk
+from evospike.support.variables import ABSENT, Variable, attributes
 from evospike.tasks import Task
 
 Snapshot = dict[str, Copy]  # By the name of the variable, such as "evaluator.task.max_steps".
 
-_CHANGEABLE, _SIMPLE = (
-    (list, dict, set, deque, np.ndarray),
-    (int, float, str, tuple, Enum, np.generic),
-)
+_CHANGEABLE = (list, dict, set, deque, np.ndarray)
+_SIMPLE = (int, float, str, tuple, Enum, np.generic)
 _SINGLE = (type(None), int, float, str, np.number, np.dtype)
 _NOTHING = Copy.of(ABSENT, lambda _: None)
 
@@ -62,21 +57,16 @@ class EvaluatorState:
         self, evaluator: BaseEvaluator, callbacks: Iterable[Any] = (), is_carried: bool = True
     ) -> None:
         self.evaluator = evaluator
-        self.objects: dict[str, Any] = {}
-        self._names: dict[int, str] = {}
-        self._instances: dict[str, Any] = {}  # They may gain attributes.
-        self._variables: dict[str, Variable] = {}
+        self._variables, self.objects, self._instances = walk("evaluator", evaluator, is_explored)
+        self._names = {id(thing): name for name, thing in reversed(self.objects.items())}
         self._controls: set[str] = set()  # The variables that callbacks steer by.
         self._constants: dict[str, tuple[tuple[Any, ...], Copy]] = {}
-        self._explore()
-        self._snapshots, self._checksums = 0, dict[str, list[int]]()
+        self._snapshots = 0
+        self._checksums: dict[str, list[int]] = {}  # Of what is too large to copy.
         self.initial = self.snapshot()
-        for name, variable in self._variables.items() if is_carried else ():
-            is_data_set = type(variable.owner).__module__.startswith("evospike.tasks.")
-            if not (is_data_set or self.is_outer(name)) and (
-                sums := self.initial[name].checksums()
-            ):
-                self._checksums[name] = sums
+        for name in filter(self._is_checked, self._variables) if is_carried else ():
+            if checksums := self.initial[name].checksums():
+                self._checksums[name] = checksums
         self.is_complete = all(map(is_explored, self.objects.values()))
         self.is_steered = False
         if callbacks:
@@ -89,7 +79,7 @@ class EvaluatorState:
                 if self.initial[name].checksums() != checksums:
                     raise ValueError(f"{self.label(name)} cannot be carried: {TOO_LARGE}")
         for path, instance in self._instances.items():
-            for name in variables.attributes(instance):
+            for name in attributes(instance):  # It may have gained some.
                 if f"{path}.{name}" not in self._variables:
                     self._variables[f"{path}.{name}"] = Variable(instance, name)
         return {name: self._copy_of(name, each.get()) for name, each in self._variables.items()}
@@ -98,15 +88,12 @@ class EvaluatorState:
         """The last copy serves again while a variable holds the same constants, as most do."""
         parts = (*value, *value.values()) if type(value) is dict and len(value) < 9 else (value,)
         known, copy = self._constants.get(name, ((), None))
-        if not (
-            copy
-            and copy.origin is value
-            and len(parts) == len(known)
-            and all(map(is_, parts, known))
-        ):
-            copy = self.copy(value)
-            if self._is_constant(parts):
-                self._constants[name] = parts, copy
+        is_same = len(parts) == len(known) and all(map(is_, parts, known))
+        if copy and copy.origin is value and is_same:
+            return copy
+        copy = self.copy(value)
+        if self._is_constant(parts):
+            self._constants[name] = parts, copy
         return copy
 
     def _is_constant(self, value: Any) -> bool:
@@ -136,7 +123,11 @@ class EvaluatorState:
             value = then.origin
             if value is present.origin or not then.equals(self.copy(value)):
                 value = refilled(self.value(snapshot, name), then.origins)
-            self.variable(name).set(value)
+            variable = self.variable(name)
+            if isinstance(variable.owner, Task) and value is not ABSENT:
+                setattr(*variable, value)  # A task may have to act on the change.
+            else:
+                variable.set(value)
 
     @contextmanager
     def restored(self) -> Iterator[Snapshot]:
@@ -173,16 +164,20 @@ class EvaluatorState:
 
         Those are the user's own, and mostly hold logs. What callbacks steer by does go back.
         """
-        now = self.snapshot()
-
-        def steers(name: str) -> bool:
-            lengths = (_length(self.value(each, name)) for each in (self.initial, snapshot, now))
-            return name in self._controls and next(lengths) >= max(lengths)
-
-        outer = [n for n in changed(snapshot, now) if self.is_outer(n) and not steers(n)]
+        names = changed(snapshot, self.snapshot())
+        outer = [name for name in names if self.is_outer(name) and name not in self._controls]
         self.restore(snapshot, {*snapshot, *self._variables}.difference(outer))
         if outer and self.matters(outer, snapshot, score):
             self.restore(snapshot, outer)
+
+    def refuse_generators(self) -> None:
+        """Raises `TypeError` if a callback steers by an iterator that cannot be put back."""
+        for name in sorted(self._controls):
+            if any(map(is_iterator, self.initial[name].held)):
+                raise TypeError(
+                    f"{self.label(name)} is a generator, so a resumed run or a study cannot put it "
+                    "back; use iter() of a list, or work the stage out from run.generations"
+                )
 
     def matters(self, names: Collection[str], other: Snapshot, score: Callable[[], Any]) -> bool:
         """Whether `score`, which must repeat, is another with the values that `other` holds."""
@@ -215,51 +210,10 @@ class EvaluatorState:
         own = name.replace(".__class__", "").replace("evaluator", type(self.evaluator).__name__, 1)
         return name if self.is_outer(name) else own
 
-    def _explore(self) -> None:
-        """Names each variable by the shortest way to it, through attributes before functions."""
-        waiting: deque[tuple[str, Any]] = deque()
-        code: deque[Any] = deque()  # Functions, and the factories of tasks.
-        seen: set[tuple[int, str]] = set()
-        factories = count()
-
-        def meet(path: str, thing: Any) -> None:
-            self.objects[path] = thing
-            if self._names.setdefault(id(thing), path) == path:
-                waiting.append((path, thing))
-
-        def add(name: str, variable: Variable) -> None:
-            if variable.key in seen:
-                return
-            seen.add(variable.key)
-            name = _unused(name, self._variables)
-            self._variables[name], value = variable, variable.get()
-            for place, thing in enumerate(objects_in(value)):
-                meet(name if thing is value else f"{name}[{place}]", thing)
-
-        meet("evaluator", self.evaluator)
-        while waiting or code:
-            if not waiting:
-                if isinstance(caller := code.popleft(), FunctionType) and is_users(caller):
-                    for name, variable in variables.outer_variables(caller):
-                        add(name, variable)
-                else:
-                    for thing in objects_in(caller):
-                        meet(f"factory[{next(factories)}]", thing)
-                continue
-            path, thing = waiting.popleft()
-            if isinstance(thing, FunctionType):
-                code.append(thing)
-            elif isinstance(thing, type):
-                code.extend(filter(is_users, variables.methods(thing)))
-                for variable in variables.class_variables(thing):
-                    add(f"{path}.{variable.name}", variable)
-            elif is_explored(thing):
-                self._instances[path] = thing
-                code.extend([thing.factory] if isinstance(thing, Task) else [])
-                for name in variables.attributes(thing):
-                    add(f"{path}.{name}", Variable(thing, name))
-                for depth, kind in enumerate(filter(is_users, type(thing).__mro__), start=1):
-                    meet(path + ".__class__" * depth, kind)
+    def _is_checked(self, name: str) -> bool:
+        """Whether a large value is read whole now and then. A built-in task's data is not."""
+        owner = type(self._variables[name].owner)
+        return not self.is_outer(name) and not owner.__module__.startswith("evospike.tasks.")
 
     def _add_controls(self, callbacks: Iterable[Any]) -> None:
         """Their objects are held by reference, since a worker knows none of them by name."""
@@ -268,13 +222,13 @@ class EvaluatorState:
         known: set[object] = {id(part) for part in parts if isinstance(part, _CHANGEABLE)}
         known |= {id(thing) for thing in self._instances.values()}
         known |= {k for k, name in names.items() if isinstance(self.initial[name].origin, _SIMPLE)}
-        for controls in [controls_of(callback, known) for callback in callbacks]:
+        for controls in [controls_of(each, known, self.objects.values()) for each in callbacks]:
             self.is_steered |= bool(controls.objects)
             for name, thing in controls.objects.items():
-                self.objects[_unused(name, self.objects)] = thing
+                self.objects[unused(name, self.objects)] = thing
                 self._names.setdefault(id(thing), "")
             for name, variable in controls.variables.items():
-                own = names.setdefault(variable.key, _unused(name, self._variables))
+                own = names.setdefault(variable.key, unused(name, self._variables))
                 self._variables[own] = variable
                 self._controls.add(own)
                 self.initial.setdefault(own, self.copy(variable.get()))
@@ -292,14 +246,3 @@ def changed(before: Snapshot, after: Snapshot) -> list[str]:
 def of_evaluator(names: Iterable[str]) -> list[str]:
     """Without the variables that only callbacks can reach."""
     return [name for name in names if not name.startswith(PREFIX)]
-
-
-def _unused(name: str, taken: Collection[str]) -> str:
-    """Two closures may use one name."""
-    while name in taken:
-        name += "'"
-    return name
-
-
-def _length(value: Any) -> int:
-    return len(value) if type(value) in (list, dict) else 0

@@ -22,11 +22,11 @@ from evospike.evaluators.state.snapshots import (
     changed,
     of_evaluator,
 )
-from evospike.evaluators.state.variables import ABSENT, is_imported
 from evospike.genomes.lineups import Lineups
 from evospike.runs.workers import parcels
 from evospike.runs.workers.pool import Pool, Workers
 from evospike.support.checks import Array
+from evospike.support.variables import ABSENT
 
 _LARGEST_FILLING = 2**20  # Bytes. More than this, put where nothing was, stays on its worker.
 
@@ -53,7 +53,7 @@ class RemoteScoring:
     """The workers of a run."""
 
     def __init__(self, workers: Workers, state: EvaluatorState, backend: str) -> None:
-        names = [name for name in of_evaluator(state.initial) if is_imported(state.variable(name))]
+        names = [name for name in of_evaluator(state.initial) if state.variable(name).is_imported]
         imported = _travelling(state.changes(state.initial, names))
         self.state, self.backend = state, backend
         self._pool = Pool(workers, _Worker(state.evaluator, backend, imported))

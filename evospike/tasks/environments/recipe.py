@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Collection, Iterable
-from contextlib import suppress
 from functools import partial
 from itertools import islice
 from logging import Logger
@@ -12,7 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from evospike.support.introspection import is_users, names_in
+from evospike.support.introspection import is_users
+from evospike.support.variables import code_of, variables_of
 from evospike.tasks.task import Task
 
 _SAMPLE = 64  # Items that stand for a longer collection.
@@ -45,27 +45,14 @@ def _parts(thing: Any, settings: Collection[str]) -> Iterable[Any]:
             return thing.size, repr(thing.flat[:: thing.size // _SAMPLE + 1].tolist())
         case partial():
             return thing.func, thing.args, thing.keywords
-        case MethodType() | staticmethod() | classmethod():
-            return thing.__func__, getattr(thing, "__self__", None)
-        case FunctionType() if is_users(thing):
-            return thing.__name__, *_read_by(thing)
-        case type() if is_users(thing):
-            own = [x for name, x in vars(thing).items() if name == "__init__" or name[:2] != "__"]
-            return thing.__name__, *own, *thing.__bases__
-        case FunctionType() | type() | ModuleType() | Logger():
+        case MethodType():
+            return thing.__func__, thing.__self__
+        case FunctionType() | type() if not is_users(thing):
             return ()
-        case Task():
-            own = [x for name, x in vars(thing).items() if name[0] != "_" and name not in settings]
-            return *own, type(thing)
-    return *getattr(thing, "__dict__", {}).values(), type(thing)
-
-
-def _read_by(function: FunctionType) -> list[Any]:
-    """Its defaults, its closure, the globals that it names, and the likes of `config.WIND`."""
-    names, known = names_in(function.__code__), function.__globals__
-    values = [function.__defaults__, *(known[name] for name in names if name in known)]
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # It is empty as yet.
-            values.append(cell.cell_contents)
-    modules = [vars(x) for x in values if isinstance(x, ModuleType) and is_users(x)]
-    return values + [module[name] for module in modules for name in names if name in module]
+        case ModuleType() | Logger():
+            return ()
+    variables = list(variables_of(thing))
+    if isinstance(thing, Task):
+        variables = [(n, v) for n, v in variables if n[0] != "_" and n not in settings]
+    title = thing.__name__ if isinstance(thing, FunctionType | type) else None
+    return title, *(v.get() for _, v in variables), *(code for _, code in code_of(thing))
