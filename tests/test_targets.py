@@ -169,6 +169,7 @@ def test_probabilities_are_those_that_training_rewards():
     )
 
 
+@pytest.mark.filterwarnings("ignore:The result is no")
 def test_class_weights_move_the_answers_and_the_score():
     def fitted(class_weight):
         held = (TABLE[120:], RARE[120:])

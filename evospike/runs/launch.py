@@ -36,6 +36,7 @@ from evospike.support.settings import accepting_unused, lent, restore
 Resume = bool | Literal["changed_evaluator"]
 
 _EVAL_FREQUENCY = 10
+_BRIEF_GENERATIONS, _BRIEF_SECONDS = 30, 5  # A shorter run is not expected to have learnt.
 
 
 def evolve(
@@ -148,10 +149,21 @@ def evolve(
         progress_bar(run, _title(evaluator, algorithms[0], run), generations, progress) as show,
     ):
         loop.finish(show, checkpoint.unfinished if checkpoint else None)
+    _warn_of_failure(run)
+    return run
+
+
+def _warn_of_failure(run: Run) -> None:
     if run.best_score is not None and math.isinf(run.best_score):
         message = f"No genome was feasible in validation: the best score is {run.best_score}."
-        warnings.warn(message, RuntimeWarning, stacklevel=2)
-    return run
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    elif (estimate := run.estimate) and estimate.is_trivial:
+        is_brief = run.generations < _BRIEF_GENERATIONS and run.last("seconds") < _BRIEF_SECONDS
+        # A front is headed by the first objective, which may be size or cost.
+        if not is_brief and (
+            len(run.signs) == 1 or math.isclose(estimate.score, run.best_score or 0)
+        ):
+            warnings.warn(estimate.complaint(), RuntimeWarning, stacklevel=3)
 
 
 def _contents(files: Folder, resume: Resume) -> tuple[Checkpoint | None, dict[str, Any]]:

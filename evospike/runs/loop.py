@@ -79,6 +79,7 @@ class Loop:
             self._close()
             if self.callbacks:
                 self.validator.rescore()
+            self.validator.assess()
         except KeyboardInterrupt:  # A second Ctrl-C skips the validation, and still keeps the run.
             run.stop_reason = "interrupted"
         if saver:

@@ -45,3 +45,5 @@ def progress_bar(
         yield show
         show(run)
     print(run, file=stream)
+    if estimate := run.estimate:
+        print(f"The champion has {estimate}: {estimate.verdict()}.", file=stream)

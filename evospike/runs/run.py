@@ -17,6 +17,7 @@ from evospike.search.stopping import StopReason
 from evospike.support.checks import Array
 from evospike.support.display import as_html
 from evospike.support.settings import state
+from evospike.tasks.data.estimates import Estimate
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -59,7 +60,7 @@ class Run:
 
     @property
     def best_team(self) -> list[Genome]:
-        """The line-up with the best validation score, in role order; empty before the first."""
+        """The line-up that validation has chosen, in role order; empty before the first check."""
         team = [genome._twin() for genome in self.schedule.best_team]
         for genome in team:
             genome.fitness = Fitness(
@@ -76,6 +77,11 @@ class Run:
     def best_score(self) -> float | None:
         """The validation score of `best_team`."""
         return self.schedule.best_scores[0] * self.signs[0] if self.schedule.best_team else None
+
+    @property
+    def estimate(self) -> Estimate | None:
+        """Once a run on a data set has ended: how well its champion does by the task's measure."""
+        return Estimate(*self.schedule.estimate) if self.schedule.estimate else None
 
     @property
     def front(self) -> list[Genome]:
@@ -143,7 +149,7 @@ class Run:
         return self._rows()[:, COLUMNS.index(name)]
 
     def best_so_far(self) -> Array:
-        """After each generation, the best validation score under the scoring of that time."""
+        """After each generation, the highest validation score under the scoring of that time."""
         sign, records = (
             self.validation_sign,
             {int(n): new for n, _, new in self.rescorings.tolist()},
@@ -179,6 +185,8 @@ class Run:
         }
         if self.best_score is not None and math.isinf(self.best_score):
             rows["best score"] = f"{self.best_score}: no validated genome was feasible"
+        if estimate := self.estimate:
+            rows |= {"champion": str(estimate), "verdict": estimate.verdict()}
         if self.schedule.best_team:
             rows["network"] = self.schedule.best_team[0].network
         return rows | ({"front": f"{len(self.front)} genomes"} if len(self.signs) > 1 else {})

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from copy import copy
 from dataclasses import dataclass
 
@@ -13,12 +14,14 @@ from evospike.evaluators.scorer import runs_outside_code
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population
+from evospike.runs import champion
 from evospike.runs.resuming import Scorers
 from evospike.runs.run import Run
 from evospike.search import Algorithm
 from evospike.search.stopping import StopRule
 from evospike.support.checks import Array
 from evospike.support.settings import restore, state_of
+from evospike.tasks import Dataset
 
 _RESERVES = 16
 _REPEATS, _NOISE_MARGIN = 5, 3  # How often noise is measured, and how far a change must exceed it.
@@ -59,11 +62,11 @@ class Validator:
         run, candidates = self.run, zip(*(a.champions() for a in algorithms), strict=False)
         score, reserves, run.reserves = self._validate(list(candidates)), run.reserves, []
         if score == -math.inf and reserves:
-            return run.schedule.validate(reserves, self.scorer)
+            return self._choose(reserves)
         return score
 
     def validate_founders(self, algorithms: Sequence[Algorithm]) -> None:
-        """So that a continued run never returns a worse champion than it was given."""
+        """So that a continued run never returns a clearly worse champion than it was given."""
         founders = [Genome(a.network, a.founders[0]) for a in algorithms if a.founders is not None]
         if founders:
             self._validate([founders])
@@ -94,10 +97,18 @@ class Validator:
             for listener in self.listeners:
                 listener.rescore(old, new)
 
+    def assess(self) -> None:
+        """Notes how sure the champion's score on a data set is, and what it has to beat."""
+        schedule, task = self.run.schedule, self.state.evaluator.task
+        if isinstance(task, Dataset) and len(schedule.best_team) == 1:
+            schedule.estimate = tuple(task.estimate(schedule.best_team[0], self.scorer.backend))
+
     def _rescored(self) -> Schedule:
         again = copy(self.run.schedule)
         with self.state.restored():
-            again.rescore(self.scorers(self._case_seed))
+            again.rescore(scorer := self.scorers(self._case_seed))
+            if again.peak_team:
+                again.peak_score = scorer.teams([again.peak_team])[0].item(0)
         return again
 
     def _validate(self, candidates: list[Sequence[Genome]]) -> float:
@@ -107,4 +118,16 @@ class Validator:
             cases = []
         self.before, self.scorer = now, self.scorers(self._case_seed)
         self.scorer.cases = cases
-        return self.run.schedule.validate(candidates, self.scorer)
+        return self._choose(candidates)
+
+    def _choose(self, candidates: Sequence[Sequence[Genome]]) -> float:
+        schedule = self.run.schedule
+        if champion.is_sampled(schedule, self.scorer):
+            return champion.choose(schedule, candidates, self.scorer, self._training_scores)
+        return schedule.validate(candidates, self.scorer)
+
+    def _training_scores(self, lineups: list[Sequence[Genome]]) -> Array:
+        """On cases that no genome has met yet. It leaves no trace in the evaluator's state."""
+        case_seed = CaseSeed("training", self.run.seed, self.run.generations + 1)
+        with self.state.restored() if self.may_change else nullcontext():
+            return self.scorers(case_seed).teams(lineups)[0][:, 0]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -18,12 +19,18 @@ class Schedule(Settings, ABC):
     """The base of schedules. `evolve` works on a copy, which holds the run's state.
 
     Attributes:
-        best_team: The best line-up at any validation so far.
+        best_team: The line-up that validation has chosen so far.
         best_scores: Its validation score on each objective.
+        peak_team: On few validation samples, the line-up that scored highest, perhaps by luck.
+        peak_score: Its score.
+        estimate: The fields of `Run.estimate`, once a run on a data set has ended.
     """
 
     best_team: list[Genome] = state([])
     best_scores: tuple[float, ...] = state(())
+    peak_team: list[Genome] = state([])
+    peak_score: float = state(0.0)
+    estimate: tuple[Any, ...] = state(())
 
     @abstractmethod
     def prepare(self, players: int, population_size: int) -> int:

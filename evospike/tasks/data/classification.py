@@ -5,14 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from evospike.backends import backend_named
 from evospike.genomes.genome import Genome
-from evospike.genomes.population import gather
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, number, read_only
 from evospike.support.defaults import notes_defaults
 from evospike.tasks.data import labels, series
 from evospike.tasks.data.dataset import Dataset, MiniBatch
+from evospike.tasks.data.estimates import share_interval
 from evospike.tasks.data.label_sets import Form, in_form, read_label_sets
 from evospike.tasks.softmax import log_probabilities
 
@@ -69,15 +68,8 @@ class Classification(Dataset):
 
     def verdicts(self, genome: Genome, cases: MiniBatch, backend: str = "kernel") -> list[Array]:
         """For each case, whether the genome is right on each of its scored steps and labels."""
-        brains, found = backend_named(backend)(*gather([genome])), []
-        for rows, outputs in self._answers(brains, cases):
-            targets = cases.split.targets[rows]
-            if self.answer == "each":
-                places, targets, counts = series.scored_steps(targets)
-                outputs = outputs.reshape(1, -1, self.outputs)[:, places]
-            (right,) = self._are_right(outputs, targets, genome.network)
-            found += np.split(right, counts.cumsum()[:-1] if self.answer == "each" else len(rows))
-        return found
+        outputs, targets, counts = self._scored_answers(genome, cases, backend)
+        return np.split(self._are_right(outputs, targets, genome.network)[0], counts.cumsum()[:-1])
 
     def labels_of(self, targets: Array) -> Any:
         """The labels that a split's targets stand for, in the form in which `y` had them."""
@@ -149,8 +141,7 @@ class Classification(Dataset):
 
     def _class_weights(self, targets: Array) -> Array:
         """Scaled to a mean of 1 over these targets. Of several labels: off and on for each."""
-        outcomes = self.outputs * (2 if self.is_multi_label else 1)
-        counts = np.bincount(self._outcomes(targets).ravel(), minlength=outcomes)
+        counts = self._counts(targets)
         if isinstance(self.class_weight, dict):
             weights = np.ones(len(counts))
             named = labels.read_labels(list(self.class_weight))
@@ -160,6 +151,10 @@ class Classification(Dataset):
         else:
             weights = 1 / np.maximum(counts, 1)
         return weights * (counts.sum() / (weights * counts).sum())
+
+    def _counts(self, targets: Array) -> Array:
+        outcomes = self.outputs * (2 if self.is_multi_label else 1)
+        return np.bincount(self._outcomes(targets).ravel(), minlength=outcomes)
 
     def _outcomes(self, targets: Array) -> Array:
         """Each target's place among the weights."""
@@ -199,6 +194,21 @@ class Classification(Dataset):
             return _margins(outputs, targets, network) > 0
         right = np.take_along_axis(outputs, targets[None, :, None], axis=2)
         return np.count_nonzero(outputs >= right, axis=2) == 1
+
+    def _measure(
+        self, rewards: Array, targets: Array, cases: MiniBatch
+    ) -> tuple[str, tuple[float, float]]:
+        # Uneven weights leave a few samples with most of the say.
+        count = len(rewards) / float(np.mean(np.square(self._weights_of(targets, cases))))
+        kind = "balanced " if self.class_weight == "balanced" else "weighted " * bool(self._weights)
+        return f"{kind}accuracy", share_interval(float(rewards.mean()), count)
+
+    def _trivial(self, targets: Array) -> tuple[str, Array]:
+        totals = self._counts(targets) * self._weights.get("training", 1)
+        if self.is_multi_label:
+            return "each label's commonest value", np.where(totals[1::2] > totals[::2], 1, -1)
+        answer = "a single class" if self._weights else "the commonest class"
+        return answer, np.arange(self.outputs) == totals.argmax()
 
     def _decode(self, outputs: Floats, network: Network) -> Any:
         interface = self.interface_of(network)

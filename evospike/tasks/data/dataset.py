@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from evospike.support.randomness import stream
 from evospike.tasks.data import copies, series
 from evospike.tasks.data.answers import answer_in, answers
 from evospike.tasks.data.encoders import ENCODERS, Delta, Direct, Encoder, Latency, encoder_named
+from evospike.tasks.data.estimates import Estimate
 from evospike.tasks.data.ranges import Survey
 from evospike.tasks.data.reading import read_in_parts, read_pairs
 from evospike.tasks.data.samples import Samples, Split
@@ -26,7 +28,7 @@ from evospike.tasks.splits import SplitTask, is_share
 from evospike.tasks.task import Phase
 
 _COARSEST_GRAIN = 0.05  # Of float32 at a feature's size, once it is scaled.
-_VALUES_IN_CACHE = 2**17
+_STRETCHES = 20  # A few long sequences count as so many samples, to tell how sure a score is.
 _SINCE_VERSION_2 = {"answer", "label_form"}  # Older genomes' interfaces lack these.
 
 
@@ -139,9 +141,8 @@ class Dataset(SplitTask):
 
     def play(self, seats: Sequence[Brains], cases: MiniBatch) -> Array:
         (brains,) = seats
-        rate = self._rewards_of_steps if self.answer == "each" else self._rewards
         rewards = [
-            rate(outputs, cases.split.targets[rows], cases, brains.network)
+            self._sample_rewards(outputs, rows, cases, brains.network)
             for rows, outputs in self._answers(brains, cases)
         ]
         return rewards[0] if len(rewards) == 1 else np.concatenate(rewards, axis=1)
@@ -159,6 +160,30 @@ class Dataset(SplitTask):
             array (samples, steps, ...), or a list if the samples differ in length.
         """
         return self._predict(genome, x, backend, self._decode)
+
+    def validation_rewards(self, genome: Genome, backend: str = "kernel") -> Array:
+        """The reward of each validation sample, or of each stretch of a few long sequences."""
+        cases = self._validation_cases()
+        outputs, targets, counts = self._scored_answers(genome, cases, backend)
+        losses = 1 - self._rewards(outputs, targets, cases, genome.network)[0]
+        runs = counts[counts > 0]
+        if len(runs) < min(_STRETCHES, len(losses)):
+            runs = np.bincount(np.arange(len(losses)) % _STRETCHES)
+        return 1 - np.add.reduceat(losses, runs.cumsum() - runs) / runs.mean()
+
+    def estimate(self, genome: Genome, backend: str = "kernel") -> Estimate:
+        """The genome's validation score with a 95% interval, beside that of the trivial answer."""
+        cases, rewards = self._validation_cases(), self.validation_rewards(genome, backend)
+        targets = series.scored_targets(cases.targets)
+        measure, (low, high) = self._measure(rewards, targets, cases)
+        answer, outputs = self._trivial(series.scored_targets(self.splits["training"].targets))
+        outputs = np.broadcast_to(outputs.astype(np.float32), (1, len(targets), self.outputs))
+        plain = self.adapt(Network(self.inputs, (), self.outputs))
+        trivial = float(self._rewards(outputs, targets, cases, plain).mean())
+        noun = f"{cases.phase} {'step' if self.answer == 'each' else 'sample'}"
+        samples, is_held_out = _counted(len(targets), noun), cases.phase == "validation"
+        score = float(rewards.mean())
+        return Estimate(measure, score, low, high, samples, is_held_out, answer, trivial)
 
     def network(self) -> Network:
         has_time = self.splits["training"].samples.lengths.max() > 1
@@ -200,19 +225,31 @@ class Dataset(SplitTask):
             raise ValueError(f'the genome has answer="{theirs}", but the task "{self.answer}"')
         return answers(brains, cases.split.samples, cases.rows, interface)
 
-    def _rewards_of_steps(
-        self, outputs: Floats, targets: Array, cases: MiniBatch, network: Network
+    def _sample_rewards(
+        self, outputs: Floats, rows: Array, cases: MiniBatch, network: Network
     ) -> Array:
-        """(genomes, samples), weighted so that a split's mean is that over its scored steps."""
-        scored, losses = series.scored_steps(targets), np.zeros((len(outputs), len(targets)))
-        outputs, are_scored = outputs.reshape(len(outputs), -1, self.outputs), scored.counts > 0
-        starts = (scored.counts.cumsum() - scored.counts)[are_scored]
-        size = max(16, _VALUES_IN_CACHE // (1 + len(scored.places) * self.outputs))
-        for first in range(0, len(outputs) if len(starts) else 0, size):
-            some = outputs[first : first + size].take(scored.places, axis=1)
-            rewards = self._rewards(some, scored.targets, cases, network)
-            losses[first : first + size, are_scored] = np.add.reduceat(1 - rewards, starts, axis=1)
+        """(genomes, rows). For `"each"`, a split's mean is that over all its scored steps."""
+        rewards_of = partial(self._rewards, cases=cases, network=network)
+        if self.answer != "each":
+            return rewards_of(outputs, cases.split.targets[rows])
+        scored = series.scored_steps(cases.split.targets[rows])
+        losses = series.summed_losses(rewards_of, outputs, scored)
         return 1 - losses / self._steps_a_sample[cases.phase]
+
+    def _scored_answers(
+        self, genome: Genome, cases: MiniBatch, backend: str
+    ) -> tuple[Floats, Array, Array]:
+        """All scored answers as (1, answers, outputs), their targets, and each sample's count."""
+        parts = []
+        for rows, outputs in self._answers(backend_named(backend)(*gather([genome])), cases):
+            scored = series.scored_steps(cases.split.targets[rows])
+            parts.append((outputs.reshape(-1, self.outputs)[scored.places], *scored[1:]))
+        outputs, targets, counts = map(np.concatenate, zip(*parts, strict=True))
+        return outputs[None], targets, counts
+
+    def _validation_cases(self) -> MiniBatch:
+        split = self.splits[name := self.split_named("validation")]
+        return MiniBatch(name, split, np.arange(len(split.samples)))
 
     def _predict(
         self, genome: Genome, x: Any, backend: str, decode: Callable[[Floats, Network], Any]
@@ -333,6 +370,16 @@ class Dataset(SplitTask):
         self, outputs: Floats, targets: Array, cases: MiniBatch, network: Network
     ) -> Array:
         """(genomes, targets), from outputs (genomes, targets, outputs) for some of the cases."""
+
+    @abstractmethod
+    def _measure(
+        self, rewards: Array, targets: Array, cases: MiniBatch
+    ) -> tuple[str, tuple[float, float]]:
+        """What the mean of `validation_rewards` is called, and its interval."""
+
+    @abstractmethod
+    def _trivial(self, targets: Array) -> tuple[str, Array]:
+        """The best constant answer to the training targets: in words, and as membrane outputs."""
 
     @abstractmethod
     def _decode(self, outputs: Floats, network: Network) -> Any:

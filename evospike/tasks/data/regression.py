@@ -9,6 +9,7 @@ from evospike.support.checks import Array, Floats, as_array
 from evospike.support.precision import exact
 from evospike.tasks.data import series
 from evospike.tasks.data.dataset import Dataset, MiniBatch
+from evospike.tasks.data.estimates import loss_interval
 from evospike.tasks.data.ranges import usual_range
 from evospike.tasks.data.reading import TIMES, named_numbers, read_samples
 from evospike.tasks.data.samples import column_order
@@ -97,6 +98,15 @@ class Regression(Dataset):
 
     def _is_robust(self, cases: MiniBatch) -> bool:
         return cases.phase != "test" and self.version > 1
+
+    def _measure(
+        self, rewards: Array, targets: Array, cases: MiniBatch
+    ) -> tuple[str, tuple[float, float]]:
+        least, most = loss_interval(1 - rewards)
+        return "R²", (1 - most, 1 - least)
+
+    def _trivial(self, targets: Array) -> tuple[str, Array]:
+        return "the training targets' mean", np.zeros(self.outputs)
 
     def _decode(self, outputs: Floats, network: Network) -> Array:
         zero, unit = self._output_units(network)

@@ -4,12 +4,12 @@ A split holds such targets as a row of objects, with an array (steps, ...) for e
 that is not scored holds NaN, or `NO_LABEL` where targets are whole numbers.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.support.checks import Array, as_array, read_only
+from evospike.support.checks import Array, Floats, as_array, read_only
 from evospike.tasks.data.labels import is_missing
 from evospike.tasks.data.samples import Samples, Split, column_order
 from evospike.tasks.tables import columns_of
@@ -19,6 +19,7 @@ NO_LABEL = -1
 FEWEST_TO_HOLD_OUT = 10  # Of fewer sequences, the end of each is held out instead.
 
 _LONGEST_UNCUT, _EXCERPT = 1000, 192  # In steps.
+_VALUES_IN_CACHE, _FEWEST_GENOMES = 2**17, 16  # That are rewarded at once.
 
 
 class ScoredSteps(NamedTuple):
@@ -94,10 +95,13 @@ def is_scored(targets: Array) -> Array:
 
 def scored_targets(targets: Array) -> Array:
     """The targets of all samples, or of all their scored steps, end to end."""
-    return scored_steps(targets).targets if targets.dtype == object else targets
+    return scored_steps(targets).targets
 
 
 def scored_steps(targets: Array) -> ScoredSteps:
+    """A sample with a single target counts as one step."""
+    if targets.dtype != object:
+        return ScoredSteps(np.arange(len(targets)), targets, np.ones(len(targets), np.int64))
     lengths = np.fromiter(map(len, targets), np.int64, len(targets))
     joined = np.concatenate(list(targets))
     scored = np.flatnonzero(is_scored(joined))
@@ -105,6 +109,26 @@ def scored_steps(targets: Array) -> ScoredSteps:
     steps = scored - (lengths.cumsum() - lengths)[samples]
     counts = np.bincount(samples, minlength=len(targets))
     return ScoredSteps(steps * len(targets) + samples, joined[scored], counts)
+
+
+def summed_losses(
+    rewards_of: Callable[[Floats, Array], Array], outputs: Floats, scored: ScoredSteps
+) -> Array:
+    """1 minus the reward, summed over each run of `scored.counts` steps: (genomes, runs).
+
+    Args:
+        rewards_of: Gives (genomes, steps), for outputs (genomes, steps, outputs) and targets.
+        outputs: (genomes, steps, samples, outputs).
+    """
+    outputs = outputs.reshape(len(outputs), -1, outputs.shape[-1])
+    losses, are_scored = np.zeros((len(outputs), len(scored.counts))), scored.counts > 0
+    starts = (scored.counts.cumsum() - scored.counts)[are_scored]
+    size = max(_FEWEST_GENOMES, _VALUES_IN_CACHE // (1 + len(scored.places) * outputs.shape[-1]))
+    for first in range(0, len(outputs) if len(starts) else 0, size):
+        some = slice(first, first + size)
+        rewards = rewards_of(outputs[some].take(scored.places, axis=1), scored.targets)
+        losses[some, are_scored] = np.add.reduceat(1 - rewards, starts, axis=1)
+    return losses
 
 
 def split_in_time(main: Split, shares: Mapping[Phase, float]) -> dict[Phase, Split] | None:
