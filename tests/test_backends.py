@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from itertools import product
 from pathlib import Path
@@ -22,6 +23,7 @@ from evospike.backends.kernel.memory import Float32s
 from evospike.backends.kernel.periodic import is_periodic
 from evospike.backends.recorder import Recorder
 from evospike.model.stock import MODELS
+from evospike.support.compiled.threads import single_threaded
 
 BACKENDS = ["kernel", "snntorch"]
 if torch.cuda.is_available():
@@ -218,6 +220,17 @@ def test_a_network_without_hidden_layers_is_a_leaky_linear_map():
     genome = es.Network(2, (), 1).population(1, 0)[0]
     genome["output.weight"], genome["output.beta"] = [[1], [2]], 0.5
     assert genome.forward([[1, 1]], steps=3).ravel().tolist() == [3, 4.5, 5.25]
+
+
+def test_callers_on_many_threads_share_the_helpers(monkeypatch):
+    monkeypatch.setattr("numba.config.NUMBA_NUM_THREADS", 3)
+    genomes = es.Network(6, 40, 2).population(100, seed=0)
+    batches = np.random.default_rng(0).random((40, 10, 8, 6), np.float32)
+    with single_threaded():
+        wanted = [es.simulate(genomes, x) for x in batches]
+    with ThreadPoolExecutor(3) as callers:
+        found = list(callers.map(lambda x: es.simulate(genomes, x), batches))
+    np.testing.assert_array_equal(found, wanted)
 
 
 def test_splitting_among_threads_changes_nothing():

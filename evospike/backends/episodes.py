@@ -10,6 +10,7 @@ from evospike.backends.brains import Brains
 from evospike.backends.kernel.brains import KernelBrains, count_on_threads
 from evospike.backends.kernel.closed_loop import play_episodes
 from evospike.backends.kernel.compiler import WIDTH
+from evospike.backends.kernel.helpers import WORK_PER_HELPER
 from evospike.backends.kernel.layout import layout_of
 from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
@@ -60,13 +61,13 @@ def _play_fused(
     layout = layout_of(network, lanes, signal, tile_for(cases), episodes.ticks[0] > 1)
     together = min(cases, rows_for(lanes))
     heads = head_table(episodes.actions, network.readout)
-    run = play_episodes(lanes, environment.on_vectors).run
+    run = play_episodes(lanes, environment.on_vectors)
     returns = np.empty((len(lineups), players, cases))
     lengths = np.empty((len(lineups), cases), np.int64)
 
-    def work(counter: Array, activity: Array) -> int:
-        return run(
-            counter, layout.plan, layout.used_memory(players, together), together,
+    def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
+        return (
+            layout.plan, layout.used_memory(players, together, thread), together,
             genes, lineups, len(lineups), players,
             network.scaling, heads, len(heads), episodes.ticks[0],
             environment.address, environment.world(together * lanes), environment.table,
@@ -74,11 +75,12 @@ def _play_fused(
         )  # fmt: skip
 
     cost = first.cost(cases, sum(episodes.ticks) * episodes.max_steps)
-    threads = min(thread_count(cost), -(-len(lineups) * -(-cases // together) // lanes))
+    jobs = len(lineups) * -(-cases // together)
+    threads = min(thread_count(cost, WORK_PER_HELPER), -(-jobs // lanes))
     if not environment.on_vectors:
         cost += _UNKNOWN_STEP_COST * lengths.size * episodes.max_steps
     activity = np.zeros((players, len(lineups), sum(network.sizes)), np.int64)
-    if count_on_threads(work, activity, threads, cost):
+    if count_on_threads(run, arguments, activity, threads, cost):
         return None
     for seat, own in zip(seats, activity, strict=True):
         seat.log(lengths, own)

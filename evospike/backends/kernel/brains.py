@@ -1,22 +1,25 @@
 """Brains on the kernel: chooses a layout, and hands checked arrays to the compiled loops."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from evospike.backends.brains import ANSWERS, Answer, Brains, nan_error
 from evospike.backends.kernel import open_loop
-from evospike.backends.kernel.compiler import WIDTH
+from evospike.backends.kernel.compiler import WIDTH, Function
+from evospike.backends.kernel.helpers import WORK_PER_HELPER, run_together
 from evospike.backends.kernel.layout import layout_of, round_up
 from evospike.backends.kernel.periodic import is_periodic
 from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, read_only, require_memory
-from evospike.support.compiled.threads import WORK_PER_THREAD, share, thread_count
+from evospike.support.compiled.threads import WORK_PER_THREAD, thread_count
 
 _JOBS_PER_THREAD = 4  # Enough that the threads finish together.
 _TICK_OVERHEAD = 200  # What a tick costs beside its synapses, in multiply-adds.
+_BRAIN_OVERHEAD = 30_000  # What it costs to pack even a small one, and to count its spikes.
 _SPEED = 3  # How many of these multiply-adds take as long as one in a plain loop.
 _COUNTER_LIMIT = 2**31
 _SYNAPSES, _GENES = 120, 400  # For each lane: up to these, lanes of genomes are quicker.
@@ -87,26 +90,27 @@ class KernelBrains(Brains):
         signal = Signal.VALUES if is_dense else Signal.EVENTS
         layout = layout_of(network, lanes, signal, tile_for(batch), len(x) == 1, period_steps)
         cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
+        cost += brains * _BRAIN_OVERHEAD
         longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
-        together, threads = rows_for(lanes), thread_count(cost)
+        together, threads = rows_for(lanes), thread_count(cost, WORK_PER_HELPER)
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
         most = _COUNTER_LIMIT // lengths.item(longest_first[0])
         part_size = round_up(min(-(-batch // parts), most), together)
         allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.
         output = allocate((brains, frames, batch, network.outputs), np.float32)
         ticks = lengths // period_steps if period_steps else lengths
-        run, kind = open_loop.run_sequences(lanes).run, ANSWERS.index(answer)
+        run, kind = open_loop.run_sequences(lanes), ANSWERS.index(answer)
         rows = together if answer == "mean" else 2 * together
 
-        def work(counter: Array, activity: Array) -> int:
-            return run(
-                counter, layout.plan, layout.used_memory(1, rows), together,
+        def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
+            return (
+                layout.plan, layout.used_memory(1, rows, thread), together,
                 self.genes, self.members, brains, part_size,
                 *listed, len(x), ticks, longest_first, batch, output, frames, kind, activity,
             )  # fmt: skip
 
         threads = min(threads, blocks * -(-batch // part_size))
-        self._refuse_nan(count_on_threads(work, self._activity, threads, cost))
+        self._refuse_nan(count_on_threads(run, arguments, self._activity, threads, cost))
         self._lengths.append(lengths)
         return output
 
@@ -120,20 +124,19 @@ class KernelBrains(Brains):
         start(layout.plan, self._memory, cases, self.genes, self.members, brains)
 
     def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
-        network, run = self.network, open_loop.run_step().run
+        network, step = self.network, open_loop.run_step()
         output = np.zeros((*live.shape, network.outputs), np.float32)
-        arguments = (self._layout.plan, self._memory, *live.shape, network.scaling, x, live, ticks)
+        shared = (self._layout.plan, self._memory, *live.shape, network.scaling, x, live, ticks)
 
-        def work(counter: Array, activity: Array) -> int:
-            return run(counter, *arguments, output, activity, self._elapsed)
+        def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
+            return (*shared, output, activity, self._elapsed)
 
         if self._step_cost * ticks < 2 * WORK_PER_THREAD:  # Most steps are too small to share.
-            failure = work(np.zeros(1, np.int64), self._activity)
+            failure = step.run(np.zeros(1, np.int64), *arguments(0, self._activity))
         else:
             cost = self._step_cost * ticks * live.mean()
-            failure = count_on_threads(
-                work, self._activity, min(len(self), thread_count(cost)), cost
-            )
+            threads = min(len(self), thread_count(cost))
+            failure = count_on_threads(step, arguments, self._activity, threads, cost)
         self._refuse_nan(failure)
         return output
 
@@ -143,12 +146,16 @@ class KernelBrains(Brains):
 
 
 def count_on_threads(
-    work: Callable[[Array, Array], int], activity: Array, threads: int, cost: float
+    function: Function,
+    arguments: Callable[[int, Array], tuple[Any, ...]],
+    activity: Array,
+    threads: int,
+    cost: float,
 ) -> int:
-    """Shares `work(counter, activity)`, which adds to `activity`, and gives its highest result."""
-    copies, results = [np.zeros_like(activity) for _ in range(threads - 1)], [0]
-    unused = [*copies, activity]  # Two threads may count for one brain, so each has its own.
-    share(lambda counter: results.append(work(counter, unused.pop())), threads, cost)
+    """`run_together` on `arguments(thread, activity)`, for a function that adds to `activity`."""
+    # Two threads may count for one brain, so each has its own.
+    copies = [np.zeros(activity.shape, np.int64) for _ in range(threads - 1)]
+    result = run_together(function, [*map(arguments, range(threads), (activity, *copies))], cost)
     for copy in copies:
         activity += copy
-    return max(results)
+    return result

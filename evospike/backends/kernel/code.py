@@ -271,6 +271,16 @@ def forever() -> Iterator[None]:
     write(f"br label %{top}\n{_label()}:")
 
 
+@contextmanager
+def until(condition: Callable[[], Any]) -> Iterator[None]:
+    """The compiled `while not condition()`."""
+    top = _label()
+    write(f"br label %{top}\n{top}:")
+    with when(condition() == 0):
+        yield
+        write(f"br label %{top}\n{_label()}:")
+
+
 def loop(start: Any, stop: Any = None, step: Any = 1) -> Iterator[Any]:
     """The compiled `range`, whose body is written once. Where no code is written, a plain one."""
     start, stop = (0, start) if stop is None else (start, stop)

@@ -7,7 +7,7 @@ import ctypes
 import hashlib
 import inspect
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial, wraps
 from typing import Any
@@ -16,6 +16,7 @@ import llvmlite
 import numba
 from llvmlite import binding as llvm
 from numba.core.codegen import get_host_cpu_features
+from numpy import ndarray
 
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import INT, Listing, Value
@@ -50,15 +51,28 @@ class Function:
         parameters = inspect.signature(body).parameters.values()
         self._kinds = [parameter.annotation for parameter in parameters]
         with _lock:
-            self.address, from_python = _load(_written(body, self._kinds))
+            self.address, self._from_python = _load(_written(body, self._kinds))
         types: list[Any] = []
         for kind in self._kinds:
             is_array = kind is not Value
             types += [ctypes.py_object] * is_array + [ctypes.c_int64] * (IS_CHECKED or not is_array)
-        self._enter = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(from_python)
+        self._enter = ctypes.CFUNCTYPE(ctypes.c_int64, *types)(self._from_python)
         self.run: Callable[..., int] = self._run_checked if IS_CHECKED else self._enter
 
+    def words(self, *arguments: Any) -> list[int]:
+        """An address, and the integers with which a call of it does what `run` does.
+
+        The arrays must stay alive until then.
+        """
+        passed = self._with_sizes(arguments) if IS_CHECKED else arguments
+        return [self._from_python, *[id(a) if isinstance(a, ndarray) else a for a in passed]]
+
     def _run_checked(self, *arguments: Any) -> int:
+        if (result := self._enter(*self._with_sizes(arguments))) == OUT_OF_BOUNDS:
+            raise IndexError("a kernel reached outside an array")
+        return result
+
+    def _with_sizes(self, arguments: Sequence[Any]) -> list[Any]:
         passed = []
         for item, kind in zip(arguments, self._kinds, strict=True):
             if kind is Value:
@@ -67,9 +81,7 @@ class Function:
                 passed += [item, item.nbytes]
             else:
                 raise TypeError(f"a kernel was given a scattered array, or {item.dtype} for {kind}")
-        if (result := self._enter(*passed)) == OUT_OF_BOUNDS:
-            raise IndexError("a kernel reached outside an array")
-        return result
+        return passed
 
 
 def compiled(body: Callable[..., None]) -> Callable[..., Function]:

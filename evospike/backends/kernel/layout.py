@@ -125,12 +125,13 @@ class Layout:
         start = -flat.ctypes.data // flat.itemsize % _CACHE_LINE
         return flat[start : start + blocks * size].reshape(blocks, size)
 
-    def used_memory(self, blocks: int, rows: int) -> Floats:
-        """`memory` as the calling thread left it, since making it costs more than a small job."""
-        memory = vars(self._kept).get("memory")
+    def used_memory(self, blocks: int, rows: int, helper: int) -> Floats:
+        """`memory` as the caller or its helper left it: making it costs more than a small job."""
+        kept = vars(self._kept)
+        memory = kept.get(name := str(helper))
         if memory is None or memory.shape != (blocks, self.rows + rows * self.pitch):
             memory = self.memory(blocks, rows)
-            self._kept.memory = memory if memory.size <= _KEPT_FLOATS else None
+            kept[name] = memory if memory.size <= _KEPT_FLOATS else None
         return memory
 
     def _plan(self, graph: Graph, counters: dict[Group, int], seen: int) -> Array:

@@ -119,11 +119,15 @@ class Ints(Memory):
 
     def take_number(self) -> Value:
         """The first element, which is raised by one. Threads may do so at the same time."""
-        return emit(f"atomicrmw add {self._address(0, 1)}, i64 1 monotonic", INT)
+        return emit(f"atomicrmw add {self._address(0, 1)}, i64 1 acq_rel", INT)
 
     def latest(self) -> Value:
         """The first element, as any thread has left it."""
-        return emit(f"load atomic i64, {self._address(0, 1)} monotonic, align 8", INT)
+        return emit(f"load atomic i64, {self._address(0, 1)} acquire, align 8", INT)
+
+    def publish(self, number: Any) -> None:
+        """Sets the first element. A thread that sees it also sees what was written before."""
+        write(f"store atomic {value(number)}, {self._address(0, 1)} release, align 8")
 
 
 class Float32s(Memory):
@@ -134,6 +138,12 @@ class Doubles(Memory):
     kind = code.DOUBLE
 
 
+def call_unchecked(address: Value, *words: Value) -> Value:
+    """Calls any function of integers and addresses. It may ignore the last arguments."""
+    function = emit(f"inttoptr {address} to ptr")
+    return emit(f"call i64 {function.name}({', '.join(map(str, words))})", INT)
+
+
 def call(address: Value, *arguments: Memory | Value) -> Value:
     """Calls the compiled function at an address. It may ignore the last arguments."""
     passed = []
@@ -142,8 +152,7 @@ def call(address: Value, *arguments: Memory | Value) -> Value:
         if IS_CHECKED and isinstance(item, Memory):  # Each array is then followed by its size.
             start, end = (emit(f"ptrtoint {at} to i64", INT) for at in (item.start, item.limits[1]))
             passed.append(end - start)
-    function = emit(f"inttoptr {address} to ptr")
-    result = emit(f"call i64 {function.name}({', '.join(map(str, passed))})", INT)
+    result = call_unchecked(address, *passed)
     if IS_CHECKED:
         with code.when(result == OUT_OF_BOUNDS):
             code.finish(OUT_OF_BOUNDS)

@@ -30,10 +30,10 @@ CANCELLED = 2**62  # A counter beyond every job.
 _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
 
-def thread_count(work: float) -> int:
+def thread_count(work: float, per_thread: float = WORK_PER_THREAD) -> int:
     """How many threads that many multiply-adds deserve. `NUMBA_NUM_THREADS` is the most."""
     most = 1 if _is_single.get() else numba.config.NUMBA_NUM_THREADS
-    return max(1, min(most, int(work / WORK_PER_THREAD)))
+    return max(1, min(most, int(work / per_thread)))
 
 
 @contextmanager
@@ -46,12 +46,17 @@ def single_threaded() -> Iterator[None]:
         _is_single.reset(token)
 
 
+def is_long(cost: float, threads: int) -> bool:
+    """Whether that many multiply-adds take too long for Ctrl-C to wait."""
+    return cost >= threads * _LONG_WORK
+
+
 def share(work: Callable[[Array], None], threads: int, cost: float = 0) -> None:
     """Calls `work(counter)` on up to `threads` threads, and returns when all jobs are done.
 
     `cost` is the most multiply-adds that all jobs may take. If that is long, signals get through.
     """
-    counter, is_short = np.zeros(1, np.int64), cost < threads * _LONG_WORK
+    counter, is_short = np.zeros(1, np.int64), not is_long(cost, threads)
     if threads == 1 and is_short:
         return work(counter)
     helpers = []
