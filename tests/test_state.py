@@ -352,12 +352,13 @@ def with_iterators():
     return es.TaskEvaluator(task), lambda run: setattr(task, "max_steps", sum(next(stages)))
 
 
-def with_a_class_default():
+def with_new_attributes():
     class Shorten:
         steps = 12
 
         def step(self, run):
-            self.steps = task.max_steps = self.steps - 1
+            self.calls = getattr(self, "calls", 0) + 1
+            self.steps = task.max_steps = self.steps - self.calls % 2
 
     return es.TaskEvaluator(task := pole()), Shorten().step
 
@@ -387,7 +388,7 @@ def with_a_constructor():
         with_a_list_that_begins_empty,
         with_bound_arguments,
         with_iterators,
-        with_a_class_default,
+        with_new_attributes,
         with_a_constructor,
     ],
 )
@@ -415,6 +416,19 @@ def test_a_generator_of_stages_is_refused_where_it_would_have_to_go_back(tmp_pat
         es.evolve(evaluator, folder=tmp_path, resume=True, **options)
     with pytest.warns(RuntimeWarning, match="stages is a generator"):
         es.study(es.GA(6), evaluator, seeds=1, **options)
+
+
+def test_a_resume_names_a_callbacks_variable_that_no_file_could_hold(tmp_path):
+    evaluator, shares = es.TaskEvaluator(pole()), []
+
+    def shorten(run):
+        shares.append(fractions.Fraction(1, 2))
+        evaluator.task.max_steps = 20 - int(sum(shares))
+
+    options = {"callbacks": shorten, "folder": tmp_path, "resume": True, "progress": False}
+    es.evolve(evaluator, generations=2, **options)
+    with pytest.warns(RuntimeWarning, match="No file could hold callback.shares"):
+        es.evolve(evaluator, generations=3, **options)
 
 
 def test_a_module_that_a_hook_imports_passes_nothing_between_cells(tmp_path, monkeypatch):

@@ -12,6 +12,7 @@ import numpy as np
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer, signs_of
+from evospike.evaluators.state.callbacks import PREFIX
 from evospike.evaluators.state.copies import is_explored
 from evospike.evaluators.state.snapshots import Change, EvaluatorState, Snapshot
 from evospike.model.network import Network
@@ -69,6 +70,7 @@ class StoredEvaluator:
                 self.folder, [f"its state refers to {error}, which is gone"]
             ) from None
         self.names = {name for name in values if self.state.has(name)}
+        self._unsaved = sorted(name for name in self.names if not values[name])
         self.snapshot = self._snapshot(values)
         self.witnesses = [w._replace(state=self._snapshot(w.state)) for w in witnesses]
         self.is_exact = False
@@ -97,6 +99,9 @@ class StoredEvaluator:
     def restore(self) -> None:
         """Brings the script's evaluator to the stored state."""
         self.state.refuse_generators()
+        if lost := [name for name in self._unsaved if name.startswith(PREFIX)]:
+            message = f"No file could hold {', '.join(lost)}, so the callback goes on without it."
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
         self.state.put_back(self.snapshot, lambda: probe(self.witnesses, self.scorers))
 
     def _snapshot(self, values: Values) -> Snapshot:

@@ -44,6 +44,11 @@ def global_names(code: CodeType) -> list[str]:
     return sorted({x.argval for x in _steps(code) if x.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")})
 
 
+def assigned_attributes(code: CodeType) -> set[str]:
+    """The attributes that it assigns, on any object."""
+    return {step.argval for step in _steps(code) if step.opname == "STORE_ATTR"}
+
+
 def logs_in(codes: Iterable[CodeType]) -> set[str]:
     """The names that all this code only adds to, as in `log.append(x)` and `log[key] = x`."""
     added, read = set[str](), set[str]()

@@ -14,7 +14,7 @@ import numpy as np
 
 from evospike.evaluators.state.copies import is_explored, is_iterator, objects_in
 from evospike.evaluators.state.walk import Reach, walk
-from evospike.support.introspection import is_users, logs_in, names_in
+from evospike.support.introspection import assigned_attributes, is_users, logs_in, names_in
 from evospike.support.variables import ABSENT, Variable
 from evospike.tasks import Task
 
@@ -77,10 +77,15 @@ def _is_log(name: str, variable: Variable, logs: set[str]) -> bool:
 
 
 def _future_attributes(found: Reach) -> Iterator[tuple[str, Variable]]:
-    """After `level = 0` in a class, `self.level += 1` makes an attribute that is not there yet."""
+    """Those that the callback's code assigns, and that its objects may not have yet."""
+    functions = [thing for thing in found.objects.values() if isinstance(thing, FunctionType)]
+    names = sorted({name for f in functions for name in assigned_attributes(f.__code__)})
     for path, instance in found.instances.items():
-        for owner, name in found.variables.values():
-            if isinstance(owner, type) and isinstance(instance, owner):
+        if isinstance(instance, Task):  # Its private attributes are caches.
+            continue
+        caches = getattr(instance, "cache_attributes", ())
+        for name in names:
+            if name not in caches and not hasattr(getattr(type(instance), name, None), "__get__"):
                 yield f"{path}.{name}", Variable(instance, name)
 
 

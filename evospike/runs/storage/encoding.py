@@ -28,9 +28,8 @@ _MAPPINGS = {"dict": dict, "counter": Counter, "ordered_dict": OrderedDict}
 _TASKS = (tasks.Acrobot, tasks.CartPole, tasks.MountainCar, tasks.MountainCarContinuous)
 _CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, SimpleNamespace)
 _TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, *_CLASSES)}
-_ITERATORS = {kind.__name__: kind for kind in (iter, reversed, enumerate, zip, map, filter)} | {
-    name: getattr(itertools, name) for name in ("count", "cycle", "repeat", "chain", "islice")
-}
+_ITERATORS = {kind.__name__: kind for kind in (iter, reversed, enumerate, zip, map, filter)}
+_ITERATORS |= {name: kind for name, kind in vars(itertools).items() if hasattr(kind, "__next__")}
 _TAGS: dict[type, str] = {kind: tag for tag, kind in (_COLLECTIONS | _MAPPINGS).items()}
 
 
