@@ -5,7 +5,7 @@ import signal
 import sys
 import threading
 from collections.abc import Collection
-from concurrent.futures import Executor, Future
+from concurrent.futures import Executor, Future, wait
 from contextlib import suppress
 from numbers import Integral
 from os import environ
@@ -14,6 +14,7 @@ from typing import Any
 from evospike.support.checks import whole
 
 _IDLE_SECONDS = 120  # How long local workers wait for another run.
+_GRACE_SECONDS = 0.3  # For the other jobs to end after an error. New workers would take longer.
 _THREAD_SETTINGS = ("OMP", "MKL", "OPENBLAS", "BLIS", "NUMBA", "NUMEXPR")
 
 
@@ -92,7 +93,7 @@ class Local:
         return self._count
 
     def abandon(self, futures: Collection[Future[Any]]) -> None:
-        if not all(future.done() for future in futures):
+        if wait(futures, timeout=_GRACE_SECONDS).not_done:
             self._last.shutdown(kill_workers=True)
 
 
