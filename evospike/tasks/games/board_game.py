@@ -60,7 +60,7 @@ class BoardGame(PettingZoo):
     def _returns(self, seeds: list[int], player: Player) -> Array:
         if (self.max_steps or ENDLESS) > self._verified_steps:
             self._verify()
-        episodes = self._from_table(len(seeds), player)
+        episodes = self._from_table(len(seeds), player, self.max_steps or ENDLESS)
         self._runner.check_ended(episodes, self.max_steps)
         return episodes.returns()
 
@@ -68,9 +68,9 @@ class BoardGame(PettingZoo):
         super()._forget_environments()
         self._lookup, self._verified_steps = self._tabulate(), 0
 
-    def _from_table(self, count: int, player: Player) -> Episodes:
+    def _from_table(self, count: int, player: Player, limit: int) -> Episodes:
         episodes = TableEpisodes(self._lookup, count)
-        for _ in steps(episodes, player, self.max_steps or ENDLESS):
+        for _ in steps(episodes, player, limit):
             pass
         return episodes
 
@@ -79,7 +79,10 @@ class BoardGame(PettingZoo):
         rules = self._rules()
         real, tabled = random_player(rules), random_player(rules)
         wanted = self._runner.play(rules, list(range(1, _CHECKED_GAMES + 1)), real)
-        found = self._from_table(_CHECKED_GAMES, tabled).returns()
+        # A wrong table may go round in circles, so it gets just more moves than any game took.
+        longest = self.players * max(map(len, real.seen.values()), default=0)
+        limit = min(longest + 1, self.max_steps or ENDLESS)
+        found = self._from_table(_CHECKED_GAMES, tabled, limit).returns()
         if real.seen != tabled.seen or not np.allclose(found, wanted):
             self._refuse()
         self._verified_steps = self.max_steps or ENDLESS
