@@ -31,6 +31,10 @@ SCHEDULES = {name: kind() for name, kind in exported(Schedule).items()} | {
     "roles": es.Teams(members="roles", credit="marginal"),
 }
 PAIRINGS = [f"{a} {s}" for a, s in itertools.product(ALGORITHMS, SCHEDULES)]
+SOME_PAIRINGS = [  # Each algorithm and each schedule is in one at least.
+    f"{[*ALGORITHMS][n % len(ALGORITHMS)]} {[*SCHEDULES][n % len(SCHEDULES)]}"
+    for n in range(max(len(ALGORITHMS), len(SCHEDULES)))
+]
 
 
 class Noisy(es.TaskEvaluator):

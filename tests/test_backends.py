@@ -300,11 +300,9 @@ def test_bounds_checks_see_inside_vector_loads(offset, fits):
 
 
 @pytest.mark.skipif(bool(os.environ.get("NUMBA_BOUNDSCHECK")), reason="this is that run")
-@pytest.mark.parametrize("vectors", ["own", "AVX2"])
-def test_the_kernels_pass_with_bounds_checks_on(vectors):
-    processor = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""} if vectors == "AVX2" else {}
-    if processor and WIDTH == 8:
-        pytest.skip("this processor's own vectors are that wide")
+def test_the_kernels_pass_with_bounds_checks_on():
+    """At this processor's own vector width, and beside that at AVX2's if it is another."""
+    avx2 = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": ""}
     here = Path(__file__).parent
     tests = [
         f"{__file__}::test_exact_arithmetic_gives_equal_results[leaky-False-zero-membrane]",
@@ -316,7 +314,12 @@ def test_the_kernels_pass_with_bounds_checks_on(vectors):
         f"{here / 'test_control.py'}::test_every_layout_plays_as_brains_do_step_by_step",
     ]
     command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *tests]
-    environment = os.environ | processor | {"NUMBA_BOUNDSCHECK": "1"}
-    result = subprocess.run(command, env=environment, capture_output=True, text=True)
-    assert result.returncode == 0, result.stdout
-    assert "skipped" not in result.stdout
+
+    def run_on(processor):
+        environment = os.environ | processor | {"NUMBA_BOUNDSCHECK": "1"}
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    with ThreadPoolExecutor() as threads:
+        for result in threads.map(run_on, [{}] if WIDTH == 8 else [{}, avx2]):
+            assert result.returncode == 0, result.stdout
+            assert "skipped" not in result.stdout

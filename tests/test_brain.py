@@ -1,8 +1,6 @@
 import copy
 import gc
 import pickle
-import subprocess
-import sys
 from dataclasses import replace
 
 import numpy as np
@@ -81,14 +79,6 @@ def test_a_nested_brain_is_copied_in_mid_episode(genome, duplicate):
     torch.testing.assert_close(twin(X), expected)
     torch.testing.assert_close(twin[0].step(X[1]), expected[1])
     torch.testing.assert_close(wrapper[0].step(X[1]), expected[1])
-
-
-def test_a_saved_brain_runs_in_a_new_process(genome, tmp_path):
-    brain = genome.brain()
-    torch.save((brain, X, brain(X).detach()), tmp_path / "brain.pt")
-    code = "import sys, torch; brain, x, y = torch.load(sys.argv[1], weights_only=False)"
-    code += "; sys.exit(not brain(x).equal(y))"
-    assert subprocess.run([sys.executable, "-c", code, tmp_path / "brain.pt"]).returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from small_runs import NETWORK, contents, evolve, outcome, python
 
 import evospike as es
 from evospike.runs.storage.encoding import Decoder, Encoder
-from evospike.support import files as archive
+from evospike.support import files
 
 
 @pytest.fixture
@@ -287,7 +287,7 @@ def test_a_full_disk_costs_a_warning_and_keeps_the_checkpoint_before(tmp_path, r
     assert len(caught) == 2  # At the first failure, and at the end.
     assert outcome(run) == unbroken
     assert es.load(tmp_path).generations == 4
-    assert not list(tmp_path.glob(archive.DRAFTS))
+    assert not list(tmp_path.glob(files.DRAFTS))
     assert outcome(evolve(folder=tmp_path, resume=True)) == unbroken
 
 
@@ -322,8 +322,8 @@ def test_state_comes_back_with_its_types(tmp_path):
         "tables": [table := pd.DataFrame({"a": [1, 2], "b": ["x", "y"]}, [5, 7]), table["a"]],
     }
     encoder = Encoder()
-    archive.write(tmp_path / "f", "test", {"state": encoder.encode(state)}, encoder.arrays)
-    header, arrays = archive.read(tmp_path / "f", "test")
+    files.write(tmp_path / "f", "test", {"state": encoder.encode(state)}, encoder.arrays)
+    header, arrays = files.read(tmp_path / "f", "test")
     decoded = Decoder(arrays, encoder.networks).decode(header["state"])
     assert repr(decoded) == repr(state)
     assert decoded["others"][0] == genome
@@ -345,9 +345,9 @@ def test_a_used_brain_can_be_pickled_copied_and_saved_for_a_new_process(tmp_path
     x = torch.linspace(-3, 3, 240).reshape(20, 3, 4)
     spikes = brain(x)
     assert 0 < spikes.mean() < 1
-    (tmp_path / "brains").write_bytes(pickle.dumps((brain, copy.deepcopy(brain), x)))
+    torch.save((pickle.loads(pickle.dumps(brain)), copy.deepcopy(brain), x), tmp_path / "brains")
     es.Genome.from_brain(brain).save(tmp_path / "genome")
-    script = """import pickle, evospike as es
-*brains, x = pickle.load(open("brains", "rb"))
+    script = """import torch, evospike as es
+*brains, x = torch.load("brains", weights_only=False)
 print([brain(x).tolist() for brain in [*brains, es.Genome.load("genome").brain()]])"""
     assert json.loads(python("-c", script, cwd=tmp_path)) == [spikes.tolist()] * 3

@@ -445,7 +445,8 @@ def test_a_module_that_a_hook_imports_passes_nothing_between_cells(tmp_path, mon
     evaluator, twins = es.CustomEvaluator(novelty, pole()), {"a": es.GA(6), "b": es.GA(6)}
     study = es.study(twins, evaluator, seeds=1, generations=2, progress=False)
     assert study.results["validation"].nunique() == 1
-    assert sys.modules.pop("late_package").archive.seen == []
+    del sys.modules["late_package"]
+    assert sys.modules.pop("late_package.archive").seen == []
 
 
 def test_a_stage_is_not_skipped_by_ctrl_c_in_an_earlier_callback(tmp_path):

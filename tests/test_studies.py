@@ -264,11 +264,14 @@ def test_a_changed_study_is_refused_and_its_folder_untouched(change, message, tm
     assert contents() == before
 
 
-def test_workers_give_the_same_tables_even_beside_a_cell_that_kills_them(plain, tmp_path):
+def test_workers_give_the_same_tables_even_beside_a_cell_that_kills_them(
+    plain, tmp_path, monkeypatch
+):
     def deadly(task):
         return es.CustomEvaluator(lambda _: os._exit(1), task)
 
     assert_same(small(workers=2, folder=tmp_path), plain)
+    monkeypatch.setattr("evospike.runs.workers.pool._ATTEMPTS", 1)  # Each starts new workers.
     conditions = {"deadly": {"evaluator": deadly}, **CONDITIONS}
     with pytest.warns(RuntimeWarning, match="a worker died"):
         found = small(conditions, {"sum": TASKS["sum"]}, seeds=1, workers=2)

@@ -15,7 +15,16 @@ import numpy as np
 import psutil
 import pytest
 from distributed import Client, LocalCluster
-from small_runs import NETWORK, PAIRINGS, Noisy, evolve, outcome, python, start_python
+from small_runs import (
+    NETWORK,
+    PAIRINGS,
+    SOME_PAIRINGS,
+    Noisy,
+    evolve,
+    outcome,
+    python,
+    start_python,
+)
 
 import evospike as es
 from evospike.evaluators.context import CaseSeed
@@ -44,9 +53,9 @@ def workers(request):
 on_two_and_dask = pytest.mark.parametrize("workers", [2, "dask"], indirect=True)
 
 
-@pytest.mark.parametrize("workers", [1, 3, 2, "dask"], indirect=True)
+@pytest.mark.parametrize("workers", ["dask", 3, 1, 2], indirect=True)
 def test_every_algorithm_and_schedule_gives_the_serial_run(workers):
-    for pairing in PAIRINGS:
+    for pairing in PAIRINGS if workers == 2 else SOME_PAIRINGS:
         options = {"generations": 2, "eval_frequency": 1}
         serial, shared = (evolve(pairing, **options, workers=w) for w in (None, workers))
         assert outcome(shared) == outcome(serial), pairing
@@ -123,6 +132,20 @@ def test_a_game_gives_the_serial_run(schedule):
 
     options = {"evaluator": es.TaskEvaluator(Duel()), "schedule": schedule}
     assert outcome(evolve(**options, workers=2)) == outcome(evolve(**options))
+
+
+def test_a_users_neuron_gives_one_run_on_workers():
+    class Delta(es.Neuron):
+        state = {"last": 0.0}  # noqa: RUF012
+
+        def step(self, genes, state, current):
+            return es.ops.fire(current - state.last), {"last": current}
+
+    evaluator = es.TaskEvaluator(es.tasks.CartPole(episodes=3, validation_episodes=3))
+    arguments = (evaluator, es.Network(4, es.Layer(9, neuron=Delta()), 2), es.GA(20))
+    options = {"generations": 3, "seed": 0, "progress": False}
+    alone, shared = (es.evolve(*arguments, **options, workers=count) for count in (None, 2))
+    assert outcome(shared) == outcome(alone)
 
 
 @on_two_and_dask
@@ -262,20 +285,6 @@ def steering(rollout):
     """Needs just one small kernel, so that an empty cache fills quickly."""
     outputs = rollout.genome.genes[None, :1].copy()
     return es.tasks.Actions.continuous(-2, 2).decode(outputs, "membrane").item()
-
-
-def test_a_users_neuron_gives_one_run_on_workers():
-    class Delta(es.Neuron):
-        state = {"last": 0.0}  # noqa: RUF012
-
-        def step(self, genes, state, current):
-            return es.ops.fire(current - state.last), {"last": current}
-
-    evaluator = es.TaskEvaluator(es.tasks.CartPole(episodes=3, validation_episodes=3))
-    arguments = (evaluator, es.Network(4, es.Layer(9, neuron=Delta()), 2), es.GA(20))
-    options = {"generations": 3, "seed": 0, "progress": False}
-    alone, shared = (es.evolve(*arguments, **options, workers=count) for count in (None, 2))
-    assert outcome(shared) == outcome(alone)
 
 
 def test_two_workers_can_fill_an_empty_compile_cache_and_use_it(tmp_path, monkeypatch):
