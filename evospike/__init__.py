@@ -21,6 +21,7 @@ from evospike.model.network import Layer, Network
 from evospike.model.neuron import Gene, Neuron
 from evospike.runs.deap_toolbox import toolbox
 from evospike.runs.launch import evolve
+from evospike.runs.pretraining import pretrain
 from evospike.runs.run import Run
 from evospike.runs.storage.folder import load
 from evospike.runs.workers import WorkerError
@@ -64,6 +65,7 @@ __all__ = [
     "metrics",
     "ops",
     "plots",
+    "pretrain",
     "simulate",
     "study",
     "tasks",

@@ -12,7 +12,6 @@ import time
 from importlib.metadata import distribution
 
 import numpy as np
-import torch
 from sklearn.datasets import load_digits
 from sklearn.model_selection import train_test_split
 
@@ -38,26 +37,6 @@ def vowels():
     return x, x_test, y, y_test
 
 
-def by_gradients(task, seed, updates=1500):
-    """Adam on the same network, splits and loss. Gives the genome that validated best."""
-    brain = task.network().population(1, seed)[0].brain()
-    optimiser = torch.optim.AdamW(brain.parameters(), 5e-3, weight_decay=0.05)
-    rng, checked = np.random.default_rng(seed), []
-    for update in range(1, updates + 1):
-        batch = task.cases("training", rng)
-        frames = batch.split.samples.padded(batch.rows).repeat(task.steps, axis=0)
-        lengths = torch.tensor(batch.split.samples.lengths[batch.rows] * task.steps)[:, None]
-        is_live = torch.arange(len(frames))[:, None, None] < lengths
-        answers = (brain(frames) * is_live).sum(0) / lengths
-        optimiser.zero_grad()
-        torch.nn.functional.cross_entropy(4 * answers, torch.tensor(batch.targets)).backward()
-        optimiser.step()
-        if update % 25 == 0:
-            genome = es.Genome.from_brain(brain)
-            checked.append((es.TaskEvaluator(task).rollout(genome).reward, update, genome))
-    return max(checked)[2]
-
-
 DATA = {"digits": (digits, 30), "vowels": (vowels, 120)}
 
 if __name__ == "__main__":
@@ -73,7 +52,7 @@ if __name__ == "__main__":
     for seed in arguments.seeds:
         task, began = es.tasks.Classification(x, y, seed=seed), time.perf_counter()
         if arguments.gradients:
-            genome = by_gradients(task, seed)
+            genome = es.pretrain(task, seconds=arguments.seconds, seed=seed, progress=False)
         else:
             genome = es.evolve(es.TaskEvaluator(task), stop=stop, seed=seed, progress=False).best
         accuracies.append(np.mean(task.predict(genome, x_test) == y_test))

@@ -15,6 +15,7 @@ from evospike.model.stock import Stock, equations_of
 from evospike.support.checks import Array, Floats, read_only
 
 WEIGHT_LIMIT = 32.0
+LEAST_SCALE = 2.0**-20  # Of low-bit weights.
 SCALE_MUTATIONS = 8  # A fresh low-bit scale, in large mutations of it.
 
 
@@ -100,7 +101,7 @@ def build(inputs: int, plans: Iterable[GroupPlan], top_level: int) -> tuple[Grou
                 reach, usual_level = top_level + 1.0, (top_level + 1.5) / 3
                 weights = add(name, shape, -reach, reach, usual_level, "weight")
                 step = usual / usual_level / SCALE_MUTATIONS
-                scale = add(f"{name}_scale", (1,), 2.0**-20, WEIGHT_LIMIT, step, "scale")
+                scale = add(f"{name}_scale", (1,), LEAST_SCALE, WEIGHT_LIMIT, step, "scale")
             else:
                 weights = add(name, shape, -WEIGHT_LIMIT, WEIGHT_LIMIT, usual, "weight")
             group.links.append(Link(name, source, group, weights, scale))

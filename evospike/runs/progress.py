@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from evospike.runs.live_curve import LiveCurve
 from evospike.runs.run import Run
@@ -16,23 +17,8 @@ def progress_bar(
     if not shown:
         yield lambda _: None
         return
-    from tqdm import tqdm
-
-    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-    curve = LiveCurve() if hasattr(shell, "kernel") else None
-    watched = sys.stderr.isatty() or curve is not None
-    counter = "generation {n} [{elapsed}, {rate_fmt}{postfix}]" if total is None else None
-    stream = sys.stdout if curve else sys.stderr  # A notebook shows standard error in red.
-    print(title, file=stream)
-    with tqdm(
-        file=stream,
-        total=total,
-        initial=run.generations,
-        unit=" gen",
-        bar_format=counter,
-        mininterval=0.1 if watched else 10,
-        dynamic_ncols=True,
-    ) as bar:
+    curve = LiveCurve() if _is_notebook() else None
+    with open_bar(title, total, "generation", initial=run.generations) as bar:
 
         def show(run: Run) -> None:
             mean = run.last("mean")
@@ -44,6 +30,30 @@ def progress_bar(
 
         yield show
         show(run)
-    print(run, file=stream)
+    print(run, file=bar.fp)
     if estimate := run.estimate:
-        print(f"The champion has {estimate}: {estimate.verdict()}.", file=stream)
+        print(f"The champion has {estimate}: {estimate.verdict()}.", file=bar.fp)
+
+
+def open_bar(title: str, total: int | None, unit: str, shown: bool = True, initial: int = 0) -> Any:
+    """Prints the title, and gives a tqdm bar under it."""
+    from tqdm import tqdm
+
+    stream = sys.stdout if _is_notebook() else sys.stderr  # A notebook shows standard error in red.
+    if shown:
+        print(title, file=stream)
+    return tqdm(
+        file=stream,
+        total=total,
+        initial=initial,
+        unit=" gen" if unit == "generation" else f" {unit}",
+        bar_format=unit + " {n} [{elapsed}, {rate_fmt}{postfix}]" if total is None else None,
+        mininterval=0.1 if sys.stderr.isatty() or _is_notebook() else 10,
+        dynamic_ncols=True,
+        disable=not shown,
+    )
+
+
+def _is_notebook() -> bool:
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    return hasattr(shell, "kernel")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -65,8 +66,8 @@ def encoded(
     return encoder_named(**interface["encoder"]).encode(frames, steps)
 
 
-def _frame_means(trace: Floats, steps: int) -> Floats:
+def _frame_means(trace: Any, steps: int) -> Any:
     """The mean over each frame's steps. Unlike `mean`, it adds in one order for any shape."""
     if steps == 1:
         return trace
-    return reduce(np.add, (trace[:, step::steps] for step in range(steps))) / np.float32(steps)
+    return reduce(add, (trace[:, step::steps] for step in range(steps))) / steps

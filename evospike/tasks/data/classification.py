@@ -189,6 +189,13 @@ class Classification(Dataset):
         rewards = log_probabilities(logits_of, len(outputs), self.outputs, targets)
         return rewards * weights if self._weights else rewards
 
+    def _losses(self, outputs: Any, targets: Array, cases: MiniBatch, network: Network) -> Any:
+        weights = outputs.new_tensor(self._weights_of(targets, cases))
+        if self.is_multi_label:
+            margins = _margins(outputs, outputs.new_tensor(targets), network)
+            return ((-margins).logaddexp(margins.new_zeros(())) * weights).mean(1)
+        return -_logits(outputs, network).log_softmax(1)[np.arange(len(targets)), targets] * weights
+
     def _are_right(self, outputs: Floats, targets: Array, network: Network) -> Array:
         if self.is_multi_label:
             return _margins(outputs, targets, network) > 0

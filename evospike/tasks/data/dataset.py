@@ -161,6 +161,20 @@ class Dataset(SplitTask):
         """
         return self._predict(genome, x, backend, self._decode)
 
+    def loss(self, learner: Any, cases: MiniBatch) -> Any:
+        """The training reward's negative, up to a constant, as a tensor with a gradient.
+
+        Args:
+            learner: Answers as one of `Brains` does, but in tensors.
+        """
+        total, count = 0, 0
+        for rows, outputs in self._answers(learner, cases):
+            places, targets, _ = series.scored_steps(cases.split.targets[rows])
+            scored = outputs.reshape(-1, self.outputs)[places]
+            total += self._losses(scored, targets, cases, learner.network).sum()
+            count += len(places)
+        return total / max(count, 1)
+
     def validation_rewards(self, genome: Genome, backend: str = "kernel") -> Array:
         """The reward of each validation sample, or of each stretch of a few long sequences."""
         cases = self._validation_cases()
@@ -370,6 +384,10 @@ class Dataset(SplitTask):
         self, outputs: Floats, targets: Array, cases: MiniBatch, network: Network
     ) -> Array:
         """(genomes, targets), from outputs (genomes, targets, outputs) for some of the cases."""
+
+    @abstractmethod
+    def _losses(self, outputs: Any, targets: Array, cases: MiniBatch, network: Network) -> Any:
+        """What `_rewards` takes off in training, for a tensor of outputs (targets, outputs)."""
 
     @abstractmethod
     def _measure(

@@ -85,6 +85,10 @@ class Regression(Dataset):
             np.minimum(losses, _WORST_LOSS, out=losses)
         return np.subtract(1, losses, out=losses)
 
+    def _losses(self, outputs: Any, targets: Array, cases: MiniBatch, network: Network) -> Any:
+        wanted, gains = map(outputs.new_tensor, self._as_outputs(targets, cases, network))
+        return ((outputs - wanted) * gains).square().sum(1).clamp(max=_WORST_LOSS)
+
     def _as_outputs(
         self, targets: Array, cases: MiniBatch, network: Network
     ) -> tuple[Array, Array]:
