@@ -112,7 +112,7 @@ class Loop:
             populations, scorer, stream(run.seed, "schedule", generation)
         )
         if self.saver:
-            self.saver.witness(scorer, self.saver.snapshot)
+            self.saver.keep_replay(scorer, self.saver.snapshot)
         for algorithm, scores in zip(self.algorithms, fitness, strict=True):
             algorithm.tell(scores)
         scored = list(zip(populations, fitness, strict=True))
@@ -127,7 +127,7 @@ class Loop:
     def _validate(self) -> float:
         validation = self.validator.validate(self.algorithms)
         if self.saver:
-            self.saver.witness(self.validator.scorer, self.validator.before)
+            self.saver.keep_replay(self.validator.scorer, self.validator.before)
         return validation
 
     def _check(self) -> float:

@@ -16,7 +16,7 @@ from evospike.evaluators.state.callbacks import PREFIX
 from evospike.evaluators.state.copies import is_explored
 from evospike.evaluators.state.snapshots import Change, EvaluatorState, Snapshot
 from evospike.model.network import Network
-from evospike.runs.storage.checkpoint import Checkpoint, Values, Witness
+from evospike.runs.storage.checkpoint import Checkpoint, Replay, Values
 from evospike.runs.storage.description import DIGEST, Difference, describe, differences
 from evospike.runs.storage.folder import versions
 from evospike.search import Algorithm
@@ -53,7 +53,7 @@ class StoredEvaluator:
     Attributes:
         snapshot: The stored state, for the script's evaluator.
         names: The variables that the run has changed.
-        witnesses: With their states as snapshots.
+        replays: With their states as snapshots.
         is_exact: After `check`, whether the evaluator gave all stored scores bit for bit.
     """
 
@@ -64,7 +64,7 @@ class StoredEvaluator:
 
     def __post_init__(self) -> None:
         try:
-            values, witnesses = self.checkpoint.evaluator(self.state.objects)
+            values, replays = self.checkpoint.evaluator(self.state.objects)
         except KeyError as error:
             raise ResumeError(
                 self.folder, [f"its state refers to {error}, which is gone"]
@@ -72,7 +72,7 @@ class StoredEvaluator:
         self.names = {name for name in values if self.state.has(name)}
         self._unsaved = sorted(name for name in self.names if not values[name])
         self.snapshot = self._snapshot(values)
-        self.witnesses = [w._replace(state=self._snapshot(w.state)) for w in witnesses]
+        self.replays = [each._replace(state=self._snapshot(each.state)) for each in replays]
         self.is_exact = False
 
     def check(self) -> None:
@@ -84,17 +84,17 @@ class StoredEvaluator:
         if found := [difference for difference in found if self._counts(difference)]:
             raise ResumeError(self.folder, found, is_evaluator=True)
         changed = changed_versions(description)
-        self.is_exact = bool(self.witnesses)
-        for place, witness in enumerate(self.witnesses):
-            scores = replayed(witness, self.state, self.scorers)
-            self.witnesses[place] = witness._replace(scores=scores)  # Under these versions.
-            self.is_exact &= np.array_equal(scores, witness.scores)
-            if _agree(scores, witness.scores, strictly=not changed.keys() - {"python"}):
+        self.is_exact = bool(self.replays)
+        for place, replay in enumerate(self.replays):
+            scores = replayed(replay, self.state, self.scorers)
+            self.replays[place] = replay._replace(scores=scores)  # Under these versions.
+            self.is_exact &= np.array_equal(scores, replay.scores)
+            if _agree(scores, replay.scores, strictly=not changed.keys() - {"python"}):
                 continue
-            if not np.array_equal(scores, replayed(witness, self.state, self.scorers)):
+            if not np.array_equal(scores, replayed(replay, self.state, self.scorers)):
                 self._warn_unchecked()
                 return
-            raise ResumeError(self.folder, [self._mismatch(witness, scores)], is_evaluator=True)
+            raise ResumeError(self.folder, [self._mismatch(replay, scores)], is_evaluator=True)
 
     def restore(self) -> None:
         """Brings the script's evaluator to the stored state."""
@@ -102,7 +102,9 @@ class StoredEvaluator:
         if lost := [name for name in self._unsaved if name.startswith(PREFIX)]:
             message = f"No file could hold {', '.join(lost)}, so the callback goes on without it."
             warnings.warn(message, RuntimeWarning, stacklevel=2)
-        self.state.put_back(self.snapshot, lambda: probe(self.witnesses, self.scorers))
+        self.state.restore_but_logs(
+            self.snapshot, lambda: present_scores(self.replays, self.scorers)
+        )
 
     def _snapshot(self, values: Values) -> Snapshot:
         changes = {}
@@ -132,13 +134,13 @@ class StoredEvaluator:
             stacklevel=2,
         )
 
-    def _mismatch(self, witness: Witness, scores: Array) -> str:
+    def _mismatch(self, replay: Replay, scores: Array) -> str:
         signs = signs_of(self.state.evaluator)
-        then, now = (witness.scores * signs).ravel(), (scores * signs).ravel()
+        then, now = (replay.scores * signs).ravel(), (scores * signs).ravel()
         at = np.abs(np.nan_to_num(then / 2) - np.nan_to_num(now / 2)).argmax()
         return (
             f"{type(self.state.evaluator).__name__} no longer gives the stored scores: a genome "
-            f"that scored {then[at]:.8g} in {witness.case_seed.phase} now scores {now[at]:.8g}, so "
+            f"that scored {then[at]:.8g} in {replay.case_seed.phase} now scores {now[at]:.8g}, so "
             "its code, its data or a variable that it reads has changed"
         )
 
@@ -176,17 +178,17 @@ def check_networks(
         raise ResumeError(folder, found)
 
 
-def replayed(witness: Witness, state: EvaluatorState, scorers: Scorers) -> Array:
-    """What the evaluator gives for a witness's line-ups, in the state of that time."""
+def replayed(replay: Replay, state: EvaluatorState, scorers: Scorers) -> Array:
+    """What the evaluator gives for a replay's line-ups, in the state of that time."""
     with state.restored():
-        state.restore(witness.state)
-        scores = scorers(witness.case_seed).score(witness.hook, witness.lineups)
-    return scores[:, : witness.scores.shape[1]]
+        state.restore(replay.state)
+        scores = scorers(replay.case_seed).score(replay.hook, replay.lineups)
+    return scores[:, : replay.scores.shape[1]]
 
 
-def probe(witnesses: Sequence[Witness], scorers: Scorers) -> list[Any]:
-    """What the evaluator gives for the witnesses' line-ups, in its present state."""
-    return [scorers(w.case_seed).score(w.hook, w.lineups).tolist() for w in witnesses]
+def present_scores(replays: Sequence[Replay], scorers: Scorers) -> list[Any]:
+    """What the evaluator gives for the replays' line-ups, in its present state."""
+    return [scorers(each.case_seed).score(each.hook, each.lineups).tolist() for each in replays]
 
 
 def changed_versions(description: dict[str, Any]) -> dict[str, str]:

@@ -9,9 +9,9 @@ from typing import Any
 
 from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
-from evospike.runs.resuming import Scorers, StoredEvaluator, probe
+from evospike.runs.resuming import Scorers, StoredEvaluator, present_scores
 from evospike.runs.run import Run
-from evospike.runs.storage.checkpoint import Checkpoint, Unfinished, Values, Witness
+from evospike.runs.storage.checkpoint import Checkpoint, Replay, Unfinished, Values
 from evospike.runs.storage.encoding import Encoder
 from evospike.runs.storage.folder import Folder
 from evospike.runs.storage.guards import exit_on_sigterm
@@ -22,7 +22,7 @@ from evospike.support.variables import ABSENT
 _WORK_PER_SAVE = 100  # The run goes on for this many times as long as the last save took.
 # A small run is first saved after one generation, and a large one by a guess at the disk's speed.
 _SMALL, _BYTES_PER_SECOND = 2**22, 5e8
-_WITNESSES = 32  # The line-ups of each phase that a resume replays.
+_REPLAYED = 32  # The line-ups of each phase that a resume scores again.
 
 
 class Saver:
@@ -50,10 +50,10 @@ class Saver:
         self._due = time.perf_counter() + wait
         self._checkpoint: Checkpoint | None = None
         self._saved: Checkpoint | None = None
-        self._witnesses: dict[str, Witness] = {}  # The newest of each phase.
+        self._replays: dict[str, Replay] = {}  # The newest of each phase.
         self._changed: set[str] = set()  # The variables that have ever changed.
         self._caches: set[str] = set()  # Those that no file can hold, and that change no score.
-        self._judged_at = (0, 0)
+        self._caches_checked_at = (0, 0)
         self._champions: tuple[object, object] = (None, None)
         self._returned: tuple[int, object] | None = None  # A generation, and its champions.
         self._is_failing = False
@@ -61,7 +61,7 @@ class Saver:
     def resume(self, stored: StoredEvaluator, is_same_evaluator: bool) -> None:
         """Goes on from the folder's checkpoint. The run and the evaluator are there already."""
         checkpoint, self._changed = stored.checkpoint, stored.names
-        self._witnesses = {w.case_seed.phase: w for w in stored.witnesses if is_same_evaluator}
+        self._replays = {each.case_seed.phase: each for each in stored.replays if is_same_evaluator}
         if self.folder.has_fallen_back:
             self._returned = checkpoint.generations, None
         elif checkpoint.ending:
@@ -81,13 +81,11 @@ class Saver:
                 self._save(is_last=True)
                 raise
 
-    def witness(self, scorer: Scorer, before: Snapshot) -> None:
+    def keep_replay(self, scorer: Scorer, before: Snapshot) -> None:
         """Keeps the first scores that `scorer` gave, starting from this state."""
         if scorer.first:
             self._changed.update(changed(self.snapshot, before))
-            self._witnesses[scorer.case_seed.phase] = Witness(
-                scorer.case_seed, before, *scorer.first
-            )
+            self._replays[scorer.case_seed.phase] = Replay(scorer.case_seed, before, *scorer.first)
 
     def note(self, snapshot: Snapshot, unfinished: Unfinished) -> None:
         """Takes the run as it stands for the checkpoint."""
@@ -103,10 +101,10 @@ class Saver:
 
     def _hold(self, base: Checkpoint | None, snapshot: Snapshot, unfinished: Unfinished) -> None:
         self._changed.update(changed(self.snapshot, snapshot))
-        witnesses = list(self._witnesses.values())
+        replays = list(self._replays.values())
 
-        def evaluator(_: Mapping[str, Any]) -> tuple[Values, list[Witness]]:
-            return self._values(snapshot), [self._shortened(witness) for witness in witnesses]
+        def evaluator(_: Mapping[str, Any]) -> tuple[Values, list[Replay]]:
+            return self._values(snapshot), [self._shortened(replay) for replay in replays]
 
         checkpoint = base and replace(base, unfinished=unfinished, evaluator=evaluator)
         self._checkpoint, self.snapshot = checkpoint, snapshot  # Together, in case of Ctrl-C.
@@ -127,7 +125,7 @@ class Saver:
         if self._checkpoint is None:
             return
         run = self.run
-        self.amend(self.snapshot, self._checkpoint.unfinished)  # For the last witness.
+        self.amend(self.snapshot, self._checkpoint.unfinished)  # For the last replay.
         ending: dict[str, Any] = {"stop_reason": run.stop_reason}
         if self._checkpoint.generations == run.generations:
             ending |= {"validation": run.last("validation"), "rescorings": run.rescorings}
@@ -140,15 +138,15 @@ class Saver:
         values: Values = {name: [] for name in sorted(self._changed)}
         for name, change in self._state.changes(snapshot, self._changed - self._caches).items():
             value = self._state.value(snapshot, name)
-            if not self._fault(value):
+            if not self._why_unsavable(value):
                 values[name] = [change.in_place] + ([] if value is ABSENT else [value])
         return values
 
-    def _shortened(self, witness: Witness) -> Witness:
-        state, lineups = self._values(witness.state), witness.lineups.take(slice(_WITNESSES))
-        return witness._replace(state=state, lineups=lineups, scores=witness.scores[:_WITNESSES])
+    def _shortened(self, replay: Replay) -> Replay:
+        state, lineups = self._values(replay.state), replay.lineups.take(slice(_REPLAYED))
+        return replay._replace(state=state, lineups=lineups, scores=replay.scores[:_REPLAYED])
 
-    def _fault(self, value: Any) -> TypeError | None:
+    def _why_unsavable(self, value: Any) -> TypeError | None:
         try:
             Encoder(self._state.objects).encode(None if value is ABSENT else value)
         except TypeError as error:
@@ -157,18 +155,20 @@ class Saver:
 
     def _check_unsavable(self) -> None:
         """Refuses state that no file can hold, unless it is a cache."""
-        state, witnesses = self._state, [*self._witnesses.values()]
+        state, replays = self._state, [*self._replays.values()]
         # What changed no score may do so in validation, or later.
-        if self._judged_at != (age := (len(witnesses), self.run.generations.bit_length())):
-            self._caches, self._judged_at = set(), age
-        witnesses = [w._replace(lineups=w.lineups.take(slice(_WITNESSES))) for w in witnesses]
+        if self._caches_checked_at != (age := (len(replays), self.run.generations.bit_length())):
+            self._caches, self._caches_checked_at = set(), age
+        replays = [each._replace(lineups=each.lineups.take(slice(_REPLAYED))) for each in replays]
         for name in sorted(self._changed - self._caches):
-            if fault := self._fault(state.value(self.snapshot, name)):
-                if state.matters([name], state.initial, lambda: probe(witnesses, self._scorers)):
+            if cause := self._why_unsavable(state.value(self.snapshot, name)):
+                if state.changes_scores(
+                    [name], state.initial, lambda: present_scores(replays, self._scorers)
+                ):
                     self._checkpoint = self._saved
                     raise TypeError(
                         f"{state.label(name)} has changed and the scores depend on it, but "
-                        f"{fault}. Keep such state in numbers, strings, arrays, genomes and the "
+                        f"{cause}. Keep such state in numbers, strings, arrays, genomes and the "
                         "usual collections of them; make tasks and functions before the run, for "
                         "a callback to choose among; or run without folder="
                     )

@@ -76,7 +76,7 @@ class Gym(Agent, EnvironmentTask):
         self.max_steps = (self.max_steps or self._own_limit) if max_steps is None else max_steps
         self._runner = Runner(self.name, partial(bare, self._make, needless), _spaces_of)
         self._runner.try_out(self._rules())
-        self._recipe = self._read_recipe()
+        self._factory_inputs = self._read_factory_inputs()
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
         return super().play(seats, cases)[:, 0]

@@ -71,7 +71,9 @@ class HeldOutTest:
         try:
             yield champions
         finally:
-            state.put_back(state.initial, score) if champions else state.restore(state.initial)
+            state.restore_but_logs(state.initial, score) if champions else state.restore(
+                state.initial
+            )
 
     def warm_up(self) -> None:
         """Plays the task once, so that no cell's time includes compiling or loading its kernel."""

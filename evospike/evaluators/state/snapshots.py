@@ -159,7 +159,7 @@ class EvaluatorState:
                 origins[()] = self.value(changed, name)
         return changed
 
-    def put_back(self, snapshot: Snapshot, score: Callable[[], Any]) -> None:
+    def restore_but_logs(self, snapshot: Snapshot, score: Callable[[], Any]) -> None:
         """`restore`, but leaves globals and closures alone unless `score` depends on them.
 
         Those are the user's own, and mostly hold logs. What callbacks steer by does go back.
@@ -167,7 +167,7 @@ class EvaluatorState:
         names = changed(snapshot, self.snapshot())
         outer = [name for name in names if self.is_outer(name) and name not in self._controls]
         self.restore(snapshot, {*snapshot, *self._variables}.difference(outer))
-        if outer and self.matters(outer, snapshot, score):
+        if outer and self.changes_scores(outer, snapshot, score):
             self.restore(snapshot, outer)
 
     def refuse_generators(self) -> None:
@@ -179,7 +179,9 @@ class EvaluatorState:
                     "back; use iter() of a list, or work the stage out from run.generations"
                 )
 
-    def matters(self, names: Collection[str], other: Snapshot, score: Callable[[], Any]) -> bool:
+    def changes_scores(
+        self, names: Collection[str], other: Snapshot, score: Callable[[], Any]
+    ) -> bool:
         """Whether `score`, which must repeat, is another with the values that `other` holds."""
 
         def score_with(replaced: Collection[str]) -> Any:

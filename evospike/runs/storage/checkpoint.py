@@ -2,7 +2,7 @@
 
 import warnings
 from array import array
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -25,7 +25,7 @@ Values = dict[str, list[Any]]
 Unfinished = Literal["callbacks", "rescoring"] | None
 
 
-class Witness(NamedTuple):
+class Replay(NamedTuple):
     """Scores that the run was given, with all that is needed to ask for them again."""
 
     case_seed: CaseSeed
@@ -46,7 +46,7 @@ class Checkpoint:
         ending: Why the run ended here, if it did, and what its closing validation gave. That
             validation is no part of a longer run.
         unfinished: What was still due after the generation.
-        evaluator: Gives its state and the witnesses, from the objects that it holds by name.
+        evaluator: Gives its state and the replays, from the objects that it holds by name.
         version: The format of the file that this was read from.
     """
 
@@ -56,7 +56,7 @@ class Checkpoint:
     parts: dict[str, Any]
     ending: dict[str, Any] | None = None
     unfinished: Unfinished = None
-    evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Witness]]] = field(
+    evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Replay]]] = field(
         default=lambda _: ({}, [])
     )
     version: int = files.FORMAT_VERSION
@@ -67,7 +67,7 @@ class Checkpoint:
         return [algorithm["network"] for algorithm in self.parts["algorithms"]]
 
     def write(self, path: Path, objects: Mapping[str, Any]) -> None:
-        encoder, (state, witnesses) = Encoder(objects), self.evaluator(objects)
+        encoder, (state, replays) = Encoder(objects), self.evaluator(objects)
         records = np.array(self.records[: self.generations * len(COLUMNS)])
         columns = dict(zip(COLUMNS, records.reshape(-1, len(COLUMNS)).T, strict=True))
         header = {
@@ -77,7 +77,7 @@ class Checkpoint:
             "ending": encoder.encode(self.ending),
             "unfinished": self.unfinished,
             "state": encoder.encode(state),
-            "witnesses": encoder.encode([_listed(witness) for witness in witnesses]),
+            "replays": encoder.encode([_listed(replay) for replay in replays]),
             "networks": [network.settings() for network in encoder.networks],
         }
         files.write(path, "checkpoint", header, encoder.arrays)
@@ -96,30 +96,23 @@ class Checkpoint:
             missing = np.full(len(columns["seconds"]), np.nan)
             table = np.column_stack([columns.get(name, missing) for name in COLUMNS])
 
-            def evaluator(objects: Mapping[str, Any]) -> tuple[Values, list[Witness]]:
+            def evaluator(objects: Mapping[str, Any]) -> tuple[Values, list[Replay]]:
                 own = Decoder(arrays, networks, objects).decode
-                return own(header["state"]), [_witness(*w) for w in own(header["witnesses"])]
+                return own(header["state"]), [_replay(each) for each in own(header["replays"])]
 
             records, ending = array("d", table.tobytes()), decode(header["ending"])
             about = (header["description"], len(table), records, parts)
             return cls(*about, ending, header["unfinished"], evaluator)
 
 
-def _listed(witness: Witness) -> list[Any]:
-    lineups = witness.lineups
-    about = [list(witness.case_seed), witness.state, witness.hook]
-    return [*about, list(lineups.seats), lineups.rows, witness.scores]
+def _listed(replay: Replay) -> list[Any]:
+    case_seed, state, hook, lineups, scores = replay
+    return [list(case_seed), state, hook, list(lineups.seats), lineups.rows, scores]
 
 
-def _witness(
-    case_seed: list[Any],
-    state: Values,
-    hook: Hook,
-    seats: Sequence[Any],
-    rows: Array,
-    scores: Array,
-) -> Witness:
-    return Witness(CaseSeed(*case_seed), state, hook, Lineups(seats, rows).take(...), scores)
+def _replay(listed: list[Any]) -> Replay:
+    case_seed, state, hook, seats, rows, scores = listed
+    return Replay(CaseSeed(*case_seed), state, hook, Lineups(seats, rows).take(...), scores)
 
 
 def _from_format_1(
@@ -139,14 +132,14 @@ def _from_format_1(
     state: Values = {
         f"evaluator.{name}": [[], value] for name, value in parts.pop("evaluator").items()
     }
-    # It has no witnesses, but some of its scores serve, if no state can have changed them since.
-    witnesses, seed, schedule = [], description["seed"], parts["schedule"]
+    # It has no replays, but some of its scores serve, if no state can have changed them since.
+    replays, seed, schedule = [], description["seed"], parts["schedule"]
     kind = description["settings"]["schedule"]["class"] if not state else None
     if kind == "Solo":
         ((population, scores),) = parts["run"]["scored"]
         case_seed = CaseSeed("training", seed, generations - 1)
-        witnesses.append(
-            Witness(case_seed, {}, "evaluate_team", Lineups([population]), scores[:, None])
+        replays.append(
+            Replay(case_seed, {}, "evaluate_team", Lineups([population]), scores[:, None])
         )
     schedule = (ending or {}).get("schedule", schedule)
     if kind in ("Solo", "Teams") and schedule["best_team"]:
@@ -154,10 +147,8 @@ def _from_format_1(
             Lineups.of([schedule["best_team"]]),
             np.array([[schedule["best_scores"]]]),
         )
-        witnesses.append(
-            Witness(CaseSeed("validation", seed), {}, "evaluate_team", champions, scores)
-        )
-    witnesses = [w._replace(lineups=w.lineups.take(...)) for w in witnesses]
+        replays.append(Replay(CaseSeed("validation", seed), {}, "evaluate_team", champions, scores))
+    replays = [each._replace(lineups=each.lineups.take(...)) for each in replays]
     return Checkpoint(
-        description, generations, records, parts, ending, None, lambda _: (state, witnesses), 1
+        description, generations, records, parts, ending, None, lambda _: (state, replays), 1
     )

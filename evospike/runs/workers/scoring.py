@@ -28,7 +28,7 @@ from evospike.runs.workers.pool import Pool, Workers
 from evospike.support.checks import Array
 from evospike.support.variables import ABSENT
 
-_LARGEST_FILLING = 2**20  # Bytes. More than this, put where nothing was, stays on its worker.
+_LARGEST_SENT = 2**20  # Bytes. More than this, put where nothing was, stays on its worker.
 
 
 class Share(NamedTuple):
@@ -46,7 +46,7 @@ class Answer(NamedTuple):
     scores: Array
     firing_rates: list[Array]
     changes: dict[str, Change]
-    stranded: list[str]
+    unsent: list[str]
 
 
 class RemoteScoring:
@@ -54,11 +54,11 @@ class RemoteScoring:
 
     def __init__(self, workers: Workers, state: EvaluatorState, backend: str) -> None:
         names = [name for name in of_evaluator(state.initial) if state.variable(name).is_imported]
-        imported = _travelling(state.changes(state.initial, names))
+        imported = _sendable(state.changes(state.initial, names))
         self.state, self.backend = state, backend
         self._pool = Pool(workers, _Worker(state.evaluator, backend, imported))
         self._changed: set[str] = set()  # The variables that have ever changed.
-        self._left: Snapshot = state.initial  # As the last scoring left it.
+        self._last: Snapshot = state.initial  # As the last scoring left it.
         self._harmless: dict[str, bool] = {}  # Changed by hooks; whether the driver takes it over.
         self._take_turns = False
 
@@ -68,10 +68,10 @@ class RemoteScoring:
     def score(self, hook: Hook, case_seed: CaseSeed, lineups: Lineups) -> tuple[Array, list[Array]]:
         """The scores and the firing rates. The evaluator ends as if its own hooks had run."""
         start = self.state.snapshot()
-        if of_evaluator(changed(self._left, start)):
+        if of_evaluator(changed(self._last, start)):
             self._harmless = {}  # What did no harm may do now.
         count = 1 if self._take_turns else min(self._pool.size, len(lineups))
-        order = _together(lineups) if count > 1 else np.arange(len(lineups))
+        order = _by_rarest_member(lineups) if count > 1 else np.arange(len(lineups))
         parts = [lineups.take(numbers) for numbers in np.array_split(order, count)]
 
         def answers_from(snapshot: Snapshot) -> list[Answer]:
@@ -82,20 +82,20 @@ class RemoteScoring:
         answers = answers_from(start)
         end, grown = self._merged(start, answers)
         names = changed(start, end)
-        stranded = sorted({name for answer in answers for name in answer.stranded})
-        is_new = count > 1 and (grown or not self._harmless.keys() >= {*names, *stranded})
-        if is_new and (culprits := self._culprits(start, end, grown, answers, answers_from(end))):
-            self._begin_turns(culprits, stranded)
+        unsent = sorted({name for answer in answers for name in answer.unsent})
+        is_new = count > 1 and (grown or not self._harmless.keys() >= {*names, *unsent})
+        if is_new and (passed_on := self._passed_on(start, end, grown, answers, answers_from(end))):
+            self._begin_turns(passed_on, unsent)
             return self.score(hook, case_seed, lineups)
         self.state.restore(end, [name for name in names if self._harmless.get(name, True)])
-        self._left = self.state.snapshot() if names else start
+        self._last = self.state.snapshot() if names else start
         scores = np.concatenate([answer.scores for answer in answers])[order.argsort()]
         return scores, [rates for answer in answers for rates in answer.firing_rates]
 
     def _changes(self, snapshot: Snapshot) -> dict[str, Change]:
         self._changed.update(of_evaluator(changed(self.state.initial, snapshot)))
         changes = self.state.changes(snapshot, self._changed)
-        if stuck := changes.keys() - _travelling(changes).keys():
+        if stuck := changes.keys() - _sendable(changes).keys():
             raise TypeError(
                 f"{self._labels(stuck)} has changed to something that cannot be sent to workers; "
                 "if it changes no score, list it in the evaluator's cache_attributes"
@@ -115,7 +115,7 @@ class RemoteScoring:
                     grown.add(name)
         return end, grown
 
-    def _culprits(
+    def _passed_on(
         self,
         start: Snapshot,
         end: Snapshot,
@@ -127,25 +127,25 @@ class RemoteScoring:
 
         A cache or a scratch value gives the same scores again, and ends up as it did before.
         """
-        state, names, restless = self.state, changed(start, end), set()
-        stranded = [name for answer in first for name in answer.stranded]
+        state, names, unsettled = self.state, changed(start, end), set()
+        unsent = [name for answer in first for name in answer.unsent]
         for one, two in zip(first, again, strict=True):
             if not np.array_equal(one.scores, two.scores):
-                return [*names, *stranded]
+                return [*names, *unsent]
             ends = state.with_changes(start, one.changes), state.with_changes(end, two.changes)
-            restless |= (set(changed(*ends)) - grown) | (grown & two.changes.keys())
-        self._harmless |= {name: name not in restless for name in (*names, *stranded)}
-        return [name for name in restless if not state.is_outer(name)]  # A global log stays there.
+            unsettled |= (set(changed(*ends)) - grown) | (grown & two.changes.keys())
+        self._harmless |= {name: name not in unsettled for name in (*names, *unsent)}
+        return [name for name in unsettled if not state.is_outer(name)]  # A global log stays there.
 
-    def _begin_turns(self, culprits: list[str], stranded: list[str]) -> None:
-        if stranded and not set(culprits).difference(stranded):
+    def _begin_turns(self, passed_on: list[str], unsent: list[str]) -> None:
+        if unsent and not set(passed_on).difference(unsent):
             raise HookError(
-                f"hooks change {self._labels(stranded)}, which cannot be sent between workers, and "
+                f"hooks change {self._labels(unsent)}, which cannot be sent between workers, and "
                 "scores do not repeat; keep plain data there, or use no workers"
             )
         self._take_turns, self._harmless = True, {}
         warnings.warn(
-            f"Hooks change {self._labels(culprits)} from one line-up to the next, so the workers "
+            f"Hooks change {self._labels(passed_on)} from one line-up to the next, so the workers "
             "take turns, and the run is no faster than without them. Change state in a callback, "
             "or if it changes no score, list it in the evaluator's cache_attributes.",
             RuntimeWarning,
@@ -179,7 +179,7 @@ class _Worker:
     backend: str
     imported: dict[str, Change]
     state: EvaluatorState | None = None
-    stranded: set[str] = field(default_factory=set)
+    unsent: set[str] = field(default_factory=set)
     validation: tuple[Snapshot, Cases] = field(default_factory=lambda: ({}, []))
 
     def score(self, share: Share) -> Answer:
@@ -189,7 +189,7 @@ class _Worker:
             self.state = EvaluatorState(self.evaluator)
         state = self.state
         start = state.with_changes(state.initial, share.changes)
-        state.restore(start, {*start, *state.snapshot()} - self.stranded.difference(share.changes))
+        state.restore(start, {*start, *state.snapshot()} - self.unsent.difference(share.changes))
         before, scorer = state.snapshot(), Scorer(self.evaluator, share.case_seed, self.backend)
         is_validation = share.case_seed.phase == "validation"
         if is_validation and not changed(self.validation[0], before):
@@ -198,20 +198,20 @@ class _Worker:
         if is_validation:
             self.validation = before, scorer.cases
         changes = state.changes(after, changed(before, after))
-        stranded = [name for name in changes if self._stays(name, changes[name], before)]
-        self.stranded.update(stranded)
-        sent = {name: change for name, change in changes.items() if name not in stranded}
-        return Answer(scores, scorer.firing_rates, sent, stranded)
+        unsent = [name for name in changes if self._stays_here(name, changes[name], before)]
+        self.unsent.update(unsent)
+        sent = {name: change for name, change in changes.items() if name not in unsent}
+        return Answer(scores, scorer.firing_rates, sent, unsent)
 
-    def _stays(self, name: str, change: Change, before: Snapshot) -> bool:
+    def _stays_here(self, name: str, change: Change, before: Snapshot) -> bool:
         """As a connection does, or a model that a hook has loaded on first use."""
         was = before[name].origin if name in before else ABSENT
-        is_large = len(change.data) > _LARGEST_FILLING or any(
+        is_large = len(change.data) > _LARGEST_SENT or any(
             isinstance(x, np.ndarray) for x in change.held
         )
         things = (thing for thing in change.held if type(thing) is not Listed)
         return (
-            name in self.stranded
+            name in self.unsent
             or (is_large and (was is None or was is ABSENT))
             or any(map(is_resource, things))
         )
@@ -221,11 +221,11 @@ def _size(value: object) -> int:
     return len(value) if isinstance(value, dict | set) else 0
 
 
-def _travelling(changes: dict[str, Change]) -> dict[str, Change]:
+def _sendable(changes: dict[str, Change]) -> dict[str, Change]:
     return {name: c for name, c in changes.items() if not c.held or parcels.travels(c.held)}
 
 
-def _together(lineups: Lineups) -> Array:
+def _by_rarest_member(lineups: Lineups) -> Array:
     """An order by rarest member, so that few workers have to receive and simulate each genome.
 
     The last line-up stays last, and so leaves behind what it would in a serial run.

@@ -52,7 +52,7 @@ class Runner:
         self._plays_alone = False  # Whether environments that run at once disturb each other.
         self._shared: list[str] = []  # Variables of classes and modules that playing changes.
         self._unchecked = 0  # Episodes since one was last played twice.
-        self._next_new = 0.0  # The time from which that may be in a new environment again.
+        self._next_new_at = 0.0  # The time from which that may be in a new environment again.
 
     def play(self, rules: Rules, seeds: list[int], player: Player) -> Array:
         """Each seat's return in the episode of each seed: (episodes, seats).
@@ -64,15 +64,15 @@ class Runner:
         parts = [numbers[i : i + OPEN_ENVIRONMENTS] for i in numbers[::OPEN_ENVIRONMENTS]]
         with seeded_globals(0):
             self.pool.refresh()
-            before = self._probe(rules)
+            before = self._fixed_episode(rules)
             returns = np.concatenate([self._together(rules, seeds, x, repeater) for x in parts])
-            if before != self._probe(rules):
+            if before != self._fixed_episode(rules):
                 self._refuse()
             self._unchecked += len(seeds)
             if self._unchecked >= _CHECK_EVERY:  # Good play reaches states that no trial did.
                 self._unchecked, repeater.player = 0, self._refuse
                 number = seeds[0] % len(seeds)
-                again = self._alone(rules, self._witness(seeds[number]), number, repeater)
+                again = self._alone(rules, self._open_for_check(seeds[number]), number, repeater)
                 if not np.array_equal(again, returns[number], equal_nan=True):
                     self._refuse()
         return returns
@@ -100,17 +100,17 @@ class Runner:
         if not repeats:
             self._refuse()
 
-    def _witness(self, seed: int) -> list[Opened]:
+    def _open_for_check(self, seed: int) -> list[Opened]:
         """An environment in which to play an episode again.
 
         Only a new one shows that a large table has changed unseen. Making those may take 0.2% of
         the time.
         """
         began = time.time()
-        if not self.pool.constants or began < self._next_new:
+        if not self.pool.constants or began < self._next_new_at:
             return self.pool.open([seed])
         opened = self.pool.new(seed)
-        self._next_new = began + 500 * (time.time() - began)
+        self._next_new_at = began + 500 * (time.time() - began)
         return [opened]
 
     def _together(self, rules: Rules, seeds: list[int], numbers: Array, player: Repeater) -> Array:
@@ -193,7 +193,7 @@ class Runner:
                 return False
         return True
 
-    def _probe(self, rules: Rules) -> Any:
+    def _fixed_episode(self, rules: Rules) -> Any:
         """A fixed episode, if playing changes variables that might alter it."""
         if not self._shared:
             return None

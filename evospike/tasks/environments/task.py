@@ -10,13 +10,13 @@ from evospike.backends import Brains
 from evospike.support.checks import Array
 from evospike.tasks.control import Control
 from evospike.tasks.environments.dice import Dice
+from evospike.tasks.environments.factory import inputs_of
 from evospike.tasks.environments.loop import BrainPlayer, Player
 from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS
-from evospike.tasks.environments.recipe import recipe
 from evospike.tasks.environments.runner import Rules, Runner
 from evospike.tasks.task import Phase
 
-_OWN = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves")
+_SETTINGS = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves")
 
 
 class EnvironmentTask(Control):
@@ -26,7 +26,7 @@ class EnvironmentTask(Control):
     _make: Callable[[], Any]
     max_steps: int | None = None
     _runner: Runner
-    _recipe: str  # What the factory could read when the open environments were last used.
+    _factory_inputs: str  # What the factory could read when the open environments were last used.
     _episodes_at_once = OPEN_ENVIRONMENTS
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
@@ -34,7 +34,7 @@ class EnvironmentTask(Control):
         return rng.integers(2**31, size=self.episode_count(phase)).tolist()
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
-        if self._recipe != self._read_recipe():
+        if self._factory_inputs != self._read_factory_inputs():
             self._forget_environments()
         lineups, actions, parts = len(seats[0]), self._rules().actions, []
         ticks = [self.ticks_of(brains.network) for brains in seats]
@@ -44,7 +44,7 @@ class EnvironmentTask(Control):
             dice = self._dice(seeds)
             player = BrainPlayer(seats, len(seeds), self.side_sizes, ticks, actions, dice)
             parts.append(self._returns(seeds * lineups, player).reshape(lineups, len(seeds), -1))
-        self._recipe = self._read_recipe()
+        self._factory_inputs = self._read_factory_inputs()
         return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 
     @property
@@ -69,8 +69,8 @@ class EnvironmentTask(Control):
     def _checked(self, name: str, value: Any) -> Any:
         return None if name == "max_steps" and value is None else super()._checked(name, value)
 
-    def _read_recipe(self) -> str:
-        return recipe(self._make, _OWN)
+    def _read_factory_inputs(self) -> str:
+        return inputs_of(self._make, _SETTINGS)
 
     def _forget_environments(self) -> None:
         """The factory may now make other ones."""

@@ -55,7 +55,7 @@ class BoardGame(PettingZoo):
             )
         self._lookup = self._tabulate()
         self._verify()
-        self._recipe = self._read_recipe()
+        self._factory_inputs = self._read_factory_inputs()
 
     def _returns(self, seeds: list[int], player: Player) -> Array:
         if (self.max_steps or ENDLESS) > self._verified_steps:

@@ -66,9 +66,9 @@ class PettingZoo(EnvironmentTask):
         one_of(rivals, "rivals", (None, True, False))
         self.random_moves = random_moves
         self.max_steps = self.max_steps if max_steps is None else max_steps
-        first, self._game = _opened(factory)
+        first, self._game = _first_environment(factory)
         self.name = getattr(first, "metadata", {}).get("name", type(first.unwrapped).__name__)
-        self._make, self._roles = factory, self._cast(first)
+        self._make, self._roles = factory, self._roles_in(first)
         first.close()
         agents = list(self._roles)
         teams = sides_by_name(agents) if sides is None else checked_sides(sides, agents)
@@ -92,7 +92,7 @@ class PettingZoo(EnvironmentTask):
                 )
         self.players, role = len(self.sides), self.roles[0]
         self.inputs, self.outputs, self.actions = role.inputs, role.outputs, role.actions
-        self._recipe = self._read_recipe()
+        self._factory_inputs = self._read_factory_inputs()
 
     @property
     def roles(self) -> list[AgentRole]:
@@ -137,7 +137,7 @@ class PettingZoo(EnvironmentTask):
             number(value, name, 0, 1) if name == "random_moves" else super()._checked(name, value)
         )
 
-    def _cast(self, environment: Any) -> dict[Any, AgentRole]:
+    def _roles_in(self, environment: Any) -> dict[Any, AgentRole]:
         """Each agent's role. Agents with equal spaces share one, and so one input scaling."""
         agents = list(environment.possible_agents)
         spaces = [(environment.observation_space(a), environment.action_space(a)) for a in agents]
@@ -192,7 +192,7 @@ class PettingZoo(EnvironmentTask):
         return payments, seen
 
 
-def _opened(factory: Any) -> tuple[Any, type[ParallelGame]]:
+def _first_environment(factory: Any) -> tuple[Any, type[ParallelGame]]:
     """A first environment, and the kind of game that plays it."""
     pettingzoo = optional_module("pettingzoo", extra="games")
     if not callable(factory):

@@ -19,7 +19,7 @@ _SAMPLE = 64  # Items that stand for a longer collection.
 _MOST_VALUES = 2000  # The nearest to the factory are read first.
 
 
-def recipe(factory: Any, settings: Collection[str]) -> str:
+def inputs_of(factory: Any, settings: Collection[str]) -> str:
     """The plain values that a factory can read, in a form that is the same in any process.
 
     Args:
