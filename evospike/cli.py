@@ -64,10 +64,9 @@ def _run(options: argparse.Namespace) -> int:
     limits = ((es.Target, target), (es.TimeLimit, options.seconds))
     stop = [rule(limit) for rule, limit in limits if limit is not None]
     network = es.Network(task.inputs, options.hidden, task.outputs) if options.hidden else None
+    kind = _ALGORITHMS[options.algorithm or "es"]
     sizes = [] if options.population is None else [options.population]
-    algorithm = (
-        _ALGORITHMS[options.algorithm or "es"](*sizes) if options.algorithm or sizes else None
-    )
+    algorithm = kind(*sizes) if options.algorithm or sizes else None
     folder = options.folder or _new_folder(options.task)
 
     @cache  # Once, when the folder has taken the run.
@@ -162,20 +161,9 @@ def _parser() -> argparse.ArgumentParser:
 
     add = command(_run, "evolve a network for a task, and keep the run in a folder")
     add("task", nargs="?", help=f"{', '.join(_TASKS)}, or a Gymnasium id such as LunarLander-v3")
-    add(
-        "--hidden",
-        type=int,
-        nargs="+",
-        metavar="SIZE",
-        help="the hidden layers (default: the task's)",
-    )
+    add("--hidden", type=int, nargs="+", metavar="SIZE", help="hidden layers (default: the task's)")
     add("--algorithm", choices=_ALGORITHMS, help="(default: es)")
-    add(
-        "--population",
-        type=int,
-        metavar="N",
-        help="genomes in a generation (default: 128)",
-    )
+    add("--population", type=int, metavar="N", help="genomes in a generation (default: 128)")
     add("--generations", type=int, metavar="N", help="stop after this many")
     add("--seconds", type=float, metavar="S", help="stop after this long")
     add("--target", type=float, metavar="SCORE", help="stop at this validation score")

@@ -6,15 +6,7 @@ import numpy as np
 
 from evospike.evaluators.schedules import Competitive
 from evospike.runs.run import Run
-from evospike.support.canvas import (
-    BLUE,
-    GREY,
-    VERMILION,
-    Axes,
-    canvas,
-    finite,
-    mark_infinite,
-)
+from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, finite, mark_infinite
 from evospike.support.checks import Array
 
 POINTS = 400  # Longer curves are drawn from bins.
@@ -28,50 +20,22 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
     Infinite scores are marked at the edge of the axes.
     """
     ax = checks = canvas(ax, "generation", "score")
-    generations = np.arange(1.0, run.generations + 1)
-    low, mean, high, validation = (
-        finite(run.column(c)) for c in ("min", "mean", "max", "validation")
-    )
-    edges = np.unique(np.linspace(0, run.generations, POINTS, endpoint=False).astype(int))
-    x, y = _bin_means(generations, edges), _bin_means(mean, edges)
-    # Where an extreme is infinite, the band ends at the mean.
-    extremes = (
-        np.fmin.reduceat(np.fmin(low, mean), edges),
-        np.fmax.reduceat(np.fmax(high, mean), edges),
-    )
-    band = ax.fill_between(x, *extremes, color=BLUE, alpha=0.2, lw=0, label="training range")
-    handles = [*ax.plot(x, y, color=BLUE, label="training mean", **_dots_where_alone(y)), band]
-    best = extremes[1] if run.signs[0] > 0 else extremes[0]
-    if (bare := np.isnan(y) & ~np.isnan(best)).any():  # A stored history's mean may be infinite.
-        handles += ax.plot(x[bare], best[bare], ".", color=BLUE, label="training best")
-    worst = run.signs[0] * np.minimum.reduceat(
-        run.signs[0] * run.column("min" if run.signs[0] > 0 else "max"), edges
-    )
-    handles += mark_infinite(ax, x, worst, BLUE, "some genomes at")
-    checked, label = ~np.isnan(validation), validation_label(run)
-    is_apart = (
-        checked.any()
-        and (high < 0).any()
-        and not (high >= 0).any()
-        and validation[checked].min() > 0
-    )
+    handles, drawn = _draw_training(ax, run)
+    generations, validation = np.arange(1, run.generations + 1), run.column("validation")
+    checked, label = np.isfinite(validation), validation_label(run)
+    scores, high = validation[checked], finite(run.column("max"))
+    is_apart = checked.any() and (high < 0).any() and not (high >= 0).any() and scores.min() > 0
     if label != "validation score" or is_apart:
         checks = ax.twinx()
         checks.set_ylabel(label, color=VERMILION)
         checks.spines["top"].set_visible(False)
         ax.set_ylabel("training score", color=BLUE)
-    marker = "o" if checked.sum() < 60 else ""
-    handles += checks.plot(
-        generations[checked], validation[checked], color=VERMILION, marker=marker, ms=4, label=label
-    )
-    handles += mark_infinite(
-        checks, generations, run.column("validation"), VERMILION, f"{label} at"
-    )
+    dots = "o-" if len(scores) < 60 else "-"
+    handles += checks.plot(generations[checked], scores, dots, color=VERMILION, ms=4, label=label)
+    handles += mark_infinite(checks, generations, validation, VERMILION, f"{label} at")
     if run.stop_reason:
-        reason = run.stop_reason.replace("_", " ")
-        handles.append(
-            ax.axvline(run.generations, color=GREY, linestyle="--", label=f"stop: {reason}")
-        )
+        stop = f"stop: {run.stop_reason.replace('_', ' ')}"
+        handles.append(ax.axvline(run.generations, color=GREY, linestyle="--", label=stop))
     checks.legend(
         handles=handles,
         loc="lower center",
@@ -81,13 +45,33 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
         frameon=False,
         columnspacing=1,
     )
-    if np.isfinite(y).any():  # A few hopeless genomes must not flatten the curves.
-        lines = np.concatenate([y, best[bare], validation[checked] if checks is ax else []])
-        (bottom, top), least, most = ax.get_ylim(), float(np.nanmin(lines)), float(np.nanmax(lines))
-        if margin := (most - least) / 2:
-            ax.set_ylim(max(bottom, least - margin), min(top, most + margin))
+    if len(drawn):  # A few hopeless genomes must not flatten the curves.
+        lines, (bottom, top) = np.append(drawn, scores if checks is ax else []), ax.get_ylim()
+        if margin := np.ptp(lines) / 2:
+            ax.set_ylim(max(bottom, lines.min() - margin), min(top, lines.max() + margin))
     ax.locator_params(axis="x", integer=True)
     return ax
+
+
+def _draw_training(ax: Axes, run: Run) -> tuple[list[Any], Array]:
+    """Gives the legend's entries, and the values on the curve, unless no mean is finite."""
+    low, mean, high = (finite(run.column(name)) for name in ("min", "mean", "max"))
+    edges = np.unique(np.linspace(0, run.generations, POINTS, endpoint=False).astype(int))
+    x, y = _bin_means(np.arange(1.0, run.generations + 1), edges), _bin_means(mean, edges)
+    # Where an extreme is infinite, the band ends at the mean.
+    low = np.fmin.reduceat(np.fmin(low, mean), edges)
+    high = np.fmax.reduceat(np.fmax(high, mean), edges)
+    band = ax.fill_between(x, low, high, color=BLUE, alpha=0.2, lw=0, label="training range")
+    handles = [*ax.plot(x, y, color=BLUE, label="training mean", **_dots_where_alone(y)), band]
+    if run.signs[0] > 0:
+        best, worst = high, np.minimum.reduceat(run.column("min"), edges)
+    else:
+        best, worst = low, np.maximum.reduceat(run.column("max"), edges)
+    if (bare := np.isnan(y) & ~np.isnan(best)).any():  # A stored history's mean may be infinite.
+        handles += ax.plot(x[bare], best[bare], ".", color=BLUE, label="training best")
+    handles += mark_infinite(ax, x, worst, BLUE, "some genomes at")
+    means = y[~np.isnan(y)]
+    return handles, np.append(means, best[bare]) if len(means) else means
 
 
 def validation_label(run: Run) -> str:

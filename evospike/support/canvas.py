@@ -28,6 +28,12 @@ def canvas(ax: "Axes | None", xlabel: str, ylabel: str, height: float = 3.6) -> 
     return ax
 
 
+def legend_above(ax: Axes, handles: list[Any] | None = None) -> None:
+    """A legend over the right corner, of these or of all that has a label, if there is any."""
+    if handles := handles or ax.get_legend_handles_labels()[0]:
+        ax.legend(handles=handles, loc="lower right", bbox_to_anchor=(1, 1), frameon=False, ncols=3)
+
+
 def style(index: int) -> dict[str, Any]:
     """A colour and a dash pattern for the series with this index."""
     lap, place = divmod(index, len(COLOURS))

@@ -37,9 +37,9 @@ def reference_point(scores: Array, earlier: Array | None) -> Array:
     finite = np.where(np.isfinite(scores), scores, np.nan)
     worst, size = np.fmin.reduce(finite), np.fmax.reduce(np.abs(finite))
     point = worst - _MARGIN * np.where(size > 0, size, 1)
-    return (
-        point if earlier is None else np.where(np.isnan(worst) | (earlier < worst), earlier, point)
-    )
+    if earlier is None:
+        return point
+    return np.where(np.isnan(worst) | (earlier < worst), earlier, point)
 
 
 def hypervolume(scores: Array, reference: Array) -> float:

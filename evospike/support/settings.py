@@ -45,9 +45,7 @@ class Settings:
                 f"the run has its own copy of this {type(self).__name__}, so setting {name} would "
                 "not reach it; end the run, and continue with start=run.population"
             )
-        if is_built_in(
-            type(self)
-        ):  # A new object checks the value, also against the other settings.
+        if is_built_in(type(self)):  # A new object checks the value against the other settings.
             value = getattr(replace(self, **{name: value}), name)
         old, self.__dict__[name] = self.__dict__[name], value
         try:

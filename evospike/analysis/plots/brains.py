@@ -8,7 +8,7 @@ import numpy as np
 from evospike.evaluators import Rollout
 from evospike.genomes.genome import Genome
 from evospike.model.structure import live_parts
-from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, style
+from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, legend_above, style
 from evospike.support.checks import Array, whole
 
 
@@ -50,9 +50,8 @@ def membrane(
     Args:
         neurons: Counted through the layers. By default, three that fire now and then.
     """
-    traces, spikes = (
-        _of_case(rollout, trace, case) for trace in (rollout.membrane, rollout.spikes)
-    )
+    traces = _of_case(rollout, rollout.membrane, case)
+    spikes = _of_case(rollout, rollout.spikes, case)
     if neurons is None:
         nearness = np.abs(spikes.mean(axis=0) - 0.15) + ~spikes.any(axis=0)
         neurons = np.sort(np.argsort(nearness)[:3]).tolist() or [0]
@@ -92,16 +91,10 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
     shown = shown[np.argsort(strengths[shown])[-whole(most, "most") :]]
     curves = _curves(places[edges.sources[shown]], places[edges.targets[shown]])
     crowding = min(1, (30 / max(len(shown), 1)) ** 0.4)
-    colours, widths = (
-        np.where(weights[shown] > 0, BLUE, VERMILION),
-        (0.6 + 2 * strengths[shown]) * crowding,
-    )
+    colours = np.where(weights[shown] > 0, BLUE, VERMILION).tolist()
+    widths, alpha = (0.6 + 2 * strengths[shown]) * crowding, 0.5 + crowding / 3
     ax = canvas(ax, "layer", "neuron", height=4.2)
-    ax.add_collection(
-        LineCollection(
-            list(curves), colors=colours.tolist(), linewidths=widths, alpha=0.5 + crowding / 3
-        )
-    )
+    ax.add_collection(LineCollection(list(curves), colors=colours, linewidths=widths, alpha=alpha))
     areas = np.repeat(np.clip(150 / np.array(sizes), 1, 13) ** 2, sizes)
     ax.scatter(
         columns,
@@ -112,26 +105,13 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
         linewidths=(0.5 * (areas > 4)).tolist(),
         zorder=2,
     )
-    names = [group.name for group in network.groups]
-    ax.set_xticks(
-        range(len(sizes)), [f"{name} ({size:,})" for name, size in zip(names, sizes, strict=True)]
-    )
+    ax.set_xticks(range(len(sizes)), [f"{group.name} ({group.size:,})" for group in network.groups])
     ax.set(yticks=[], xlim=(-0.2, len(sizes) - 0.8), ylim=(-0.03, 1.03))
-    keys = [Line2D([], [], color=BLUE), Line2D([], [], color=VERMILION)]
-    ax.legend(
-        keys,
-        ["excites", "inhibits"],
-        loc="lower right",
-        bbox_to_anchor=(1, 1),
-        ncols=2,
-        frameon=False,
-    )
+    signs = {"excites": BLUE, "inhibits": VERMILION}
+    legend_above(ax, [Line2D([], [], color=colour, label=name) for name, colour in signs.items()])
     count = f"{live.sum():,} live synapses"
-    ax.set_title(
-        count if len(shown) == live.sum() else f"The strongest {len(shown):,} of {count}",
-        loc="left",
-        fontsize=10,
-    )
+    title = count if len(shown) == live.sum() else f"The strongest {len(shown):,} of {count}"
+    ax.set_title(title, loc="left", fontsize=10)
     return ax
 
 

@@ -7,7 +7,16 @@ import numpy as np
 
 from evospike.evaluators.schedules import Competitive
 from evospike.runs.run import Run
-from evospike.support.canvas import BLUE, GREY, Axes, canvas, finite, literal, mark_infinite
+from evospike.support.canvas import (
+    BLUE,
+    GREY,
+    Axes,
+    canvas,
+    finite,
+    legend_above,
+    literal,
+    mark_infinite,
+)
 from evospike.support.checks import number
 
 _HOLDER = "title holder, oldest first"
@@ -39,7 +48,7 @@ def front(run: Run, labels: Sequence[str] | None = None, *, ax: "Axes | None" = 
         if (uncoloured := np.isinf(values[2])).any():
             ax.plot(*values[1::-1, uncoloured], "x", color=GREY, label="infinite in colour")
     mark_infinite(ax, values[1], values[0], GREY, "at")
-    _legend_if_needed(ax)
+    legend_above(ax)
     return ax
 
 
@@ -54,7 +63,7 @@ def cross_play(run: Run, *, ax: "Axes | None" = None) -> Axes:
     ax.figure.colorbar(image, ax=ax, label="the holder's mean score")
     if np.isinf(scores).any():
         ax.plot(*np.nonzero(np.isinf(scores).T), "x", color=GREY, label="infinite")
-    _legend_if_needed(ax)
+    legend_above(ax)
     ax.locator_params(integer=True)
     return ax
 
@@ -64,7 +73,7 @@ def ratings(run: Run, *, ax: "Axes | None" = None) -> Axes:
     values, ax = _contest(run).ratings, canvas(ax, _HOLDER, "rating")
     ax.plot(values, "o-", color=BLUE)
     mark_infinite(ax, range(len(values)), values, GREY, "at")
-    _legend_if_needed(ax)
+    legend_above(ax)
     ax.locator_params(axis="x", integer=True)
     return ax
 
@@ -85,13 +94,8 @@ def relations(scores: Mapping[Any, Any], metric: str = "mrr", *, ax: "Axes | Non
     ax.set_yticks(range(len(names)), names, fontsize=8)
     ax.axvline(float(np.mean(values)), color=GREY, linestyle="--", label="mean over relations")
     ax.margins(y=0.01)
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False)
+    legend_above(ax)
     return ax
-
-
-def _legend_if_needed(ax: Axes) -> None:
-    if ax.get_legend_handles_labels()[0]:
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, ncols=3)
 
 
 def _contest(run: Run) -> Competitive:

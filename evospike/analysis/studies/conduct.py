@@ -103,10 +103,8 @@ def study(
                     message = f"The cell {key} failed; the others go on. {failure.summary}"
                     warnings.warn(message, RuntimeWarning, stacklevel=2)
     in_order = ((*pair, seed) for pair in arms for seed in seeds)
-    return Study(
-        {key: records.get(key) or Record(failures=[_INTERRUPTED]) for key in in_order},
-        checked,
-    )
+    unfinished = Record(failures=[_INTERRUPTED])
+    return Study({key: records.get(key, unfinished) for key in in_order}, checked)
 
 
 def _begun(

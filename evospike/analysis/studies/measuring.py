@@ -22,17 +22,9 @@ KEY_LABELS = ("condition", "task", "seed")
 RUN_LABELS = ("validation", "generations", "stop_reason", "evolution_seconds", "test_seconds")
 ERROR_LABEL = "error"
 
-_DEFAULTS: tuple[MetricFactory, ...] = (
-    *(
-        quality.Reward,
-        quality.Accuracy,
-        quality.Errors,
-        quality.Ranking,
-        quality.WinRate,
-        cost.Spikes,
-    ),
-    *(cost.SynapticOperations, cost.ActivationSparsity, cost.ConnectionSparsity),
-)
+_QUALITY = (quality.Reward, quality.Accuracy, quality.Errors, quality.Ranking, quality.WinRate)
+_COST = (cost.Spikes, cost.SynapticOperations, cost.ActivationSparsity, cost.ConnectionSparsity)
+_DEFAULTS: tuple[MetricFactory, ...] = (*_QUALITY, *_COST)
 
 
 class Measurement(NamedTuple):

@@ -2,8 +2,8 @@
 
 import warnings
 from array import array
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -56,9 +56,7 @@ class Checkpoint:
     parts: dict[str, Any]
     ending: dict[str, Any] | None = None
     unfinished: Unfinished = None
-    evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Replay]]] = field(
-        default=lambda _: ({}, [])
-    )
+    evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Replay]]] = lambda _: ({}, [])
     version: int = files.FORMAT_VERSION
 
     @property
@@ -119,36 +117,32 @@ def _from_format_1(
     folder: Path, header: dict[str, Any], parts: dict[str, Any], ending: dict[str, Any] | None
 ) -> Checkpoint:
     """Format 1 kept the settings in `run.json` alone, and the history in `history.csv` alone."""
-    description, generations = (
-        files.read_json(folder / "run.json", "run"),
-        header["history"]["generations"],
-    )
+    description = files.read_json(folder / "run.json", "run")
+    generations = header["history"]["generations"]
     try:
         records = history.from_csv(folder / "history.csv", generations)
     except Exception as error:  # Whatever has become of the file, the rest of the run is sound.
         message = f"{folder / 'history.csv'} cannot be read ({error}), so the history is blank."
         warnings.warn(message, RuntimeWarning, stacklevel=2)
         records = array("d", [np.nan] * generations * len(COLUMNS))
-    state: Values = {
-        f"evaluator.{name}": [[], value] for name, value in parts.pop("evaluator").items()
-    }
-    # It has no replays, but some of its scores serve, if no state can have changed them since.
-    replays, seed, schedule = [], description["seed"], parts["schedule"]
-    kind = description["settings"]["schedule"]["class"] if not state else None
+    attributes = parts.pop("evaluator")
+    state: Values = {f"evaluator.{name}": [[], value] for name, value in attributes.items()}
+    replays = [] if state else list(_replays_in_format_1(description, generations, parts, ending))
+    about = (description, generations, records, parts, ending)
+    return Checkpoint(*about, evaluator=lambda _: (state, replays), version=1)
+
+
+def _replays_in_format_1(
+    description: dict[str, Any], generations: int, parts: dict[str, Any], ending: Any
+) -> Iterator[Replay]:
+    """It stored none, but for an evaluator without state some of its scores serve."""
+    seed, kind = description["seed"], description["settings"]["schedule"]["class"]
     if kind == "Solo":
         ((population, scores),) = parts["run"]["scored"]
-        case_seed = CaseSeed("training", seed, generations - 1)
-        replays.append(
-            Replay(case_seed, {}, "evaluate_team", Lineups([population]), scores[:, None])
-        )
-    schedule = (ending or {}).get("schedule", schedule)
+        case_seed, lineups = CaseSeed("training", seed, generations - 1), Lineups([population])
+        yield Replay(case_seed, {}, "evaluate_team", lineups.take(...), scores[:, None])
+    schedule = (ending or {}).get("schedule", parts["schedule"])
     if kind in ("Solo", "Teams") and schedule["best_team"]:
-        champions, scores = (
-            Lineups.of([schedule["best_team"]]),
-            np.array([[schedule["best_scores"]]]),
-        )
-        replays.append(Replay(CaseSeed("validation", seed), {}, "evaluate_team", champions, scores))
-    replays = [each._replace(lineups=each.lineups.take(...)) for each in replays]
-    return Checkpoint(
-        description, generations, records, parts, ending, None, lambda _: (state, replays), 1
-    )
+        lineups = Lineups.of([schedule["best_team"]]).take(...)
+        scores = np.array([[schedule["best_scores"]]])
+        yield Replay(CaseSeed("validation", seed), {}, "evaluate_team", lineups, scores)

@@ -123,10 +123,9 @@ def _describe(value: Any, outer: tuple[int, ...]) -> Any:
         items = {str(inner(key)): inner(item) for key, item in value.items()}
         return items if len(items) <= _LONGEST_LIST else _many(sorted(items.items()))
     if isinstance(value, list | tuple | Set):
-        listed = (
-            sorted(map(inner, value), key=repr) if isinstance(value, Set) else map(inner, value)
-        )
-        return list(listed) if len(value) <= _LONGEST_LIST else _many(list(listed))
+        listed = list(map(inner, value))
+        listed = sorted(listed, key=repr) if isinstance(value, Set) else listed
+        return listed if len(listed) <= _LONGEST_LIST else _many(listed)
     described = _Attributes({"class": type(value).__name__})
     described.update((name, inner(item)) for name, item in _parts(value))
     defaults = getattr(inspect.unwrap(type(value).__init__), "__kwdefaults__", None) or {}

@@ -53,10 +53,16 @@ def steps(episodes: Episodes, player: Player, limit: int) -> Iterator[int]:
     for step in range(limit):
         if not len(episodes.running):
             return
-        episodes.step(
-            [turn and player(step, seat, turn) for seat, turn in enumerate(episodes.turns())]
-        )
+        turns = enumerate(episodes.turns())
+        episodes.step([turn and player(step, seat, turn) for seat, turn in turns])
         yield step
+
+
+def play_out(episodes: Episodes, player: Player, limit: int) -> Episodes:
+    """`episodes`, after all their `steps`."""
+    for _ in steps(episodes, player, limit):
+        pass
+    return episodes
 
 
 class BrainPlayer:

@@ -67,9 +67,8 @@ class Pool:
         """A new environment, reset. The global generators are left ready for its first step."""
         seed_globals((seed + 2**31) % 2**32)  # Its reset must not draw the same numbers again.
         environment = self.make()
-        for index, space in enumerate(
-            self.spaces_to_seed(environment) if self.spaces_to_seed else ()
-        ):
+        spaces = self.spaces_to_seed(environment) if self.spaces_to_seed else ()
+        for index, space in enumerate(spaces):
             space.seed(derive_seed(seed, "space", index))
         seed_globals(seed % 2**32)
         return Opened(environment, environment.reset(seed=seed))

@@ -16,11 +16,19 @@ from evospike.backends import Actions
 from evospike.support.checks import Array
 from evospike.support.randomness import Tripwire, seeded_globals, stream
 from evospike.tasks.environments.contents import Contents, Inventory
-from evospike.tasks.environments.loop import Episodes, Player, RandomPlayer, Repeater, steps
+from evospike.tasks.environments.loop import (
+    Episodes,
+    Player,
+    RandomPlayer,
+    Repeater,
+    play_out,
+    steps,
+)
 from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS, Opened, Pool
 
 ENDLESS = 10_000  # Steps after which an episode without a time limit is taken to have no end.
-_TRIALS = (([0, 1], 2000), ([2, 3, 4, 5, 6, 7], 25))  # Seeds, and the most steps.
+_LONG_TRIAL = 2000  # Steps.
+_TRIALS = (([0, 1], _LONG_TRIAL), ([2, 3, 4, 5, 6, 7], 25))  # Seeds, and the most steps.
 _CHECK_EVERY = 500  # One episode in about so many is played twice.
 _LARGE = 100  # Values in an attribute that is not worth comparing if it never changes.
 
@@ -31,6 +39,10 @@ class Rules(NamedTuple):
     start: Callable[[Sequence[Opened], Array], Episodes]  # Also takes the episodes' numbers.
     actions: Sequence[Actions]  # For each seat.
     max_steps: int | None
+
+    @property
+    def limit(self) -> int:
+        return self.max_steps or ENDLESS
 
     def cut_to(self, limit: int) -> "Rules":
         return self._replace(max_steps=min(limit, self.max_steps or limit))
@@ -70,7 +82,8 @@ class Runner:
                 self._refuse()
             self._unchecked += len(seeds)
             if self._unchecked >= _CHECK_EVERY:  # Good play reaches states that no trial did.
-                self._unchecked, repeater.player = 0, self._refuse
+                self._unchecked = 0
+                repeater.player = self._refuse  # Needing a new move shows that it has gone astray.
                 number = seeds[0] % len(seeds)
                 again = self._alone(rules, self._open_for_check(seeds[number]), number, repeater)
                 if not np.array_equal(again, returns[number], equal_nan=True):
@@ -86,7 +99,7 @@ class Runner:
         pool = self.pool
         with seeded_globals(0):
             pool.refresh()
-            new = self._inspect(rules.cut_to(_TRIALS[0][1]))
+            new = self._inspect(rules.cut_to(_LONG_TRIAL))
             before = new.shared_state()
             repeats = self._repeats(rules)
             if not repeats and pool.may_reuse:
@@ -119,7 +132,7 @@ class Runner:
         if not self._plays_alone:
             opened = self.pool.open([seeds[number] for number in numbers.tolist()])
             episodes, tripwire = rules.start(opened, numbers), Tripwire()
-            for _ in steps(episodes, player, rules.max_steps or ENDLESS):
+            for _ in steps(episodes, player, rules.limit):
                 if tripwire.is_tripped():
                     break
                 left = episodes.running
@@ -134,9 +147,7 @@ class Runner:
         return returns
 
     def _alone(self, rules: Rules, opened: list[Opened], number: int, player: Player) -> Array:
-        episodes = rules.start(opened, np.array([number]))
-        for _ in steps(episodes, player, rules.max_steps or ENDLESS):
-            pass
+        episodes = play_out(rules.start(opened, np.array([number])), player, rules.limit)
         self.check_ended(episodes, rules.max_steps)
         self.pool.release(opened)
         return episodes.returns()[0]
@@ -157,10 +168,7 @@ class Runner:
         if twin.unwrapped is environment.unwrapped:
             raise ValueError("the factory must make a new environment at each call")
         other, new = Inventory(twin), Inventory(environment)
-        for _ in steps(
-            rules.start([opened], np.arange(1)), random_player(rules), rules.max_steps or 1
-        ):
-            pass
+        play_out(rules.start([opened], np.arange(1)), random_player(rules), rules.limit)
         played = Inventory(environment)
         environment.reset(seed=0)
         used = Inventory(environment)
@@ -171,9 +179,8 @@ class Runner:
         }
         for kind, name in () if draws else changed.intersection(new.generators):
             if new.values[kind, name] != other.values.get((kind, name)):
-                self._refuse(
-                    cause=f"{kind.__name__}.{name}, a generator that the seed does not set"
-                )
+                cause = f"{kind.__name__}.{name}, a generator that the seed does not set"
+                self._refuse(cause=cause)
         pool.constants = frozenset(x for x, size in new.sizes.items() if size > _LARGE) - changed
         first, second = (Contents(each, pool.constants).value for each in (environment, twin))
         pool.may_reuse = not draws and first == second
@@ -187,9 +194,8 @@ class Runner:
             alone, together = random_player(rules), random_player(rules)
             wanted = [self._alone(cut, [self.pool.new(seeds[i])], i, alone) for i in numbers[::-1]]
             found = self._together(cut, seeds, numbers, Repeater(together))
-            if alone.seen != together.seen or not np.array_equal(
-                found, wanted[::-1], equal_nan=True
-            ):
+            is_equal = np.array_equal(found, wanted[::-1], equal_nan=True)
+            if not is_equal or alone.seen != together.seen:
                 return False
         return True
 
@@ -198,7 +204,7 @@ class Runner:
         if not self._shared:
             return None
         player = random_player(rules)
-        returns = self._alone(rules.cut_to(_TRIALS[0][1]), self.pool.open([0]), 0, player)
+        returns = self._alone(rules.cut_to(_LONG_TRIAL), self.pool.open([0]), 0, player)
         return player.seen, returns.tobytes()
 
     def _refuse(self, *_: Any, cause: str = "") -> NoReturn:

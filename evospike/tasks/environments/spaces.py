@@ -108,6 +108,8 @@ class Spaces:
 
 def as_reward(reward: Any, agent: Any) -> float:
     """One number of any type, or an array, a tensor or a list that holds just one."""
+    if isinstance(reward, float | int):
+        return float(reward)
     try:
         if not isinstance(reward, str | bytes):
             return float(as_array(reward, "a reward").item())
@@ -198,11 +200,8 @@ def _numbers(values: Sequence[Any], size: int) -> Array:
 def _read_box(shape: tuple[int, ...], values: Sequence[Any]) -> Array:
     """Values beyond the bounds are fine: the brain can read them, and many environments stray."""
     array = _numbers(values, math.prod(shape))
-    if (
-        array.ndim > 2
-        and len(shape) > 1
-        and array[0].squeeze().shape != tuple(n for n in shape if n > 1)
-    ):
+    is_grid = array.ndim > 2 and len(shape) > 1
+    if is_grid and array[0].squeeze().shape != tuple(n for n in shape if n > 1):
         raise ValueError(f"its shape must be {shape}")
     rows = array.reshape(len(values), -1).astype(np.float32, copy=False)
     if np.count_nonzero(np.isfinite(rows)) < rows.size:
@@ -245,10 +244,8 @@ def _actions(space: Any) -> Actions:
     if isinstance(space, spaces.Box) and np.issubdtype(space.dtype, np.floating):
         low, high = space.low, space.high
         if space.dtype == np.float16:  # Its largest value is too small for `Actions` to notice.
-            largest = np.finfo(np.float16).max
-            low, high = (
-                np.where(abs(x) == largest, np.copysign(np.inf, x), x) for x in (low, high)
-            )
+            low = np.where(low == np.finfo(np.float16).min, -np.inf, low)
+            high = np.where(high == np.finfo(np.float16).max, np.inf, high)
         return Actions.continuous(low, high)
     raise ValueError(
         f"the action space {space} is not supported; use Discrete, MultiDiscrete, MultiBinary or "

@@ -7,7 +7,7 @@ import numpy as np
 
 from evospike.support.checks import Array
 from evospike.support.randomness import Tripwire, seeded_globals
-from evospike.tasks.environments.loop import Episodes, Player, Turn, steps
+from evospike.tasks.environments.loop import Episodes, Player, Turn, play_out
 from evospike.tasks.environments.runner import ENDLESS, random_player
 from evospike.tasks.games.episodes import TurnGame
 from evospike.tasks.games.petting_zoo import PettingZoo
@@ -58,21 +58,16 @@ class BoardGame(PettingZoo):
         self._factory_inputs = self._read_factory_inputs()
 
     def _returns(self, seeds: list[int], player: Player) -> Array:
-        if (self.max_steps or ENDLESS) > self._verified_steps:
+        limit = self.max_steps or ENDLESS
+        if limit > self._verified_steps:
             self._verify()
-        episodes = self._from_table(len(seeds), player, self.max_steps or ENDLESS)
+        episodes = play_out(TableEpisodes(self._lookup, len(seeds)), player, limit)
         self._runner.check_ended(episodes, self.max_steps)
         return episodes.returns()
 
     def _forget_environments(self) -> None:
         super()._forget_environments()
         self._lookup, self._verified_steps = self._tabulate(), 0
-
-    def _from_table(self, count: int, player: Player, limit: int) -> Episodes:
-        episodes = TableEpisodes(self._lookup, count)
-        for _ in steps(episodes, player, limit):
-            pass
-        return episodes
 
     def _verify(self) -> None:
         """Random games from other seeds must go as the table says, however long they may last."""
@@ -81,11 +76,11 @@ class BoardGame(PettingZoo):
         wanted = self._runner.play(rules, list(range(1, _CHECKED_GAMES + 1)), real)
         # A wrong table may go round in circles, so it gets just more moves than any game took.
         longest = self.players * max(map(len, real.seen.values()), default=0)
-        limit = min(longest + 1, self.max_steps or ENDLESS)
-        found = self._from_table(_CHECKED_GAMES, tabled, limit).returns()
+        limit = min(longest + 1, rules.limit)
+        found = play_out(TableEpisodes(self._lookup, _CHECKED_GAMES), tabled, limit).returns()
         if real.seen != tabled.seen or not np.allclose(found, wanted):
             self._refuse()
-        self._verified_steps = self.max_steps or ENDLESS
+        self._verified_steps = rules.limit
 
     def _refuse(self) -> NoReturn:
         raise ValueError(f"{self.name} has chance or hidden state; use PettingZoo")

@@ -34,11 +34,11 @@ class ParallelGame:
         self.rewards = {}
         for agent, reward in rewards:
             if reward is not None or agent in actions:  # An agent that is absent may get None.
-                number = (
-                    float(reward) if isinstance(reward, float | int) else as_reward(reward, agent)
-                )
-                self.rewards[agent] = number
+                self.rewards[agent] = number = as_reward(reward, agent)
                 self.returns[agent] += number
+
+    def mean_return(self, side: Sequence[Any]) -> float:
+        return sum(self.returns[agent] for agent in side) / len(side)
 
     def _first_views(self, start: Any) -> Views:
         return _views(self.environment.agents, *start)
@@ -108,12 +108,7 @@ class GameEpisodes(Episodes):
         self._keep_running(self._running)
 
     def returns(self) -> Array:
-        return np.array(
-            [
-                [sum(game.returns[agent] for agent in side) / len(side) for side in self._sides]
-                for game in self.games
-            ]
-        )
+        return np.array([list(map(game.mean_return, self._sides)) for game in self.games])
 
     def _keep_running(self, games: dict[int, ParallelGame]) -> None:
         self._running = {number: game for number, game in games.items() if game.views}
@@ -131,9 +126,8 @@ class GameEpisodes(Episodes):
             return None
         numbers, agents, slots, seen, infos = zip(*due, strict=True)
         self._movers.append((numbers, agents))
-        return Turn(
-            np.array(slots), spaces.flatten(seen, agents), spaces.legal(seen, infos, agents)
-        )
+        inputs = spaces.flatten(seen, agents)
+        return Turn(np.array(slots), inputs, spaces.legal(seen, infos, agents))
 
 
 def _views(agents: Sequence[Any], seen: Any, infos: Any) -> Views:

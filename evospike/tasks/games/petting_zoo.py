@@ -133,9 +133,9 @@ class PettingZoo(EnvironmentTask):
     def _checked(self, name: str, value: Any) -> Any:
         if name in _FIXED and vars(self).get(name, value) != value:
             raise AttributeError(f"the {name} of {self!r} cannot change; make a new task instead")
-        return (
-            number(value, name, 0, 1) if name == "random_moves" else super()._checked(name, value)
-        )
+        if name == "random_moves":
+            return number(value, name, 0, 1)
+        return super()._checked(name, value)
 
     def _roles_in(self, environment: Any) -> dict[Any, AgentRole]:
         """Each agent's role. Agents with equal spaces share one, and so one input scaling."""
@@ -147,14 +147,12 @@ class PettingZoo(EnvironmentTask):
         return roles
 
     def _are_rivals(self, sides: Sides, payments: Payments) -> bool:
-        def play(purpose: str, max_steps: int | None) -> Payments:
-            return self._survey(purpose, max_steps)[0]
+        def judged(first: Payments, max_steps: int | None) -> bool | None:
+            return are_rivals(sides, first, lambda: self._survey("other moves", max_steps)[0])
 
-        verdict = are_rivals(sides, payments, partial(play, "other moves", self.max_steps))
+        verdict = judged(payments, self.max_steps)
         if verdict is None and self.max_steps:  # Whole games may show what short ones do not.
-            verdict = are_rivals(
-                sides, play("exploration", None), partial(play, "other moves", None)
-            )
+            verdict = judged(self._survey("exploration", None)[0], None)
         if verdict is None:
             split = "" if len(sides) == 2 else " with sides=[[...], [...]]"
             raise ValueError(
@@ -174,9 +172,8 @@ class PettingZoo(EnvironmentTask):
 
         def player(step: int, seat: int, turn: Turn) -> Array:
             seen[role := roles[seat]].append(turn.inputs)
-            return role.actions.decode(
-                rng.uniform(-1, 1, (1, role.outputs)), "membrane", turn.legal
-            )
+            outputs = rng.uniform(-1, 1, (1, role.outputs))
+            return role.actions.decode(outputs, "membrane", turn.legal)
 
         with seeded_globals(0):
             for seed in range(_SURVEYED_EPISODES):
