@@ -14,6 +14,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import evospike as es
+from evospike.runs.storage.description import describe
 from evospike.support.precision import exact
 from evospike.tasks import Classification, Regression
 from evospike.tasks.data import ranges
@@ -236,6 +237,7 @@ def test_an_outlier_leaves_spike_trains_sparse_and_loud():
 
 @pytest.mark.parametrize("phase", ["training", "validation"])
 @pytest.mark.parametrize("where", ["x", "y"])
+@pytest.mark.filterwarnings("ignore:The result is no")  # By the validation that has the outlier.
 def test_regression_learns_beside_an_outlier(where, phase):
     data = {"x": Z.copy(), "y": Z[:, 0].copy()}
     data[where][Regression(**data).splits[phase].samples.starts[0]] = 9999
@@ -273,10 +275,9 @@ def test_a_task_says_what_it_read(x, told):
     )
 
 
+@pytest.mark.usefixtures("small_parts")
 @pytest.mark.parametrize("form", [np.asarray, list])
-def test_spike_trains_take_little_more_than_one_copy(form, monkeypatch):
-    for module in ("answers", "ranges", "reading", "samples"):
-        monkeypatch.setattr(f"evospike.tasks.data.{module}.VALUES_AT_ONCE", 2**14)
+def test_spike_trains_take_little_more_than_one_copy(form):
     x = (RNG.random((4000, 10, 100), np.float32) < 0.05).view(np.uint8)
     genome = fresh(task := Classification(x[:9], Y[:9]))
     task.predict(genome, x[:9])  # Compiles.
@@ -315,3 +316,76 @@ def test_a_rare_feature_is_scaled_though_only_some_samples_are_surveyed(monkeypa
 def test_what_cannot_be_read_is_refused(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+class Frames(torch.utils.data.Dataset):
+    """Makes each sample anew, as Tonic's data sets do."""
+
+    def __init__(self, x):
+        self.x = x
+
+    def __len__(self):
+        return len(self.x)
+
+    def __getitem__(self, row):
+        return self.x[row].astype(np.float32), row % 3
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    for module in ("answers", "ranges", "reading", "samples"):
+        monkeypatch.setattr(f"evospike.tasks.data.{module}.VALUES_AT_ONCE", 2**14)
+
+
+SPIKES = np.random.default_rng(0).random((300, 20, 2, 200)) < 0.02
+SPARSE_FORMS = {
+    "bool": lambda x: x > 0 if x.max() == 1 else x,
+    "float": lambda x: x.astype(float),
+    "transposed": lambda x: np.ascontiguousarray(x.T).T,
+    "tensor": torch.tensor,
+    "sparse tensor": lambda x: torch.tensor(x).to_sparse(),
+    "partly sparse tensor": lambda x: torch.tensor(x).to_sparse(3),
+    "scipy": scipy.sparse.coo_array,
+    "scipy list": lambda x: [scipy.sparse.csr_array(own.reshape(20, -1)) for own in x],
+    "generator": iter,
+    "data set": Frames,
+}
+
+
+@pytest.mark.usefixtures("small_parts")
+@pytest.mark.parametrize("form", SPARSE_FORMS)
+def test_sparse_spike_trains_are_read_in_parts_and_kept_as_events(form):
+    x, y = SPIKES.view(np.uint8), np.arange(300) % 3
+    expected, given = describe(Classification(x, y)), SPARSE_FORMS[form](x)
+    tracemalloc.start()
+    task = Classification(given, None if form == "data set" else y)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert describe(task) == expected
+    assert kept < 0.15 * x.nbytes
+    assert peak < 2 * x.nbytes  # Most of that is the survey of 32 samples.
+
+
+@given(st.integers(0, 99), st.sampled_from([1, 3, 0.1]), st.sampled_from([0.01, 0.1, 0.6]))
+def test_the_stored_samples_are_the_given_ones_at_any_density(seed, value, density):
+    rng = np.random.default_rng(seed)
+    x = [(rng.random((rng.integers(1, 9), 30)) < density) * 1.0 for _ in range(20)]
+    x[3][:], x[9][:], x[12] = 0, 1, x[12] * value
+    with pytest.MonkeyPatch.context() as patch:
+        for module in ("reading", "samples"):
+            patch.setattr(f"evospike.tasks.data.{module}.VALUES_AT_ONCE", 200)
+        samples = Classification(x, np.arange(20) % 2, validation=0).splits["training"].samples
+    np.testing.assert_array_equal(samples.frames, np.concatenate(x))
+    np.testing.assert_array_equal(samples.padded(np.array([9, 12]))[: len(x[12]), 1], x[12])
+
+
+@pytest.mark.usefixtures("small_parts")
+def test_a_large_sparse_table_is_matched_by_name_and_its_faults_are_placed():
+    table, y = pd.DataFrame(SPIKES[:, 0, 0] * np.arange(200.0)), np.arange(300) % 3
+    task = Classification(table[:100], y[:100], test=(table.iloc[100:, ::-1], y[100:]))
+    np.testing.assert_array_equal(task.splits["test"].samples.frames, table[100:])
+    table.iloc[250, 7] = np.nan
+    with pytest.raises(ValueError, match="column 7 of sample 250"):
+        Classification(scipy.sparse.csr_array(table), y)
+    with pytest.raises(MemoryError, match="too large"):
+        Classification(scipy.sparse.coo_array((10**6, 10**6)), y)

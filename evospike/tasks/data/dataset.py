@@ -126,7 +126,7 @@ class Dataset(SplitTask):
                 raise TypeError(f"{phase} lacks its targets; pass {phase}=(x, y), or a share")
             if not is_share(given):
                 own, y = read_pairs(*given) if _is_x_and_y(given) else read_pairs(given, None)
-                own = own.matching(*self._form).frozen(is_own=True)
+                own = own.matching(*self._form)
                 self._given[phase] = self._paired(own, y, self._read_targets)
         for first, second in combinations(self._given, 2):
             copies.refuse_overlap(self._given[first], self._given[second], first, second)
@@ -274,7 +274,9 @@ class Dataset(SplitTask):
             self.check(network)
         interface = self.interface_of(network)
         features, is_table, _ = interface["form"]
-        read = [x] if isinstance(x, Samples) else read_in_parts(x, features if is_table else None)
+        read = (
+            [x] if isinstance(x, Samples) else read_in_parts(x, "x", features if is_table else None)
+        )
         parts = [
             (outputs[0], samples.lengths, rows)
             for samples in read

@@ -1,10 +1,9 @@
 """Reads a user's samples from any usual container, and loses none of their precision."""
 
 import datetime
-import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
-from itertools import pairwise
+from itertools import chain, islice, pairwise
 from numbers import Integral, Real
 from typing import Any
 
@@ -12,7 +11,8 @@ import numpy as np
 
 from evospike.support.checks import Array, as_array, require_memory
 from evospike.support.precision import EXACT_IN_FLOAT64, exact
-from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, column_order
+from evospike.tasks.data.containers import is_data_set, slices, unzipped
+from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, column_order, stored
 from evospike.tasks.tables import as_record, columns_of
 
 TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
@@ -21,31 +21,45 @@ TIMES = (datetime.date, datetime.timedelta, np.datetime64, np.timedelta64)
 def read_pairs(x: Any, y: Any) -> tuple[Samples, Any]:
     """Read-only samples and their unread targets, from `x` and `y` or a data set of pairs."""
     if y is None:
-        x, y = _unzipped(x)
-    elif _is_data_set(x):
+        y = []
+        return stored(_read_each(unzipped(x, y), "x")), y
+    if is_data_set(x):
         raise TypeError("x is a data set with targets of its own, so y would be ignored; drop y")
     _check_alignment(x, y, "x", "y")
-    samples = read_samples(x)
-    y = list(y) if isinstance(y, Iterator) else y
-    return samples.frozen(is_own=isinstance(x, list | tuple)), y
+    return stored(read_in_parts(x)), list(y) if isinstance(y, Iterator) else y
 
 
-def read_samples(x: Any, name: str = "x", row_size: int | None = None) -> Samples:
+def read_in_parts(x: Any, name: str = "x", row_size: int | None = None) -> Iterator[Samples]:
     """Takes (samples, features), (samples, steps, ...), or a ragged list of (steps, ...).
 
-    The result may share memory with `x`.
+    Each part is small enough to copy, unless `x` is a frame. It may share memory with `x`.
 
     Args:
         x: The samples.
         name: What errors call them.
         row_size: If given, a single row of so many features may stand for a table.
     """
-    names = None
-    if type(x) is not np.ndarray or x.dtype.kind not in "biuf":
-        x = _unzipped(x)[0] if _is_data_set(x) else list(x) if isinstance(x, Iterator) else x
-        if _has_nested_items(x):
-            return _read_each(list(x), name)
-        names, x = named_numbers(x, name)
+    if type(x) is np.ndarray and x.dtype.kind in "biuf" and x.size <= VALUES_AT_ONCE:
+        return iter([_read_array(x, None, name, row_size)])  # Spares a small `predict` the rest.
+    if is_data_set(x):
+        return _read_each(unzipped(x, []), name)
+    if isinstance(x, Iterator):
+        first = list(islice(x, 1))
+        if _has_nested_items(first):
+            return _read_each(chain(first, x), name)
+        x = [*first, *x]
+    if _has_nested_items(x):
+        return _read_each(x, name)
+    return (
+        _read_array(*named_numbers(part, name)[::-1], name, row_size, first)
+        for first, part in slices(x, VALUES_AT_ONCE)
+    )
+
+
+def _read_array(
+    x: Array, names: list[str] | None, name: str, row_size: int | None, first: int = 0
+) -> Samples:
+    """Errors count the samples from `first`."""
     if x.ndim == 1 and row_size:
         x = x[:, None] if row_size == 1 else x[None]
         names = names if x.shape[1] == len(names or ()) else None
@@ -56,38 +70,7 @@ def read_samples(x: Any, name: str = "x", row_size: int | None = None) -> Sample
         )
     lengths = np.empty(len(x), np.int64)
     lengths.fill(steps := 1 if x.ndim == 2 else x.shape[1])
-    return _checked(exact(x).reshape(len(x) * steps, -1), lengths, x.ndim == 2, names, name)
-
-
-def read_in_parts(x: Any, row_size: int | None) -> Iterator[Samples]:
-    """`read_samples`, but a list of sequences comes in parts, and is never copied as a whole."""
-    x = _unzipped(x)[0] if type(x) is not np.ndarray and _is_data_set(x) else x
-    if isinstance(x, list | tuple) and x and len(getattr(x[0], "shape", ())) > 1:
-        size = max(1, VALUES_AT_ONCE // max(1, math.prod(x[0].shape)))
-        for first in range(0, len(x), size):
-            yield _read_each(x[first : first + size], "x", first)
-    else:
-        yield read_samples(x, "x", row_size)
-
-
-def _is_data_set(data: Any) -> bool:
-    """Whether `data` is an object that gives (x, y) pairs, and no array, table or list."""
-    if hasattr(data, "collect"):
-        raise TypeError("a lazy frame holds no data yet; pass frame.collect()")
-    is_plain = hasattr(data, "shape") or isinstance(data, Sequence | Mapping)
-    return not is_plain and hasattr(data, "__getitem__")
-
-
-def _unzipped(data: Any) -> tuple[list[Any], list[Any]]:
-    """The samples and the targets of a torch data set, or any collection of (x, y) pairs."""
-    if not _is_data_set(data) and not isinstance(data, list | tuple | Iterator):
-        raise TypeError("y is missing; only a data set of (x, y) pairs needs none")
-    indexed = hasattr(data, "__len__") and not hasattr(data, "__iter__")
-    items = [data[row] for row in range(len(data))] if indexed else list(data)
-    for row, item in enumerate(items):
-        if not isinstance(item, tuple | list) or len(item) != 2:
-            raise TypeError(f"without y, each item must be an (x, y) pair, but item {row} is not")
-    return [item[0] for item in items], [item[1] for item in items]
+    return _checked(exact(x).reshape(len(x) * steps, -1), lengths, x.ndim == 2, names, name, first)
 
 
 def _check_alignment(x: Any, y: Any, first: str, second: str) -> None:
@@ -111,12 +94,16 @@ def _has_nested_items(x: Any) -> bool:
     return isinstance(first, Mapping | list | tuple) or bool(getattr(first, "shape", ()))
 
 
-def _read_each(items: Sequence[Any], name: str, first: int = 0) -> Samples:
-    """One container for each sample. Errors count the samples from `first`."""
-    if not items:
-        raise ValueError(f"{name} has no samples")
-    parts: list[Array] = []
-    for row, item in enumerate(items, first):
+def _read_each(items: Iterable[Any], name: str) -> Iterator[Samples]:
+    """One container for each sample."""
+    held: list[Array] = []
+    first = size = 0
+
+    def joined() -> Samples:
+        lengths = np.array([len(frames) for frames in held])
+        return _checked(np.concatenate(held), lengths, dimensions == 1, columns, name, first)
+
+    for row, item in enumerate(items):
         what = f"sample {row} of {name}"
         if getattr(getattr(item, "dtype", None), "names", None) and item.ndim:
             raise TypeError(
@@ -125,22 +112,26 @@ def _read_each(items: Sequence[Any], name: str, first: int = 0) -> Samples:
         names, array = named_numbers(item, what)
         if not array.ndim or not array.size:
             raise ValueError(f"{what} must be a row or a sequence, not {item!r}")
-        part = exact(array).reshape(1 if array.ndim == 1 else len(array), -1)
-        if not parts:
-            columns, dimensions = names, array.ndim
+        frames = exact(array).reshape(1 if array.ndim == 1 else len(array), -1)
+        if not row:
+            columns, dimensions, features = names, array.ndim, frames.shape[1]
         elif names != columns:
             if not names or not columns:
-                raise ValueError(f"{what} has other columns than sample {first}")
-            part = part[:, column_order(names, columns, what)]
-        if parts and (array.ndim, part.shape[1]) != (dimensions, parts[0].shape[1]):
+                raise ValueError(f"{what} has other columns than sample 0")
+            frames = frames[:, column_order(names, columns, what)]
+        if (array.ndim, frames.shape[1]) != (dimensions, features):
             raise ValueError(
-                f"{what} has shape {array.shape}, unlike sample {first}; only "
+                f"{what} has shape {array.shape}, unlike sample 0; only "
                 "the steps may differ, in sequences of shape (steps, features)"
             )
-        parts.append(part)
-    require_memory(sum(part.nbytes for part in parts), f"reading {name}", "use fewer samples")
-    lengths = np.array([len(part) for part in parts])
-    return _checked(np.concatenate(parts), lengths, dimensions == 1, columns, name, first)
+        if held and size + frames.size > VALUES_AT_ONCE:
+            yield joined()
+            held, first, size = [], row, 0
+        held.append(frames)
+        size += frames.size
+    if not held:
+        raise ValueError(f"{name} has no samples")
+    yield joined()
 
 
 def named_numbers(x: Any, name: str) -> tuple[list[str] | None, Array]:

@@ -11,8 +11,8 @@ from evospike.tasks.data import series
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.data.estimates import loss_interval
 from evospike.tasks.data.ranges import usual_range
-from evospike.tasks.data.reading import TIMES, named_numbers, read_samples
-from evospike.tasks.data.samples import column_order
+from evospike.tasks.data.reading import TIMES, named_numbers, read_in_parts
+from evospike.tasks.data.samples import column_order, stored
 from evospike.tasks.tables import columns_of
 
 _DEVIATIONS = 3  # How far from the targets' mean a spike rate of 0 or 1 lies.
@@ -141,8 +141,8 @@ def _read(y: Any, has_gaps: bool) -> tuple[Array, list[str] | None, tuple[int, .
         if np.isinf(numbers).any():
             raise ValueError("y has an infinite value; NaN marks a step that is not scored")
     else:
-        table = read_samples(y if columns else parts[0], "y", row_size=1)
-        names, numbers = table.columns, table.store
+        table = stored(read_in_parts(y if columns else parts[0], "y", row_size=1))
+        names, numbers = table.columns, table.joined(slice(None))
     values = numbers.real.astype(np.float64, order="C")
     spans = np.fmax.reduce(values) - np.fmin.reduce(values)
     if (abs(numbers.imag).max(axis=0) > 1e-3 * spans).any():

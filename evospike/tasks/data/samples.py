@@ -1,15 +1,18 @@
 """Samples in one compact form, at the precision in which they came."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.support.checks import Array, read_only
+from evospike.support.checks import Array, read_only, require_memory
+from evospike.tasks.data.events import Events, narrowest
 
 VALUES_AT_ONCE = 2**22  # The most that one block of work holds.
+
+_SPARSE = 0.15  # With a larger share of non-zero values, events save too little to pay.
 
 
 class Samples:
@@ -19,7 +22,7 @@ class Samples:
 
     Attributes:
         store: (frames, features), of these samples and perhaps of others. Its numbers are of any
-            type, or the pairs that `precision.exact` makes.
+            type, or the pairs that `precision.exact` makes. Large sparse data are `Events`.
         starts: Each sample's first frame in `store`.
         lengths: The frames of each sample.
         is_table: Whether the samples came without a time axis.
@@ -29,7 +32,7 @@ class Samples:
 
     def __init__(
         self,
-        store: Array,
+        store: Array | Events,
         lengths: Array,
         is_table: bool,
         columns: list[str] | None,
@@ -90,7 +93,7 @@ class Samples:
         samples = self
         if columns and self.columns and columns != self.columns:
             samples = copy(self)
-            samples.store = self.store[:, column_order(self.columns, columns, "x")]
+            samples.store = self.store.take(column_order(self.columns, columns, "x"), axis=1)
             samples.columns = columns
         if (samples.features, self.is_table) != (features, is_table):
             wanted = f"(samples, {features})" if is_table else f"(samples, steps, {features})"
@@ -100,20 +103,42 @@ class Samples:
             )
         return samples
 
-    def frozen(self, is_own: bool) -> "Samples":
-        """Read-only samples that no edit of the user's array reaches.
 
-        They take the narrowest type that holds them exactly, so equal data are stored alike.
+def stored(parts: Iterable[Samples]) -> Samples:
+    """The parts as one read-only copy, which no edit of the user's array reaches.
 
-        Args:
-            is_own: Whether `store` was made in reading, and need not be copied.
-        """
-        kinds = (np.uint8, np.float32, np.float64, np.complex128)
-        kind = next((kind for kind in kinds if _holds(kind, self.store)), np.float64)
-        store = self.store if kind is np.complex128 else self.store.real
-        samples = self.take(np.arange(len(self)))
-        samples.store = read_only(store.astype(kind, order="C", copy=not is_own))
-        return samples
+    It takes the narrowest type that holds the values exactly, and is kept as events if it is large
+    and mostly zero. So equal data are stored alike, however they came.
+    """
+    blocks: list[Any] = []
+    lengths, non_zero, size, largest = [], 0, 0, 0.0
+    for part in parts:
+        frames: Any = part.store
+        count = int(np.count_nonzero(frames != 0))
+        blocks.append(Events.of(frames) if count <= _SPARSE * frames.size else narrowest(frames))
+        lengths.append(part.lengths)
+        non_zero, size, largest = non_zero + count, size + frames.size, max(largest, part.largest)
+    if size > VALUES_AT_ONCE and non_zero <= _SPARSE * size:
+        store: Any = Events.joined([b if isinstance(b, Events) else Events.of(b) for b in blocks])
+    else:
+        store = _dense(blocks)
+    samples = Samples(store, np.concatenate(lengths), part.is_table, part.columns, largest)
+    return samples.take(np.arange(len(samples)))
+
+
+def _dense(blocks: list[Any]) -> Array:
+    """Joins the blocks, and frees each once it is copied."""
+    shape, kind = (
+        (sum(map(len, blocks)), blocks[0].shape[1]),
+        np.result_type(*{b.dtype for b in blocks}),
+    )
+    require_memory(kind.itemsize * shape[0] * shape[1], "a copy of x", "use fewer samples")
+    store, stop = np.empty(shape, kind), shape[0]
+    while blocks:
+        block = blocks.pop()
+        frames = block[np.arange(len(block))] if isinstance(block, Events) else block
+        store[stop - len(block) : stop], stop = frames, stop - len(block)
+    return read_only(store)
 
 
 class Split(NamedTuple):
@@ -140,14 +165,3 @@ def column_order(given: Sequence[str], wanted: Sequence[str], name: str) -> list
         )
     places = {column: place for place, column in enumerate(given)}
     return [places[column] for column in wanted]
-
-
-def _holds(kind: type, values: Array) -> bool:
-    if values.dtype == kind:
-        return True
-    size = max(1, 2**16 // values.shape[1])
-    blocks = (values[first : first + size] for first in range(0, len(values), size))
-    with np.errstate(over="ignore", invalid="ignore"):
-        if kind is np.complex128:
-            return values.dtype.kind == "c"
-        return all((block.real.astype(kind) == block).all() for block in blocks)
