@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from evospike.backends.kernel import code
-from evospike.backends.kernel.code import FLOAT, INT32, Value, loop, value, when
+from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, value, when
 from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.layout import STAGE_SIZE, Plan
 from evospike.backends.kernel.memory import Float32s, Int32s, Ints, Memory, call
@@ -42,6 +42,24 @@ class Block:
             target[place * WIDTH] = own.load_some(first, WIDTH, length) if is_spread else own[first]
         for stage in self._stages("after_packing", "on_new_inputs"):
             call(stage[0], stage.at(1), self.memory)
+
+    def pack_all(self, genes: Float32s, member_of: Callable[[Value], Value]) -> None:
+        """`pack` for every lane, given each one's row. It costs as much as three or four lanes."""
+        if self.lanes == 1:
+            return self.pack(genes, member_of(value(0)))
+        copies, starts = self._tables.at(self.plan.copies).view(Int32s), Ints.local(WIDTH)
+        for lane in loop(WIDTH):
+            starts[lane] = member_of(lane) * self.plan.genes
+        square, corner = Float32s.local(WIDTH * WIDTH), Variable(-WIDTH)  # Some genes of all lanes.
+        for copy in loop(0, 3 * self.plan.copy_count, 3):
+            gene, place = copies[copy], copies[copy + 1]
+            with when((gene < corner.value) | (gene >= corner.value + WIDTH)):
+                corner.value, left = gene, ops.minimum(self.plan.genes - gene, WIDTH)
+                rows = [genes.load_some(starts[lane] + gene, WIDTH, left) for lane in range(WIDTH)]
+                for number, column in enumerate(code.transposed(rows)):
+                    square[number * WIDTH] = column
+            self.memory[place * WIDTH] = square.load((gene - corner.value) * WIDTH, WIDTH)
+        return None
 
     def rest(self, rows: Rows) -> None:
         """Puts the live lanes of the rows at rest."""

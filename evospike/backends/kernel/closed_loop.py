@@ -40,6 +40,7 @@ def play_episodes(
     numbers = Ints.local(MOST_ROWS)  # Of the listed rows.
     lineup_of, first_case, began = (Ints.local(lanes) for _ in range(3))
     busy = Variable(0)  # A bit for each lane that has a job.
+    stale = Variable(0)  # And for each that still holds the genes of another line-up.
 
     def blocks() -> Iterator[tuple[Value, Block]]:
         for player in loop(players):
@@ -59,11 +60,9 @@ def play_episodes(
             block.move_counts(lane, activity, player * lineup_count + lineup_of[lane])
 
     def begin(lane: Value, job: Value) -> None:
-        """Gives a lane its line-up's genes, and its episodes' first states and observations."""
+        """Gives a lane its line-up, and its episodes' first states and observations."""
         lineup, first_case[lane], began[lane] = job // parts, job % parts * together, now.value
-        with when(lineup != lineup_of[lane]):
-            for player, block in blocks():
-                block.pack(genes, lineups[lineup * players + player], lane)
+        stale.value |= (lineup != lineup_of[lane]).to(code.INT) << lane
         lineup_of[lane] = lineup
         for row in loop(ops.minimum(cases - first_case[lane], together)):
             start, slot = starts.at((first_case[lane] + row) * fields.actions), row * lanes + lane
@@ -74,6 +73,19 @@ def play_episodes(
             slots.place(slot, fields.going)[0] = 1
             going[row] |= 1 << lane
 
+    def member_in(player: Value, lane: Value) -> Value:
+        return lineups[ops.maximum(lineup_of[lane], 0) * players + player]
+
+    def pack_stale_lanes() -> None:
+        are_many = code.intrinsic("ctpop", stale.value) > WIDTH // 4
+        for player, block in blocks():
+            if lanes > 1:
+                with when(are_many):
+                    block.pack_all(genes, partial(member_in, player))
+            for lane in _set_bits(ops.where(are_many, 0, stale.value)):
+                block.pack(genes, member_in(player, lane), lane)
+        stale.value = 0
+
     def take_jobs(idle: Value) -> None:
         """Returns from the loop once every lane is idle and no job is left."""
         for lane in _set_bits(idle):
@@ -83,6 +95,7 @@ def play_episodes(
                 busy.value |= 1 << lane
         with when(busy.value == 0):
             code.finish()
+        pack_stale_lanes()
         list_rows(lambda row: going[row] & idle)
         for _, block in blocks():
             block.rest(rows)

@@ -162,6 +162,20 @@ def lane_numbers(lanes: int) -> Value:
     return Value(f"<{numbers}>" if lanes > 1 else "0", INT32, lanes)
 
 
+def transposed(vectors: list[Value]) -> list[Value]:
+    """The columns of a square whose rows are these vectors. Their number is a power of 2."""
+    size = len(vectors)
+
+    def zipped(a: Value, b: Value, first: int) -> Value:
+        order = ", ".join(f"i32 {first + lane // 2 + lane % 2 * size}" for lane in range(size))
+        return emit(f"shufflevector {a}, {b}, <{size} x i32> <{order}>", a.kind, size)
+
+    for _ in range(size.bit_length() - 1):
+        pairs = zip(vectors[: size // 2], vectors[size // 2 :], strict=True)
+        vectors = [zipped(a, b, first) for a, b in pairs for first in (0, size // 2)]
+    return vectors
+
+
 def _alike(*operands: Any, lanes: int = 1, least: str = FLAG) -> list[Value]:
     """Python numbers take the type of the values beside them, where it can hold them."""
     values = [operand for operand in operands if isinstance(operand, Value)]

@@ -37,7 +37,9 @@ class Memory:
     @classmethod
     def local(cls, count: int) -> Self:
         """Room on the stack."""
-        return cls.over(code.reserve(f"[{count} x {cls.kind}]"), count * bits_of(cls.kind) // 8)
+        return cls.over(
+            code.reserve(f"[{count} x {cls.kind}], align 64"), count * bits_of(cls.kind) // 8
+        )
 
     @classmethod
     def constant(cls, numbers: Iterable[int]) -> Self:

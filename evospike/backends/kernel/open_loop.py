@@ -97,11 +97,13 @@ def run_sequences(
             )
         block.clear_totals(rows.start_of(row))
 
+    def member_in(lane: Value) -> Value:
+        return members[first_brain + ops.minimum(lane, used - 1)]  # Spare lanes repeat the last.
+
     for job in jobs(counter, (brains + (lanes - 1)) // lanes * parts):
         first_brain, begin = job // parts * lanes, job % parts * part_size
         used, end = ops.minimum(brains - first_brain, lanes), ops.minimum(begin + part_size, batch)
-        for lane in loop(lanes):  # Spare lanes repeat the last brain.
-            block.pack(genes, members[first_brain + ops.minimum(lane, used - 1)], lane)
+        block.pack_all(genes, member_in)
         for first in loop(begin, end, together):
             samples, count = longest_first.at(first), ops.minimum(end - first, together)
             live, zero = Variable(count), first * 0
