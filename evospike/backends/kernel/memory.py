@@ -47,7 +47,7 @@ class Memory:
         items, listing = [f"{cls.kind} {number}" for number in numbers], code.listing.get()
         name, content = f"@table{next(listing.numbers)}", ", ".join(items)
         listing.definitions[
-            f"{name} = private constant [{len(items)} x {cls.kind}] [{content}]"
+            f"{name} = private constant [{len(items)} x {cls.kind}] [{content}], align 64"
         ] = None
         return cls.over(Value(name, "ptr"), len(items) * bits_of(cls.kind) // 8)
 

@@ -12,6 +12,11 @@ from evospike.model import ops
 from evospike.model.equations import Equations
 
 
+def bits_from(spikes: Float32s, vector: Any) -> Float32s:
+    """The spikes from that vector on."""
+    return spikes.view(Bytes).at(vector * (WIDTH // 8)).view(Float32s)
+
+
 def load_bits(spikes: Float32s, vector: Any) -> Value:
     """One vector's spikes, as the bits of an integer."""
     return spikes.view(Bytes).load(vector * (WIDTH // 8), WIDTH // 8).reinterpret(f"i{WIDTH}", 1)
@@ -64,31 +69,49 @@ class Step(NamedTuple):
     is_output: bool
 
     def take(
-        self, group: Neurons, memory: Float32s, rows: list[Row], vector: Any, currents: list[Value]
+        self,
+        group: Neurons,
+        memory: Float32s,
+        rows: list[Row],
+        first: Value,
+        currents: list[list[Value]],
     ) -> None:
-        """Advances one vector of neurons in each row of a tile, and counts their spikes."""
-        column, variables = vector * WIDTH, len(self.equations.state)
-        genes = load_each(memory.at(group.genes), vector, len(self.equations.genes))
-        own, results = [memory.at(row.start) for row in rows], []
-        for row, current in zip(own, currents, strict=True):  # A row may be there twice,
-            state = load_each(row.at(group.state), vector, variables)  # so all loads come first.
-            output, state = step_neurons(self.equations, genes, state, current)
-            total = row.at(group.total).load(column, WIDTH) + output if self.is_output else None
-            results.append((output, state, total))
-        for row, (output, state, total) in zip(own, results, strict=True):
-            for n, variable in enumerate(state):
-                row.at(group.state).at(column * variables)[n * WIDTH] = variable
-            if self.is_output:
-                row.at(group.total)[column] = total
+        """Advances some vectors of neurons in each row of a tile, and counts their spikes.
+
+        Addresses are found first, and then differ only by constants. Otherwise there would be more
+        of them than the processor has registers.
+
+        Args:
+            first: The number of the first vector.
+            currents: For each row, those of that vector and the next ones.
+        """
+        gene_count, variables = len(self.equations.genes), len(self.equations.state)
+        all_genes = memory.at(group.genes + first * (gene_count * WIDTH))
+        counters = memory.at(group.counters + first * WIDTH).view(Int32s)
+        state_at, total_at = group.state + first * (variables * WIDTH), group.total + first * WIDTH
+        states = [memory.at(row.start + state_at) for row in rows]
+        totals = [memory.at(row.start + total_at) for row in rows]
+        spikes = [bits_from(memory.at(row.start + group.bits), first) for row in rows]
+        ones = [row.live.to(INT32) >> code.lane_numbers(WIDTH) & 1 for row in rows]
+        for vector, own_currents in enumerate(zip(*currents, strict=True)):
+            genes, column, results = load_each(all_genes, vector, gene_count), vector * WIDTH, []
+            for row, current in enumerate(own_currents):  # A row may be there twice,
+                state = load_each(states[row], vector, variables)  # so all loads come first.
+                output, state = step_neurons(self.equations, genes, state, current)
+                total = totals[row].load(column, WIDTH) + output if self.is_output else None
+                results.append((output, state, total))
+            for row, (output, state, total) in enumerate(results):
+                for n, variable in enumerate(state):
+                    states[row][column * variables + n * WIDTH] = variable
+                if self.is_output:
+                    totals[row][column] = total
+                if self.fires:
+                    store_bits(spikes[row], vector, (output != 0).packed())
             if self.fires:
-                store_bits(row.at(group.bits), vector, (output != 0).packed())
-        if self.fires:
-            counters = memory.at(group.counters).view(Int32s)
-            counts = counters.load(column, WIDTH)
-            for entry, (output, _, _) in zip(rows, results, strict=True):
-                one = entry.live.to(INT32) >> code.lane_numbers(WIDTH) & 1
-                counts = ops.where(output, counts + one, counts)
-            counters[column] = counts
+                counts = counters.load(column, WIDTH)
+                for one, (output, _, _) in zip(ones, results, strict=True):
+                    counts = ops.where(output, counts + one, counts)
+                counters[column] = counts
 
 
 @compiled
@@ -100,7 +123,7 @@ def update_neurons(
     for some in tiles(rows, count, tile):
         for vector in group.vectors():
             currents = [
-                memory.at(row.start + group.current).load(vector * WIDTH, WIDTH) for row in some
+                [memory.at(row.start + group.current).load(vector * WIDTH, WIDTH)] for row in some
             ]
             step.take(group, memory, some, vector, currents)
 

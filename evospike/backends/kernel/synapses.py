@@ -4,9 +4,11 @@ from collections.abc import Callable
 from enum import Enum, auto
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import Value, Variable, loop, value, when
-from evospike.backends.kernel.compiler import WIDTH, compiled
+from evospike.backends.kernel.compiler import HAS_MASKS, WIDTH, compiled
 from evospike.backends.kernel.memory import Float32s, Int32s, Ints
 from evospike.backends.kernel.neurons import Neurons, Step, load_bits
 from evospike.backends.kernel.rows import Row, tiles
@@ -71,7 +73,11 @@ def add_currents(
             return ops.where(is_listed, source, link.sources), lambda total, w: total + w
         if signal is Signal.LANE_SPIKES:
             fired = load_bits(memory.at(row.start + link.spikes), index).unpacked(WIDTH)
-            return index, lambda total, w: ops.where(fired, total + w, total)
+            # Some processors have separate units for sums and for products, so rows use both.
+            if HAS_MASKS and any(row is other for other in some[::2]):
+                return index, lambda total, w: ops.where(fired, total + w, total)
+            ones = _as_numbers(fired)
+            return index, lambda total, w: code.multiply_add(ones, w, total)
         if signal is Signal.EVENTS:
             event = ops.where(is_listed, row.first + index, 0)  # Event 0 has that source.
             index, x = sources[event], values[event]
@@ -109,8 +115,16 @@ def add_currents(
                             columns.at(row.start + link.target)[n * WIDTH] = current
                 if step:
                     with when(part == parts - 1):
-                        for n in range(vectors):
-                            step.take(group, memory, some, vector + n, [own[n] for own in currents])
+                        step.take(group, memory, some, vector, currents)
+
+
+def _as_numbers(flags: Value) -> Value:
+    """1 or 0 in each lane. A product with either is exact."""
+    if HAS_MASKS:
+        return flags.to(code.FLOAT)
+    one = int(np.float32(1).view(np.int32))
+    table = Int32s.constant(one * (byte >> bit & 1) for byte in range(256) for bit in range(8))
+    return table.view(Float32s).load(flags.packed() * 8, 8)
 
 
 def _count_parts(link: Synapses, rows: Ints, count: Value, length: Callable[[Row], Any]) -> Value:
