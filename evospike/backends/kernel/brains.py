@@ -11,7 +11,7 @@ from evospike.backends.kernel.compiler import WIDTH, Function
 from evospike.backends.kernel.helpers import WORK_PER_HELPER, run_together
 from evospike.backends.kernel.layout import layout_of, round_up
 from evospike.backends.kernel.periodic import is_periodic
-from evospike.backends.kernel.rows import rows_for, tile_for
+from evospike.backends.kernel.rows import MOST_ROWS, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, read_only, require_memory
@@ -92,7 +92,7 @@ class KernelBrains(Brains):
         cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
         cost += brains * _BRAIN_OVERHEAD
         longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
-        together, threads = rows_for(lanes), thread_count(cost, WORK_PER_HELPER)
+        together, threads = MOST_ROWS, thread_count(cost, WORK_PER_HELPER)
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
         most = _COUNTER_LIMIT // lengths.item(longest_first[0])
         part_size = round_up(min(-(-batch // parts), most), together)

@@ -29,6 +29,7 @@ STAGE_SIZE = 20  # The integers that a stage takes in a plan: its address, and i
 _CACHE_LINE = 16  # In floats.
 _FASTEST_CACHE = 8000  # The floats of weights that stay in it beside the rows' sums.
 _SUMS = REGISTERS * 3 // 4  # The vectors of running sums that stay in registers.
+_LIST_SUMS = min(REGISTERS - 5, 20)  # Those of one row, which shares no weights with others.
 _SHORT_STEP = 40  # In operations. A longer one is not copied into the sums of every panel.
 _KEPT_FLOATS = 2**19  # The largest memory that a thread keeps between calls.
 
@@ -212,7 +213,7 @@ class Layout:
     def _panels(self, link: Link) -> list[int]:
         """The vectors in each. A tile's rows share weights, unless each has its own list."""
         vectors = -(-self.groups[link.target].size // WIDTH)
-        count = -(-vectors // (_SUMS - 4 if self._signal(link).is_list else _SUMS // TILE))
+        count = -(-vectors // (_LIST_SUMS if self._signal(link).is_list else _SUMS // TILE))
         return [vectors // count + (panel < vectors % count) for panel in range(count)]
 
     def _can_step_with(self, link: Link) -> bool:

@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
 
 def rows_for(lanes: int) -> int:
-    """How many rows tick together. Those of several genomes are larger, so fewer fit the cache."""
+    """How many episodes tick together. Of the larger rows in lanes, fewer fit the cache."""
     return MOST_ROWS if lanes == 1 else 2 * TILE
 
 
