@@ -65,6 +65,12 @@ def test_a_search_that_starts_again_does_not_take_the_title_by_chance():
     assert scripted(task_with(0.06), [0, 0.06, 0.08]) == 0
 
 
+def test_small_batches_do_not_let_a_worse_genome_through():
+    held = np.array([[-0.9], [-0.3], [0.3], [0.9]])
+    task = Classification(X, X > 0, validation=(held, held > 0), batch_size=4)
+    assert scripted(task, [0, *[0.6] * 30]) == 0
+
+
 def test_a_start_is_kept_against_a_clearly_worse_search():
     task = task_with(0.4)
     assert scripted(task, [0.1, 0], start=parting_at(task, 0.4)) == 0.4

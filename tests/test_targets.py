@@ -239,6 +239,7 @@ def test_a_resumed_task_keeps_its_answer_and_excerpt():
         (lambda: Regression(X, SUMS, answer="first"), "'mean', 'last', 'max', 'each'"),
         (lambda: Regression(X, SUMS[:, 1:, None]), "12 steps in x, but 11 in y"),
         (lambda: Regression(X, X[:, 0, 0], answer="each"), "12 steps in x, but one target"),
+        (lambda: Regression(RAGGED_X, [y[1:] for y in RAGGED_Y]), "4 steps in x, but 3 in y"),
         (lambda: Regression(TABLE, TABLE, answer="each"), r"x\[None\]"),
         (lambda: Regression(X, SUMS, answer="mean"), "missing value"),
         (lambda: Regression(X, SUMS * np.inf), "infinite"),

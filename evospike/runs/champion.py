@@ -17,6 +17,7 @@ from evospike.tasks import Dataset
 from evospike.tasks.data.estimates import chance_gap
 
 _MOST_SAMPLES = 1000  # With more, luck adds only tenths of a point, and checks are costly.
+_DECIDING_SAMPLES, _MOST_BATCHES = 64, 8
 
 
 class _Scored(NamedTuple):
@@ -40,13 +41,13 @@ def choose(
     schedule: Schedule,
     candidates: Sequence[Sequence[Genome]],
     scorer: Scorer,
-    training_scores: Callable[[list[Sequence[Genome]]], Array],
+    training_scores: Callable[[list[Sequence[Genome]], int], Array],
 ) -> float:
     """Does what `schedule.validate` does, for a schedule and a scorer that are `is_sampled`.
 
     Args:
         candidates: The search's champions, the likeliest first.
-        training_scores: Scores line-ups on a batch that the search has not seen.
+        training_scores: Scores line-ups on so many batches that the search has not seen.
     """
     scores, task = scorer.teams(candidates)[0][:, 0].tolist(), scorer.evaluator.task
     assert isinstance(task, Dataset)
@@ -64,7 +65,10 @@ def choose(
     challenger = next(filter(is_in_running, new), None)
     winner = challenger
     if challenger and reigning:
-        ours, theirs = training_scores([challenger.team, reigning[0].team])
+        # Given many tries on one small batch, even a far worse genome would win once.
+        needed = _DECIDING_SAMPLES if challenger.score < reigning[0].score else 1
+        batches = min(-(-needed // task.batch_size), _MOST_BATCHES)
+        ours, theirs = training_scores([challenger.team, reigning[0].team], batches)
         winner = challenger if ours >= theirs else None
     winner = winner or next(filter(is_in_running, reigning), None) or challenger or peak
     schedule.peak_team, schedule.peak_score = [g.copy() for g in peak.team], peak.score

@@ -126,8 +126,9 @@ class Validator:
             return champion.choose(schedule, candidates, self.scorer, self._training_scores)
         return schedule.validate(candidates, self.scorer)
 
-    def _training_scores(self, lineups: list[Sequence[Genome]]) -> Array:
+    def _training_scores(self, lineups: list[Sequence[Genome]], batches: int) -> Array:
         """On cases that no genome has met yet. It leaves no trace in the evaluator's state."""
-        case_seed = CaseSeed("training", self.run.seed, self.run.generations + 1)
+        first = self.run.generations + 1
+        seeds = (CaseSeed("training", self.run.seed, first + batch) for batch in range(batches))
         with self.state.restored() if self.may_change else nullcontext():
-            return self.scorers(case_seed).teams(lineups)[0][:, 0]
+            return np.sum([self.scorers(seed).teams(lineups)[0][:, 0] for seed in seeds], axis=0)

@@ -42,8 +42,11 @@ def has_step_targets(samples: Samples, y: Any) -> bool:
         return False
     if len(getattr(rows[0], "shape", ())) > 1:
         return True
-    if [*map(_steps_in, rows)] != lengths.tolist():
-        return False
+    if (counts := [*map(_steps_in, rows)]) != lengths.tolist():
+        # Ragged fractions are no labels, and no table. They get an error about their steps.
+        return (
+            len(set(counts)) > 1 and as_array(rows[0], "y").dtype.kind == "f" and len(rows[0]) > 0
+        )
     is_nested = _steps_in(next(iter(rows[0]))) is not None
     if is_nested or len(rows) == 1 or lengths.min() < lengths.max():
         return True
