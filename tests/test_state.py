@@ -293,6 +293,7 @@ class Curriculum:
         self.level += 1
         self.task.max_steps = 2 + self.level
         self.log.append(self.level)
+        self.last_run = run
 
     def highest(self):
         return max(self.log)
@@ -340,11 +341,13 @@ def with_a_list_that_begins_empty():
 
 
 def with_bound_arguments():
-    def shorten(task, visits, run, stages=iter(range(9))):  # noqa: B008
+    def shorten(task, visits, lengths, log, run, cuts=iter(range(9))):  # noqa: B008
         visits["all"] += 1
-        task.max_steps = 20 - visits["all"] - next(stages)
+        task.max_steps = next(lengths) - visits["all"] - next(cuts)
+        log.append(run)
 
-    return es.TaskEvaluator(task := pole()), partial(shorten, task, collections.Counter())
+    arguments = (task := pole(), collections.Counter(), itertools.count(30, -2), [])
+    return es.TaskEvaluator(task), partial(shorten, *arguments)
 
 
 def with_iterators():
@@ -478,6 +481,7 @@ def test_a_study_leaves_logs_and_the_counters_of_onlookers_alone():
         options = {"callbacks": [curriculum, count], "generations": 2, "progress": False}
         es.study(es.GA(6), evaluator, seeds=2, **options)
     assert (curriculum.level, curriculum.log, calls) == (0, [1, 2] * 4, [8])
+    assert curriculum.last_run.generations == 2
 
 
 def set_cell(table, value):

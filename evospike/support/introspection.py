@@ -44,9 +44,11 @@ def global_names(code: CodeType) -> list[str]:
     return sorted({x.argval for x in _steps(code) if x.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")})
 
 
-def assigned_attributes(code: CodeType) -> set[str]:
-    """The attributes that it assigns, on any object."""
-    return {step.argval for step in _steps(code) if step.opname == "STORE_ATTR"}
+def assigned_and_read(codes: Iterable[CodeType]) -> set[str]:
+    """The attributes, of any object, that this code both assigns and reads or names as text."""
+    steps = [step for code in codes for step in _steps(code) if type(step.argval) is str]
+    assigned = {step.argval for step in steps if step.opname == "STORE_ATTR"}
+    return assigned & {step.argval for step in steps if step.opname in ("LOAD_ATTR", "LOAD_CONST")}
 
 
 def logs_in(codes: Iterable[CodeType]) -> set[str]:

@@ -3,18 +3,18 @@
 import random
 from argparse import Namespace
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import Enum
 from functools import partial
 from numbers import Number
-from types import FunctionType, SimpleNamespace
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from evospike.evaluators.state.copies import is_explored, is_iterator, objects_in
 from evospike.evaluators.state.walk import Reach, walk
-from evospike.support.introspection import assigned_attributes, is_users, logs_in, names_in
+from evospike.support.introspection import assigned_and_read, is_users, logs_in, names_in
 from evospike.support.variables import ABSENT, Variable
 from evospike.tasks import Task
 
@@ -34,20 +34,23 @@ def controls_of(callback: Any, known: Collection[object], hooks: Iterable[Any]) 
     """
     root = PREFIX + type(callback).__name__
     found = walk(root, callback, lambda x: id(x) not in known and _is_entered(x), PREFIX)
-    variables = found.variables | dict(_future_attributes(found))
-    if isinstance(callback, partial):  # Its arguments can only be put back in place.
-        variables[root] = Variable({"partial": callback}, "partial")
-    values = [*found.objects.values(), *(variable.get() for variable in variables.values())]
-    if not any(x in known for x in [*map(id, values), *(v.key for v in variables.values())]):
-        return Reach({}, {}, {})
     objects = {name: x for name, x in found.objects.items() if id(x) in known or _is_entered(x)}
-    functions = [*_called(callback, objects), *(x for x in hooks if isinstance(x, FunctionType))]
-    logs, entered = logs_in(f.__code__ for f in functions), set(map(id, objects.values()))
+    codes = _called(callback, objects)
+    variables = {name: v for name, v in found.variables.items() if "defaults__" not in v.name}
+    variables.update(_future_attributes(found.instances, codes))
+    for path, thing in {root: callback, **objects}.items():
+        variables.update((f"{path}.{each.name}", each) for each in _bound_arguments(thing))
+
+    reached = [key for each in variables.values() for key in (each.key, id(each.get()))]
+    entered = set(map(id, objects.values()))
+    if entered.union(reached).isdisjoint(known):
+        return Reach({}, {}, {})
+    logs = logs_in([*codes, *(x.__code__ for x in hooks if isinstance(x, FunctionType))])
     controls = {
         name: variable
         for name, variable in variables.items()
         if _is_optimiser(variable.owner)
-        or (_can_go_back(variable.get(), entered) and not _is_log(name, variable, logs))
+        or (_can_go_back(variable.get(), entered) and not _is_log(name, variable.get(), logs))
     }
     return Reach(controls, objects, {})
 
@@ -56,10 +59,9 @@ def _can_go_back(value: Any, entered: set[int]) -> bool:
     """Whether a copy can stand for the value: it is small, and holds nothing of a library's."""
     if value is ABSENT or isinstance(value, _SINGLE) or is_iterator(value):
         return True
-    if isinstance(value, _COLLECTIONS):
-        if (value.size if isinstance(value, np.ndarray) else len(value)) > _MOST_ENTRIES:
-            return False
-    elif not isinstance(value, partial):
+    if not isinstance(value, _COLLECTIONS):
+        return False
+    if (value.size if isinstance(value, np.ndarray) else len(value)) > _MOST_ENTRIES:
         return False
     items = value.items() if isinstance(value, dict) else ()
     if not all(isinstance(key, int | str) or isinstance(item, _SINGLE) for key, item in items):
@@ -67,20 +69,48 @@ def _can_go_back(value: Any, entered: set[int]) -> bool:
     return all(id(thing) in entered or is_iterator(thing) for thing in objects_in(value))
 
 
-def _is_log(name: str, variable: Variable, logs: set[str]) -> bool:
-    """Of a function's defaults or bound arguments, whether any is one."""
-    value = variable.get()
-    if isinstance(value, partial) or variable.name.endswith("defaults__"):
-        code = getattr(getattr(value, "func", variable.owner), "__code__", None)
-        return code is None or not logs.isdisjoint(code.co_varnames)
+def _is_log(name: str, value: Any, logs: set[str]) -> bool:
     return isinstance(value, _COLLECTIONS) and name.rpartition(".")[2].rstrip("'") in logs
 
 
-def _future_attributes(found: Reach) -> Iterator[tuple[str, Variable]]:
-    """Those that the callback's code assigns, and that its objects may not have yet."""
-    functions = [thing for thing in found.objects.values() if isinstance(thing, FunctionType)]
-    names = sorted({name for f in functions for name in assigned_attributes(f.__code__)})
-    for path, instance in found.instances.items():
+class _Positional(dict[str, Any]):
+    """A tuple of arguments by name. After an assignment, `store` is given the new tuple."""
+
+    def __init__(self, names: Iterable[str], values: Any, store: Callable[[Any], None]) -> None:
+        super().__init__(zip(names, values, strict=True))
+        self._store = store
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        super().__setitem__(name, value)
+        self._store(tuple(self.values()))
+
+
+def _bound_arguments(thing: Any) -> list[Variable]:
+    """A variable for each default of a user's function, or each argument that a `partial` binds."""
+    function = thing.func if isinstance(thing, partial) else thing
+    plain = getattr(function, "__func__", function)  # Of a method, whose `self` is bound already.
+    if not isinstance(plain, FunctionType) or not is_users(plain):
+        return []
+    names = plain.__code__.co_varnames[plain is not function : plain.__code__.co_argcount]
+    if isinstance(thing, partial):
+        values, named = thing.args, thing.keywords
+        names = (*names, *map(str, range(len(values))))[: len(values)]  # Some may go to *args.
+
+        def store(new: Any) -> None:
+            thing.__setstate__((function, new, named, vars(thing)))  # type: ignore[attr-defined]
+    else:
+        values, named = plain.__defaults__ or (), plain.__kwdefaults__ or {}
+        names = names[len(names) - len(values) :]
+        store = partial(setattr, plain, "__defaults__")
+    return [Variable(x, name) for x in (_Positional(names, values, store), named) for name in x]
+
+
+def _future_attributes(
+    instances: dict[str, Any], codes: list[CodeType]
+) -> Iterator[tuple[str, Variable]]:
+    """Those that the callback's code assigns and reads, and that its objects may not have yet."""
+    names = sorted(assigned_and_read(codes))
+    for path, instance in instances.items():
         if isinstance(instance, Task):  # Its private attributes are caches.
             continue
         caches = getattr(instance, "cache_attributes", ())
@@ -89,12 +119,13 @@ def _future_attributes(found: Reach) -> Iterator[tuple[str, Variable]]:
                 yield f"{path}.{name}", Variable(instance, name)
 
 
-def _called(callback: Any, objects: dict[str, Any]) -> list[FunctionType]:
-    """Its functions, without methods that only the user calls, such as one that plots a log."""
+def _called(callback: Any, objects: dict[str, Any]) -> list[CodeType]:
+    """Its code, without methods that only the user calls, such as one that plots a log."""
     functions = {name: x for name, x in objects.items() if isinstance(x, FunctionType)}
     named = {name for f in functions.values() for name in names_in(f.__code__)}
     named |= {"__call__", getattr(callback, "__name__", "")}
-    return [f for path, f in functions.items() if "__class__" not in path or f.__name__ in named]
+    called = (f for path, f in functions.items() if "__class__" not in path or f.__name__ in named)
+    return [function.__code__ for function in called]
 
 
 def _is_entered(thing: Any) -> bool:
