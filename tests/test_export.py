@@ -49,6 +49,12 @@ def traces_of(graph, x):
     return {name: np.array([step[name] for step in traces]) for name in graph.nodes}
 
 
+def test_a_window_is_exported_as_a_shift_register():
+    genome = es.Network(3, 7, 2, window=21, input_scale=2).population(1, seed=0)[0]
+    output = traces_of(es.to_nir(genome), X)["output"]
+    np.testing.assert_allclose(output, genome.forward(X), atol=1e-4)
+
+
 def through_a_file(genome, folder, **settings):
     nir.write(folder / "brain.nir", es.to_nir(genome, **settings))
     return nir.read(folder / "brain.nir")

@@ -65,9 +65,9 @@ def other_defaults(monkeypatch):
     small = lambda task: task.adapt(es.Network(task.inputs, 3, task.outputs))  # noqa: E731
     for kind in (es.tasks.Task, es.tasks.Dataset):
         monkeypatch.setattr(kind, "network", small)
+        monkeypatch.setattr(kind, "default_eval_frequency", lambda task: 4)
     for name, kind in (("ES", es.CMAES), ("NSGA2", es.GA), ("Competitive", es.Teams)):
         monkeypatch.setattr(f"evospike.runs.setup.{name}", kind)
-    monkeypatch.setattr("evospike.runs.launch._EVAL_FREQUENCY", 4)
     for kind in (es.ES, es.GA, es.NSGA2):
         monkeypatch.setitem(kind.__init__.__kwdefaults__, "sigma", 0.01)
         monkeypatch.setattr(kind.__dataclass_fields__["sigma"], "default", 0.01)

@@ -132,7 +132,8 @@ OPTIONS = {
         lambda network: (answers(network), network.interface),
         {"inputs": 3, "hidden": (5, 5), "outputs": 3, "neuron": "synaptic", "recurrent": True}
         | {"reset": "subtract", "readout": "spikes", "sparse": True, "direct": True}
-        | {"weight_bits": 2, "input_offset": 1, "input_scale": 2, "interface": {"ticks": 2}},
+        | {"weight_bits": 2, "input_offset": 1, "input_scale": 2, "interface": {"ticks": 2}}
+        | {"window": 3},
     ),
     es.Genome.converted: (
         genome().converted,
@@ -148,7 +149,7 @@ OPTIONS = {
         partial(es.ES, population_size=32),
         searched,
         {"population_size": 10, "sigma": 0.1, "learning_rate": 0.1, "weight_decay": 0.5}
-        | {"restart_after": 3, "keep_structure": True},
+        | {"restart_after": 3, "keep_structure": True, "low_rank": True},
     ),
     es.GA: (
         partial(es.GA, population_size=8),

@@ -44,6 +44,14 @@ def answer_of(trace: Floats, lengths: Array, answer: Answer) -> Floats:
     return trace.max(axis=1, where=is_live[..., None], initial=-np.inf)
 
 
+def fan_out(network: Network, genes: Floats) -> Array:
+    """The non-zero weights that leave each node: (genomes, nodes)."""
+    counts = np.zeros((len(genes), sum(network.sizes)), np.int32)
+    for link in network.links:
+        counts[:, link.source.nodes] += np.count_nonzero(link.segment.of(genes), axis=2)
+    return counts
+
+
 class Brains(ABC):
     """Brains of one network that run together, and count their activity as they go.
 
@@ -127,24 +135,26 @@ class Brains(ABC):
 
     def spike_rates(self) -> Array:
         """The share of live ticks on which each spiking neuron fired: (genomes, neurons)."""
-        return self._rates()[:, self.network.inputs :][:, : self.network.spiking_neurons]
+        spikes = self._spikes()[:, : self.network.spiking_neurons]
+        return spikes / np.maximum(self._ticks(), 1)[:, None]
 
     def firing_rates(self) -> Array:
         """Each brain's mean of `spike_rates`; NaN if it has no spiking neuron or has not run."""
-        spikes = self.activity()[:, self.network.inputs :].sum(axis=1)
+        spikes = self._spikes().sum(axis=1)
         chances = self._ticks() * self.network.spiking_neurons
         return spikes / np.where(chances, chances, np.nan)
 
     def synops(self) -> Array:
         """Per live tick, the non-zero weights that a spike or a non-zero input crossed."""
-        rates, operations = self._rates(), np.zeros(len(self))
-        for link in self.network.links:
-            fan_out = np.count_nonzero(link.segment.of(self.genes), axis=2)
-            operations += (rates[:, link.source.nodes] * fan_out[self.members]).sum(axis=1)
-        return operations
+        rates = self.activity() / np.maximum(self._ticks(), 1)[:, None]
+        return (rates * self._fan_out()).sum(axis=1)
 
-    def _rates(self) -> Array:
-        return self.activity() / np.maximum(self._ticks(), 1)[:, None]
+    def _fan_out(self) -> Array:
+        return fan_out(self.network, self.genes)[self.members]
+
+    def _spikes(self) -> Array:
+        """The neurons' part of `activity`."""
+        return self.activity()[:, self.network.sizes[0] :]
 
     def _ticks(self) -> Array:
         return sum((part.sum(axis=-1) for part in self._lengths), np.zeros(len(self), np.int64))

@@ -12,6 +12,7 @@ from evospike.backends.kernel.closed_loop import play_episodes
 from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.helpers import WORK_PER_HELPER
 from evospike.backends.kernel.layout import layout_of
+from evospike.backends.kernel.low_rank import LowRankBrains
 from evospike.backends.kernel.rows import rows_for, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.backends.kernel.world import Environment, Fields, environment_of
@@ -38,6 +39,7 @@ def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
     sizes = (episodes.states.shape[1], episodes.observations.shape[1], len(episodes.actions.heads))
     environment = environment_of(episodes.step, Fields.of(*sizes, len(seats)))
     starts = np.concatenate([episodes.states, episodes.observations], axis=1, dtype=np.float64)
+    seats = [seat.stored if isinstance(seat, LowRankBrains) else seat for seat in seats]
     alike = [s for s in seats if isinstance(s, KernelBrains) and s.network == seats[0].network]
     if len(alike) == len(seats):
         returns = _play_fused(alike, episodes, environment, np.ascontiguousarray(starts))

@@ -12,8 +12,12 @@ class StandIn(Brains):
     """Gives a task what `brains` would. A subclass writes `_start` and `_watch`."""
 
     def __init__(self, brains: Brains) -> None:
-        super().__init__(brains.network, brains.genes, brains.members)
-        self.brains, self._lengths = brains, brains._lengths
+        self.network, self.members, self.brains = brains.network, brains.members, brains
+        self._lengths, self._cases = brains._lengths, 0
+
+    @property
+    def genes(self) -> Floats:  # type: ignore[override]
+        return self.brains.genes
 
     def activity(self) -> Array:
         return self.brains.activity()

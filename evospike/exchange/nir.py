@@ -8,6 +8,7 @@ import numpy as np
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.model.graph import Group
 from evospike.model.stock import Integrator, Leaky, Synaptic
+from evospike.model.window import bin_weights
 from evospike.support.checks import Array, Floats, number, optional_module
 from evospike.support.precision import raw_scaling
 
@@ -43,6 +44,13 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
         inputs = add("input_scaling", nir.Affine(np.diag(scale), -offset * scale), inputs)
     elif (scale != 1).any():
         inputs = add("input_scaling", nir.Scale(scale.copy()), inputs)
+    if network.window > 1:  # A shift register, and then the bins' means.
+        bins, each = bin_weights(network.window), np.eye(network.inputs, dtype=np.float32)
+        newest, shift = (np.eye(len(bins), k=k, dtype=np.float32) for k in (0, -1))
+        inputs = add("window_input", nir.Linear(np.kron(each, newest[:, :1])), inputs)
+        inputs = add("window", nir.Linear(np.kron(each, newest)), inputs)
+        edges.append((add("window_recurrent", nir.Linear(np.kron(each, shift)), inputs), inputs))
+        inputs = add("window_bins", nir.Linear(np.kron(each, bins.T)), inputs)
     senders = {network.groups[0]: inputs}
     for layer in network.layers:
         value, (first, *others) = (

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from deap import base
 
-from evospike.backends import KernelBrains
+from evospike.backends import Brains, backend_named
 from evospike.backends.stepper import Stepper
 from evospike.model import structure
 from evospike.model.network import Network
@@ -59,7 +59,7 @@ class Genome:
         self._fitness: Fitness | None = None
 
     @classmethod
-    def _in_row(cls, network: Network, matrix: Floats, row: int) -> "Genome":
+    def _in_row(cls, network: Network, matrix: Any, row: int) -> "Genome":
         """A genome whose genes are a row of a checked matrix."""
         genome = object.__new__(cls)
         genome._network, genome._matrix, genome._row, genome._fitness = network, matrix, row, None
@@ -133,12 +133,15 @@ class Genome:
         Args:
             ticks: The brain's steps for each call, which then gives their mean output.
         """
-        return Stepper(KernelBrains(self.network, self.genes[None].copy(), np.zeros(1, int)), ticks)
+        return Stepper(self.copy()._on_kernel(), ticks)
 
     def forward(self, x: Any, steps: int | None = None) -> Floats:
         """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
         x = network_inputs(x, self.network.interface)
-        return KernelBrains(self.network, self._matrix, np.array([self._row])).forward(x, steps)[0]
+        return self._on_kernel().forward(x, steps)[0]
+
+    def _on_kernel(self) -> Brains:
+        return backend_named("kernel")(self.network, self.genes[None], np.zeros(1, int))
 
     @property
     def live_synapses(self) -> int:
@@ -149,7 +152,7 @@ class Genome:
     def live_neurons(self) -> int:
         """The hidden neurons that can affect the output."""
         nodes, _ = structure.live_parts(self.network, self.genes)
-        return int(nodes[self.network.inputs : -self.network.outputs].sum())
+        return int(nodes[self.network.sizes[0] : -self.network.outputs].sum())
 
     def pruned(self) -> "Genome":
         """A genome of the same behaviour, on a network with just the live neurons and synapses."""

@@ -61,7 +61,7 @@ class Lineups(Sequence[Lineup]):
         for pool, sharers in self.pools():
             network, genes, pool_rows = gather(pool)
             members, rows[:, sharers] = part.members(sharers)
-            copies = Population.over(network, read_only(genes[pool_rows[members]]))
+            copies = Population.over(network, read_only(genes.take(pool_rows[members], axis=0)))
             for seat in sharers:
                 seats[seat] = copies
         taken = Lineups(seats, rows)

@@ -9,6 +9,7 @@ import numpy as np
 
 from evospike.backends import backend_named
 from evospike.genomes.genome import Fitness, Genome, checked_genomes
+from evospike.model.low_rank import GeneMatrix
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, read_only, require_memory, whole
@@ -27,7 +28,7 @@ class Population(Sequence[Genome]):
     def __init__(self, network: Network, genes: Any) -> None:
         self._adopt(network, network.check_genes(genes, 2).copy())
 
-    def _adopt(self, network: Network, matrix: Floats) -> None:
+    def _adopt(self, network: Network, matrix: Any) -> None:
         self._network, self._matrix = network, matrix
         vars(self).pop("_genomes", None)
 
@@ -40,7 +41,7 @@ class Population(Sequence[Genome]):
         return [Genome._in_row(self.network, self._matrix, row) for row in range(len(self))]
 
     @classmethod
-    def over(cls, network: Network, matrix: Floats) -> "Population":
+    def over(cls, network: Network, matrix: GeneMatrix) -> "Population":
         """A population over a C-contiguous float32 matrix that is trusted, and not copied."""
         population = object.__new__(cls)
         population._adopt(network, matrix)
@@ -54,8 +55,8 @@ class Population(Sequence[Genome]):
 
     @property
     def genes(self) -> Floats:
-        """A read-only view of the matrix: (genomes, genes)."""
-        return read_only(self._matrix)
+        """A read-only view of the matrix: (genomes, genes). A low-rank population builds it."""
+        return read_only(self._matrix[:])
 
     def with_fitness(self, scores: Array, weights: Sequence[float] = (1.0,)) -> "Population":
         """The same genes, where each genome's fitness holds its row of `scores`."""
@@ -122,10 +123,10 @@ def simulate(
     return brains.forward(network_inputs(x, brains.network.interface), steps)
 
 
-def gather(genomes: Iterable[Genome]) -> tuple[Network, Floats, Array]:
-    """The genomes' network, a gene matrix and each one's row. Genes are copied only if apart."""
+def gather(genomes: Iterable[Genome]) -> tuple[Network, Any, Array]:
+    """The genomes' network, a `GeneMatrix` and each one's row. Genes are copied only if apart."""
     if isinstance(genomes, Population) and len(genomes):
-        return genomes.network, genomes.genes, np.arange(len(genomes))
+        return genomes.network, read_only(genomes._matrix), np.arange(len(genomes))
     genomes = checked_genomes(genomes)
     network, matrix = genomes[0].network, genomes[0]._matrix
     own_rows = [genome._row for genome in genomes if genome._matrix is matrix]

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import KW_ONLY, dataclass, fields
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
@@ -13,6 +13,7 @@ from evospike.model.graph import Graph, Group, GroupPlan, build
 from evospike.model.initialisation import fresh_genes
 from evospike.model.neuron import Neuron
 from evospike.model.stock import MODELS, Integrator, Leaky, Stock
+from evospike.model.window import MAX_WINDOW, bin_edges
 from evospike.support.checks import MAX_STEPS, Floats, as_floats, one_of, read_only, whole
 from evospike.support.display import as_html
 
@@ -76,6 +77,8 @@ class Network(Graph):
         direct: Whether inputs also reach the outputs directly. By default, if `sparse`.
         weight_bits: From 2 to 8. Each weight matrix then holds whole numbers of that many bits,
             symmetric about zero, times one evolved scale.
+        window: How many of the latest steps' inputs the network hears at once, up to 4,096. They
+            reach it as up to 16 means for each input, over stretches that widen with age.
         input_offset: Subtracted from raw inputs: one number, or one for each input.
         input_scale: Then multiplies them. If neither is given, a task fills in both.
         interface: JSON data in which a task notes how inputs are fed and outputs are read.
@@ -92,6 +95,7 @@ class Network(Graph):
     sparse: bool
     direct: bool
     weight_bits: int | None
+    window: int
     input_offset: tuple[float, ...] | None
     input_scale: tuple[float, ...] | None
     interface: dict[str, Any]
@@ -109,6 +113,7 @@ class Network(Graph):
         sparse: bool = False,
         direct: bool | None = None,
         weight_bits: int | None = None,
+        window: int = 1,
         input_offset: Any = None,
         input_scale: Any = None,
         interface: Mapping[str, Any] | None = None,
@@ -132,6 +137,7 @@ class Network(Graph):
             sparse=bool(sparse),
             direct=bool(sizes and (sparse if direct is None else direct)),
             weight_bits=weight_bits and int(weight_bits),
+            window=whole(window, "window", maximum=MAX_WINDOW),
             input_offset=_per_input(input_offset, "input_offset", inputs),
             input_scale=_per_input(input_scale, "input_scale", inputs),
             interface=json.loads(json.dumps(dict(interface or {}))),
@@ -180,7 +186,7 @@ class Network(Graph):
         defaults = Network.__init__.__kwdefaults__ or {}
         defaults = defaults | {"direct": self.sparse and bool(self.hidden)}
         hidden = self.hidden[0] if len(self.hidden) == 1 else self.hidden
-        options = ("neuron", "recurrent", "reset", "readout", "sparse", "direct", "weight_bits")
+        options = [name for name in defaults if not name.startswith(("input_", "interface"))]
         chosen = [f", {n}={getattr(self, n)!r}" for n in options if getattr(self, n) != defaults[n]]
         return f"Network({self.inputs}, {hidden}, {self.outputs}{''.join(chosen)})"
 
@@ -199,7 +205,13 @@ class Network(Graph):
 
     @cached_property
     def groups(self) -> tuple[Group, ...]:  # type: ignore[override]
-        return build(self.inputs, self._plans(), self.top_level)
+        heard = self.inputs * (len(bin_edges(self.window)) - 1)
+        return build(heard, self._plans(), self.top_level)
+
+    @cached_property
+    def behind_window(self) -> "Network":
+        """The network of the same genes whose inputs are the window's scaled means."""
+        return replace(self, inputs=self.sizes[0], window=1, input_offset=None, input_scale=None)
 
     @cached_property
     def top_level(self) -> int:  # type: ignore[override]

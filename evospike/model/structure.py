@@ -45,7 +45,7 @@ def pruned(network: Network, genes: Floats) -> tuple[Network, Floats]:
     nodes, edges = live_parts(network, genes)
     genes = genes.copy()
     genes[network.edges.genes[~edges]] = 0
-    nodes[: network.inputs] = True
+    nodes[: network.sizes[0]] = True
     kept = {
         group: np.flatnonzero(nodes[group.nodes]) if nodes[group.nodes].any() else np.zeros(1, int)
         for group in network.groups

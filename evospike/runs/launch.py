@@ -11,6 +11,7 @@ from evospike import search as stock_algorithms
 from evospike.backends import backend_named
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators import schedules as stock_schedules
+from evospike.evaluators.base import task_of
 from evospike.evaluators.schedules import Schedule
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state.snapshots import EvaluatorState
@@ -35,7 +36,6 @@ from evospike.support.settings import accepting_unused, lent, restore
 
 Resume = bool | Literal["changed_evaluator"]
 
-_EVAL_FREQUENCY = 10
 _BRIEF_GENERATIONS, _BRIEF_SECONDS = 30, 5  # A shorter run is not expected to have learnt.
 
 
@@ -71,7 +71,8 @@ def evolve(
             `CooperativeEvaluator` and `Solo()` for the rest.
         generations: The most to run.
         stop: A rule or several. `EarlyStop()` is added if nothing else is sure to end the run.
-        eval_frequency: The generations between validations, by default 10. The last is too.
+        eval_frequency: The generations between validations, by default 10, or more on a large
+            data set. The last is validated too.
         seed: Decides the whole run. Without one, see `run.seed`.
         start: A genome or a population to continue from; or a list, of one for each population.
         folder: Keeps the run, for `load` and `resume`. One that holds a run already is refused.
@@ -111,7 +112,7 @@ def evolve(
     files = None if folder is None else Folder(folder)
     checkpoint, stored = _contents(files, resume) if files else (None, {})
     if eval_frequency is None:
-        eval_frequency = stored.get("eval_frequency", _EVAL_FREQUENCY)
+        eval_frequency = stored.get("eval_frequency", task_of(evaluator).default_eval_frequency())
     eval_frequency = whole(eval_frequency, "eval_frequency")
     seed = resolve_seed(stored.get("seed") if seed is None else seed)
     with accepting_unused(checkpoint is not None):

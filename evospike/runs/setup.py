@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from evospike.evaluators import BaseEvaluator, CooperativeEvaluator, TaskEvaluator
@@ -12,7 +13,7 @@ from evospike.genomes.population import Population, difference, gather
 from evospike.model.network import Network
 from evospike.search import ES, GA, NSGA2, Algorithm
 from evospike.search.stopping import EarlyStop, StopRule
-from evospike.support.randomness import derive_seed
+from evospike.support.randomness import derive_seed, stream
 from evospike.tasks.task import Role
 
 Start = Genome | Iterable[Genome] | Sequence[Iterable[Genome]]
@@ -93,6 +94,9 @@ def started_algorithms(
         own_seed = derive_seed(seed, "population", seat)
         default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES()
         algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
+        if not stored:  # A run that resumes has its own.
+            best, rng = founders[0].genes if founders else None, stream(own_seed, "guidance")
+            algorithms[-1].follow(partial(roles[seat].guidance, fitted, best, rng))
     return algorithms
 
 
@@ -140,4 +144,4 @@ def _adopted(founders: Iterable[Genome], given: Network | None, role: Role) -> P
     network = replace(own, interface=own.interface or role.interface())
     if all(genome.fitness.valid for genome in genomes):  # The best comes first.
         rows = rows[sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)]
-    return Population.over(network, genes[rows])
+    return Population.over(network, genes.take(rows, axis=0))

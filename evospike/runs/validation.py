@@ -74,7 +74,7 @@ class Validator:
     def reserve(self, scored: Sequence[tuple[Population, Array]]) -> None:
         """Keeps the best of a partly infeasible generation, in case no champion is feasible."""
         if len(self.run.signs) == 1 and any(s.min() == -math.inf < s.max() for _, s in scored):
-            best = [Genome(genomes.network, genomes.genes[s.argmax()]) for genomes, s in scored]
+            best = [genomes[int(s.argmax())].copy() for genomes, s in scored]
             self.run.reserves = [best, *self.run.reserves][:_RESERVES]
 
     def rescore(self, if_quick: bool = False, despite_noise: bool = False) -> None:

@@ -1,7 +1,7 @@
 """What every algorithm shares: the ask-and-tell protocol and its checks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,6 +9,8 @@ import numpy as np
 
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population, difference, gather, require_room
+from evospike.model.guidance import Guidance
+from evospike.model.low_rank import GeneMatrix
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
@@ -29,7 +31,7 @@ class Algorithm(Settings, ABC):
     seed: int = state(0)
     generation: int = state(0)
     founders: Floats | None = state()
-    asked: Floats | None = state()
+    asked: Any = state()
 
     def __post_init__(self) -> None:
         self.population_size = whole(self.population_size, "population_size", 2, MAX_GENOMES)
@@ -69,8 +71,11 @@ class Algorithm(Settings, ABC):
                 raise ValueError(
                     f"{len(rows)} genomes are too many for population_size={self.population_size}"
                 )
-            self.founders = genes[rows]
+            self.founders = genes[self._founders_among(rows)]
         return self
+
+    def follow(self, guide: Callable[[], Guidance | None]) -> None:
+        """After `start`, takes what the task can measure about the search, if it has a use."""
 
     def ask(self) -> Population:
         """The read-only genomes to score next. Asking again before `tell` gives the same."""
@@ -111,7 +116,7 @@ class Algorithm(Settings, ABC):
 
     def check_space(self, space: ParameterSpace) -> None:
         """Refuses genes that this algorithm cannot search."""
-        require_room(space, 2 * self.population_size)
+        self._require_room(space)
         if space.sparse and not self.takes_sparse_networks():
             raise ValueError(
                 f"{type(self).__name__} cannot evolve the structure of a network; use GA or NSGA2"
@@ -127,7 +132,14 @@ class Algorithm(Settings, ABC):
     def stream(self, purpose: str) -> np.random.Generator:
         return stream(self.seed, purpose, self.generation)
 
-    def _genomes(self, genes: Floats) -> Population:
+    def _require_room(self, space: ParameterSpace) -> None:
+        require_room(space, 2 * self.population_size)
+
+    def _founders_among(self, rows: Array) -> Array:
+        """Which of the given genomes, whose best comes first, the search has a use for."""
+        return rows
+
+    def _genomes(self, genes: GeneMatrix) -> Population:
         return Population.over(self.network, genes)
 
     def _first_generation(self, rng: np.random.Generator) -> Floats:
@@ -137,8 +149,8 @@ class Algorithm(Settings, ABC):
         return self.space.fresh_genes(self.population_size, rng)
 
     @abstractmethod
-    def _propose(self, rng: np.random.Generator) -> Floats:
-        """A new gene matrix, within bounds."""
+    def _propose(self, rng: np.random.Generator) -> Any:
+        """A new `GeneMatrix`, within bounds."""
 
     def _learn_objectives(self, genes: Floats, scores: Array) -> None:
         self._learn(genes, scores[:, 0])

@@ -6,9 +6,8 @@ is renewed only when the covariance can have changed enough to matter.
 """
 
 import math
-from contextlib import AbstractContextManager
 from dataclasses import KW_ONLY, dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from deap import cma
 from evospike.model.parameters import ParameterSpace
 from evospike.search.algorithm import Algorithm
 from evospike.support.checks import Array, Floats, number, require_memory
+from evospike.support.compiled.threads import one_blas_thread
 from evospike.support.settings import state
 
 MAX_GENES = 4000  # A matrix of genes by genes then takes 128 MB.
@@ -75,7 +75,7 @@ class CMAES(Algorithm):
         if not self.is_searching:
             return self._first_generation(rng)
         samples = np.empty((2, self.population_size, len(self.centroid)))
-        with _one_thread():
+        with one_blas_thread():
             if self.factor is None:
                 self.factor = np.linalg.cholesky(self.C)
             np.matmul(rng.standard_normal(out=samples[0]), self.factor.T, out=samples[1])
@@ -92,7 +92,7 @@ class CMAES(Algorithm):
             self.update_count, self.is_searching = 0, True
             return
         rates = _rates(space.gene_count, self.population_size)
-        with _one_thread():
+        with one_blas_thread():
             noise, steps = samples[:, np.argsort(-scores, kind="stable")[: rates.mu]]
             self._adapt(noise, steps, rates)
             if self.update_count % rates.decomposition_gap == 0:
@@ -146,15 +146,3 @@ def _rates(genes: int, samples: int) -> Any:
     rates.computeParams({})
     rates.decomposition_gap = math.ceil(0.5 / genes / (rates.ccov1 + rates.ccovmu))
     return rates
-
-
-def _one_thread() -> AbstractContextManager[Any]:
-    """BLAS rounds differently on more threads, and they would spin against the kernel's."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> Any:
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController()

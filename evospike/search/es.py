@@ -1,18 +1,21 @@
 """An evolution strategy with mirrored samples."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
 
 from evospike.genomes.genome import Genome
+from evospike.model.guidance import Guidance
+from evospike.model.low_rank import LARGE_MATRIX, GeneMatrix, input_segment
 from evospike.model.network import Network
-from evospike.search.algorithm import Algorithm, mid_ranks
-from evospike.search.stopping import improves, rescored
-from evospike.search.variation import Noise, offspring, weighted_moments
-from evospike.support.checks import Array, Floats, number, one_of, whole
+from evospike.model.parameters import ParameterSpace
+from evospike.search.restarts import Restarting
+from evospike.search.sampling import Draw
+from evospike.support.checks import Array, Floats, number, one_of, read_only, require_memory
+from evospike.support.compiled.jit import kernel
 from evospike.support.settings import state
 
 _GENES_PER_SAMPLE = 2.5  # With more genes than this for each sample, the default step shrinks.
@@ -21,51 +24,53 @@ _ADAPTATION = 0.05  # How fast a gene's spread follows the evidence.
 _SPREAD_RANGE = (0.03, 8.0)  # As multiples of sigma.
 _GROWTH_WHEN_FLAT = 1.1
 _AVERAGED_SHARE = 0.15  # The champion is the centre's average over this last part of the search.
-_PROGRESS = 0.01  # The share by which a score must rise to put a restart off.
-_OLD_AGE, _PROGRESS_WHEN_OLD = 3, 0.1  # After so many patiences, creeping no longer does.
+_MANY_INPUT_WEIGHTS = 2**14  # From here on, low-rank samples win on any task.
+_GUIDED_SLOWNESS = 1000  # A guided search gains slowly for long, and seldom gets stuck.
+_WORKING_ROWS = 24  # The genomes' worth of memory that a low-rank search needs.
 
 
 @dataclass
-class ES(Algorithm):
-    """Moves a centre along the gradient that mirrored Gaussian samples around it reveal.
+class ES(Restarting):
+    """Moves a centre along the gradient that mirrored samples around it reveal.
 
     Scores count by rank, and equal scores share theirs. Each gene's spread adapts to what pays,
     and all spreads grow while every sample scores the same. A search begins at the best of a
-    fresh population, and begins again when it is stuck.
+    fresh population, and begins again when it is stuck. A data set instead tells the search where
+    to begin and how far to step, from what it measures on its training samples.
 
     Args:
         population_size: The samples in a generation. If it is odd, the last is the centre.
-        sigma: The first spread of the samples, in units of `network.mutation_scale`.
-        learning_rate: The step, relative to the spread. By default 1, or less where the genes
-            far outnumber the samples, since most of a step is then noise.
+        sigma: The first spread of the samples, in units of `network.mutation_scale`, or of the
+            scale that a data set gives.
+        learning_rate: The step, relative to the spread. By default the data set's; or else 1, and
+            less where the genes far outnumber the samples, since most of a step is then noise.
         weight_decay: How strongly weights and biases shrink, relative to the step. By default
-            just where the step is noisy, to keep that noise from piling up.
+            the data set's; or else just where the step is noisy, to keep that from piling up.
         restart_after: The generations without a better validation score after which a search
             that has also stopped improving in training begins again; more, where the step is
-            noisy, and twice as many after each restart. `None` never restarts. Only `Solo`
-            restarts a search.
+            noisy or the task is a data set, and twice as many after each restart. `None` never
+            restarts. Only `Solo` restarts a search.
         keep_structure: Tunes just the synapses that the first centre has: a weight of zero stays
             zero. The search then never restarts.
+        low_rank: Whether a sample changes the weights from the inputs along a single direction.
+            Samples are then made on demand and share most of their work, and the spreads do not
+            adapt. By default, on large networks and on data sets of many inputs.
     """
 
     _: KW_ONLY
     sigma: float = 0.4
     learning_rate: float | None = None
     weight_decay: float | None = None
-    restart_after: int | None = 300
     keep_structure: bool = False
+    low_rank: bool | None = None
 
-    age: int = state(0)  # The generations of this search.
-    restarts: int = state(0)
+    guidance: Guidance | None = state()
     centre: Floats = state()
     average: Floats = state()
     spread: Floats = state()
-    noise: Noise | None = state()  # Behind the samples, from `ask` until `tell`.
-    leader: Floats = state()  # The last generation's best sample.
+    draw: Draw | None = state()  # Behind the samples, from `ask` until `tell`.
+    leader: Floats = state()  # The last generation's best sample, if it may be the champion.
     leader_score: float = state(-math.inf)
-    trend: Array = state()  # Moving averages of the median score: a quick one and a slow one.
-    record: float = state(-math.inf)  # This search's best validation score.
-    record_age: int = state(0)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -74,16 +79,17 @@ class ES(Algorithm):
             self.weight_decay = number(self.weight_decay, "weight_decay", 0, 1)
         if self.learning_rate is not None:
             self.learning_rate = number(self.learning_rate, "learning_rate", 0, 1e3)
-        if self.restart_after is not None:
-            self.restart_after = whole(self.restart_after, "restart_after")
         one_of(self.keep_structure, "keep_structure", (False, True))
+        one_of(self.low_rank, "low_rank", (None, False, True))
         if self.keep_structure:
             self.check_without_review("a restart would lose what keep_structure keeps")
+            if self.low_rank:
+                raise ValueError("low-rank samples change every synapse, so keep_structure cannot")
 
     def _on_change(self, name: str, old: Any) -> None:
         super()._on_change(name, old)
-        if name == "keep_structure" and self.age:
-            raise AttributeError("keep_structure cannot change during a search; make a new ES")
+        if name in ("keep_structure", "low_rank") and self.age:
+            raise AttributeError(f"{name} cannot change during a search; make a new ES")
         if name == "sigma" and self.age:
             self.spread = self.spread * (self.sigma / old)
 
@@ -95,84 +101,125 @@ class ES(Algorithm):
             self._refuse_unused("keep_structure", "fresh dense genomes have every synapse")
         return self
 
-    def check_without_review(self, reason: str) -> None:
-        if self.restart_after is not None:
-            self._refuse_unused("restart_after", reason)
+    def follow(self, guide: Callable[[], Guidance | None]) -> None:
+        self.guidance = guide()
 
     def takes_sparse_networks(self) -> bool:
         return self.keep_structure
 
-    def review(self, score: float) -> None:
-        # Short steps need longer to show what they can do; and so, perhaps, does the task.
-        patience = (self.restart_after or math.inf) / self._trust() ** 2 * 2**self.restarts
-        is_old = self.age > _OLD_AGE * patience
-        if improves(score, self.record, _PROGRESS_WHEN_OLD if is_old else _PROGRESS):
-            self.record, self.record_age = score, self.age
-        is_stale = self.age - self.record_age >= patience and not self.keep_structure
-        if is_stale and not improves(self.trend[0], self.trend[1], _PROGRESS):
-            self.age, self.restarts = 0, self.restarts + 1
+    def _require_room(self, space: ParameterSpace) -> None:
+        if self._is_low_rank(space):
+            size = (
+                16 * self.population_size * space.owner_count + 4 * _WORKING_ROWS * space.gene_count
+            )
+            what = f"a low-rank search with {self.population_size:,} genomes"
+            require_memory(size, what, "use a smaller population or network")
+        else:
+            super()._require_room(space)
 
-    def rescore(self, old: float, new: float) -> None:
-        self.record = rescored(self.record, old, new)
+    def _founders_among(self, rows: Array) -> Array:
+        return rows[:1] if self._is_low_rank(self.space) else rows
 
-    def _propose(self, rng: np.random.Generator) -> Floats:
-        size = self.population_size
+    def _is_low_rank(self, space: ParameterSpace) -> bool:
+        if self.low_rank is not None or self.keep_structure:
+            return bool(self.low_rank)
+        return (
+            (self.guidance is not None and self.guidance.axes is not None)
+            or input_segment(space).span.stop >= _MANY_INPUT_WEIGHTS
+            or self.population_size * space.gene_count >= LARGE_MATRIX
+        )
+
+    def _propose(self, rng: np.random.Generator) -> GeneMatrix:
+        space, size, guidance = self.space, self.population_size, self.guidance
+        is_low_rank = self._is_low_rank(space)
         if not self.age:
-            return self._first_generation(rng)
-        rows = np.arange(size)
-        signs = np.where(rows % 2, -1, 1) * (rows < size // 2 * 2)
-        scale = self.spread * self.network.mutation_scale
-        noise = self.noise = Noise.draw(size // 2, self.network.gene_count, rng)
-        return offspring(self.network, self.centre[None], 0 * rows, noise, rows // 2, signs, scale)
+            if self.founders is not None and is_low_rank:
+                self._begin_at(self.founders[0])
+            elif self.founders is None and (guidance or is_low_rank):
+                self._begin_at(guidance.start if guidance else space.fresh_genes(1, rng)[0])
+            else:
+                return self._first_generation(rng)
+        draw = self.draw = (
+            Draw.low_rank(space, size, guidance, rng)
+            if is_low_rank
+            else Draw.full_rank(space, size, rng)
+        )
+        return draw.genes(space, self.centre, self.spread * self._scale)
 
-    def _learn(self, genes: Floats, scores: Array) -> None:
-        self.leader, self.leader_score = genes[scores.argmax()].copy(), float(scores.max())
-        median = np.sort(scores)[len(scores) // 2]
-        noise, self.noise = self.noise, None
-        if noise is None:
-            self.centre = self.average = self.leader
-            self.spread, self.trend = np.full_like(self.leader, self.sigma), np.zeros(2)
-            self.record, self.record_age = -math.inf, 0
-            if self.keep_structure:
-                self.spread[self.network.is_weight & (self.network.expressed(self.leader) == 0)] = 0
+    def _learn(self, genes: Any, scores: Array) -> None:
+        draw, self.draw = self.draw, None
+        # Where steps are mostly noise, no sample is better than the average but by luck.
+        if draw is None or not (self.guidance or draw.directions is not None):
+            self.leader, self.leader_score = genes[scores.argmax()].copy(), float(scores.max())
+        else:
+            self.leader_score = -math.inf
+        if draw is None:
+            self._begin_at(self.leader)
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
         else:
-            self._climb(scores[: len(scores) // 2 * 2], noise)
-        self.age += 1
-        if math.isfinite(median):
-            horizons = np.array([0.25, 0.5]) * min(self.age, self.restart_after or 1)
-            self.trend = self.trend + (median - self.trend) / np.maximum(horizons, 1)
+            self._climb(*draw.slopes(self.space, scores))
+        self._grow_older(scores)
 
-    def _climb(self, scores: Array, noise: Noise) -> None:
-        network, pairs = self.network, len(scores) // 2
-        trust = self._trust()
-        rate = trust if self.learning_rate is None else self.learning_rate
-        decay = _DECAY * (1 - trust) if self.weight_decay is None else self.weight_decay
-        utility = (mid_ranks(scores) - (pairs - 0.5)) * 2 / pairs**2
-        plus, minus = utility[::2], utility[1::2]
-        slope, curvature = weighted_moments(noise, network.gene_count, plus - minus, plus + minus)
-        pull = decay * self.centre * network.decays
-        step = rate * self.spread * (network.mutation_scale * slope - pull)
-        self.centre = network.clipped(self.centre + step)
-        share = 1 / (1 + _AVERAGED_SHARE / math.sqrt(trust) * self.age)
-        self.average = network.clipped(self.average + share * (self.centre - self.average))
-        self._rescale(np.exp(_ADAPTATION * min(rate, 1) ** 2 * curvature))
+    def _begin_at(self, genes: Floats) -> None:
+        self.centre = self.average = genes
+        self.spread = np.full_like(genes, self.sigma)
+        if self.keep_structure:
+            self.spread[self.space.is_weight & (self.space.expressed(genes) == 0)] = 0
+
+    def _climb(self, slope: Floats, curvature: Floats | None) -> None:
+        space, guidance = self.space, self.guidance
+        if guidance:
+            rate, decay = guidance.learning_rate, guidance.weight_decay
+            settled = 1 + (guidance.head_start + self.age) / guidance.settling
+            rate, averaged = rate * math.sqrt(self.population_size / 128 / settled), _AVERAGED_SHARE
+        else:
+            rate = self._trust()
+            decay, averaged = _DECAY * (1 - rate), _AVERAGED_SHARE / math.sqrt(rate)
+        rate = rate if self.learning_rate is None else self.learning_rate
+        decay = decay if self.weight_decay is None else self.weight_decay
+        before = (self.centre, self.average, slope, self.spread, self._scale, *space.bounds)
+        self.centre, self.average = np.empty((2, space.gene_count), np.float32)
+        settings = map(np.float32, (rate, decay, 1 / (1 + averaged * self.age)))
+        given = (read_only(np.asarray(array)) for array in before)
+        _ascend(*given, space.decays, *settings, self.centre, self.average)
+        if curvature is not None:
+            self._rescale(np.exp(_ADAPTATION * min(rate, 1) ** 2 * curvature))
+
+    @property
+    def _scale(self) -> Floats:
+        return self.guidance.scale if self.guidance else self.space.mutation_scale
 
     def _trust(self) -> float:
         """Up to 1: how much of a step is signal, judging by the samples for each gene."""
-        return min(
-            1,
-            math.sqrt(
-                _GENES_PER_SAMPLE * self.population_size / int(np.count_nonzero(self.spread))
-            ),
-        )
+        genes = np.count_nonzero(self.spread) if self.keep_structure else len(self.spread)
+        return min(1, math.sqrt(_GENES_PER_SAMPLE * self.population_size / int(genes)))
+
+    def _slowness(self) -> float:
+        if self.keep_structure:
+            return math.inf
+        return _GUIDED_SLOWNESS if self.guidance else self._trust() ** -2
 
     def _rescale(self, factor: float | Floats) -> None:
         least, most = _SPREAD_RANGE
         spread = np.minimum(np.maximum(self.spread * factor, least * self.sigma), most * self.sigma)
-        self.spread = spread * (self.spread > 0)
+        self.spread = spread * (self.spread > 0) if self.keep_structure else spread
 
     def _champions(self) -> list[Floats]:
         # A mere sample is validated only if it might be the best: else it could win only by luck.
         return [self.average, self.leader] if self.leader_score > self.record else [self.average]
+
+
+@kernel
+def _ascend(
+    centre: Floats, average: Floats, slope: Floats, spread: Floats, scale: Floats,
+    low: Floats, high: Floats, decays: Array, rate: float, decay: float, share: float,
+    new_centre: Floats, new_average: Floats,
+) -> None:  # fmt: skip
+    """A step along the slope with weight decay, and the running average of the steps' ends."""
+    for gene in range(len(centre)):
+        pull = decay * centre[gene] * np.float32(decays[gene])
+        value = centre[gene] + rate * spread[gene] * (scale[gene] * slope[gene] - pull)
+        new_centre[gene] = value = min(max(value, low[gene]), high[gene])
+        mean = average[gene] + share * (value - average[gene])
+        new_average[gene] = min(max(mean, low[gene]), high[gene])

@@ -9,8 +9,9 @@ from typing import Any, Literal
 import numpy as np
 
 from evospike.backends import Brains
+from evospike.model.guidance import Guidance
 from evospike.model.network import Network
-from evospike.support.checks import Array
+from evospike.support.checks import Array, Floats
 from evospike.support.defaults import left_to_default
 from evospike.support.introspection import is_built_in
 
@@ -39,6 +40,12 @@ class Role:
     def interface(self) -> dict[str, Any]:
         """JSON data to keep with a genome: how its inputs are fed and its outputs read."""
         return {}
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        """What the task can measure about a search from fresh genes, or from a founder's."""
+        return None
 
     def adapt(self, network: Network) -> Network:
         """`network`, with this task's interface, and its scaling too if the network has none."""
@@ -73,6 +80,10 @@ class Task(Role, ABC):
     players: int = 1
     rivals: bool = False
     has_test_cases: bool = True
+
+    def default_eval_frequency(self) -> int:
+        """The generations between validations, unless `evolve` is told."""
+        return 10
 
     @property
     def roles(self) -> Sequence[Role]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from evospike.backends import Brains
 from evospike.backends.stand_in import StandIn
+from evospike.backends.windowed import WindowedBrains
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
 
@@ -39,12 +40,12 @@ class Meter(StandIn):
         genes, network = brain.genes[brain.members[0]], brain.network
         self._weights = sum(matrix.size for matrix in weights(network, genes))
         # The non-zero weights from each input and neuron, to the next layer and to its own.
-        fan_outs = np.zeros((2, network.inputs + network.spiking_neurons), np.int64)
+        fan_outs = np.zeros((2, network.sizes[0] + network.spiking_neurons), np.int64)
         for link in network.links:
             counts = np.count_nonzero(link.segment.of(genes), axis=1)
             fan_outs[link.delay, link.source.nodes] += counts
-        self._from_inputs = fan_outs[0, : network.inputs]
-        self._onward, self._back = fan_outs[:, network.inputs :]
+        self._from_inputs = fan_outs[0, : network.sizes[0]]
+        self._onward, self._back = fan_outs[:, network.sizes[0] :]
 
     def counts(self) -> Array:
         """A row of `Activity` for each case so far."""
@@ -60,6 +61,8 @@ class Meter(StandIn):
         raw = x[0, rows]
         # Raw spikes stay spikes: a chip folds their scale and offset into weights and biases.
         inputs = np.where(_are_spikes(raw)[:, None], raw, (raw - offset) * scale)
+        if isinstance(self.brains, WindowedBrains):
+            inputs = self.brains.heard[0, rows]
         are_spikes = _are_spikes(inputs)
         from_inputs = (inputs != 0) @ self._from_inputs
         fired = self.neurons()[0][0, rows] != 0

@@ -1,7 +1,7 @@
 """Brains on the kernel: chooses a layout, and hands checked arrays to the compiled loops."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,15 @@ _BRAIN_OVERHEAD = 30_000  # What it costs to pack even a small one, and to count
 _SPEED = 3  # How many of these multiply-adds take as long as one in a plain loop.
 _COUNTER_LIMIT = 2**31
 _SYNAPSES, _GENES = 120, 400  # For each lane: up to these, lanes of genomes are quicker.
+
+
+class Inputs(NamedTuple):
+    """Sequences as `open_loop.list_sequences` lists them."""
+
+    signal: Signal
+    listed: tuple[Array, Array, Floats]  # Spans, sources and values.
+    steps: int
+    all_ticks: int
 
 
 class KernelBrains(Brains):
@@ -80,15 +89,26 @@ class KernelBrains(Brains):
     def _run(
         self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean", period_steps: int = 0
     ) -> Floats:
-        network, brains, batch = self.network, len(self.members), len(lengths)
-        spans, counts = np.empty(len(x) * batch + 1, np.int64), np.zeros(x.shape[2], np.int64)
+        spans, counts = (
+            np.empty(len(x) * len(lengths) + 1, np.int64),
+            np.zeros(x.shape[2], np.int64),
+        )
         listed = (spans, np.empty(x.size + 1, np.uint32), np.empty(x.size + 1, np.float32))
         is_dense, all_ticks = open_loop.list_sequences(
-            read_only(x), lengths, network.scaling, *listed, counts, self._activity
+            read_only(x), lengths, self.network.scaling, *listed, counts, self._activity
         )
-        lanes = 1 if period_steps else self.lanes(brains / round_up(brains, WIDTH))
-        signal = Signal.VALUES if is_dense else Signal.EVENTS
-        layout = layout_of(network, lanes, signal, tile_for(batch), len(x) == 1, period_steps)
+        inputs = Inputs(Signal.VALUES if is_dense else Signal.EVENTS, listed, len(x), all_ticks)
+        return self.run_listed(inputs, lengths, frames, answer, period_steps)
+
+    def run_listed(
+        self, inputs: Inputs, lengths: Array, frames: int, answer: Answer, period_steps: int
+    ) -> Floats:
+        """`_run` on inputs in the kernel's own form. It counts the neurons' spikes only."""
+        network, brains, batch = self.network, len(self.members), len(lengths)
+        signal, listed, steps, all_ticks = inputs
+        is_spread = period_steps or signal is Signal.SHARED
+        lanes = 1 if is_spread else self.lanes(brains / round_up(brains, WIDTH))
+        layout = layout_of(network, lanes, signal, tile_for(batch), steps == 1, period_steps)
         cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
         cost += brains * _BRAIN_OVERHEAD
         longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
@@ -106,7 +126,7 @@ class KernelBrains(Brains):
             return (
                 layout.plan, layout.used_memory(1, rows, thread), together,
                 self.genes, self.members, brains, part_size,
-                *listed, len(x), ticks, longest_first, batch, output, frames, kind, activity,
+                *listed, steps, ticks, longest_first, batch, output, frames, kind, activity,
             )  # fmt: skip
 
         threads = min(threads, blocks * -(-batch // part_size))

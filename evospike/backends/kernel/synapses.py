@@ -24,6 +24,7 @@ class Signal(Enum):
     VALUES = auto()  # A number for each source.
     EVENTS = auto()  # A list of the sources that are not zero, with their numbers.
     SPIKES = auto()  # A list of the sources that fired.
+    SHARED = auto()  # The currents that low-rank genomes share, and then their directions' numbers.
     LANE_VALUES = auto()  # A number for each source in each lane.
     LANE_SPIKES = auto()  # A bit for each source in each lane.
 
@@ -64,6 +65,8 @@ def add_currents(
     def length(row: Row) -> Any:
         if signal is Signal.SPIKES:
             return memory.view(Int32s)[row.start + link.spikes]
+        if signal is Signal.SHARED:
+            return 1
         return row.events if signal is Signal.EVENTS else link.sources
 
     def term(row: Row, index: Value, is_listed: Value) -> tuple[Value, Callable[..., Value]]:
@@ -78,7 +81,9 @@ def add_currents(
                 return index, lambda total, w: ops.where(fired, total + w, total)
             ones = _as_numbers(fired)
             return index, lambda total, w: code.multiply_add(ones, w, total)
-        if signal is Signal.EVENTS:
+        if signal is Signal.SHARED:  # Source 0 holds the place of the genome's direction.
+            index, x = value(1), values[row.first + memory[link.weights].to(code.INT)]
+        elif signal is Signal.EVENTS:
             event = ops.where(is_listed, row.first + index, 0)  # Event 0 has that source.
             index, x = sources[event], values[event]
         else:
@@ -98,6 +103,8 @@ def add_currents(
                     first = ops.where(link.from_bias, 0, row.start) + link.start
                     start = columns.at(ops.where(part, row.start + link.target, first))
                     sums.append([Variable(start.load(n * WIDTH, WIDTH)) for n in range(vectors)])
+                    for n, total in enumerate(sums[-1] if signal is Signal.SHARED else ()):
+                        total.value += values.load(row.first + (vector + n) * WIDTH, WIDTH)
                     longest = ops.maximum(longest, own)
                 begin, end = Variable(0), Variable(longest)
                 with when(parts > 1):  # Spares the usual case its divisions.

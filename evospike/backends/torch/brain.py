@@ -18,6 +18,7 @@ from evospike.backends.torch.neurons import (
 )
 from evospike.model.graph import Group, Link
 from evospike.model.network import Network
+from evospike.model.window import bin_weights
 from evospike.support.checks import Floats, as_floats
 from evospike.support.precision import network_inputs
 
@@ -94,6 +95,9 @@ class Brain(nn.Module):
     """
 
     scaling: Tensor
+    bins: Tensor
+    state: list[LayerState]
+    _past: Tensor | None
 
     def __init__(self, network: Network, genes: Floats) -> None:
         super().__init__()
@@ -102,7 +106,10 @@ class Brain(nn.Module):
         self.layers: Any = nn.ModuleList(
             SpikingLayer(network, layer, expressed) for layer in network.layers
         )
-        self.state: list[LayerState] = []
+        if network.window > 1:
+            bins = torch.tensor(bin_weights(network.window)).flip(0)  # The oldest first.
+            self.register_buffer("bins", bins)
+        self.reset()
 
     def forward(self, x: Any, steps: int | None = None) -> Tensor:
         """Runs from rest, and leaves the state that `step` keeps alone.
@@ -115,7 +122,11 @@ class Brain(nn.Module):
         """
         x = self._checked(x)
         steps = self.network.count_steps(tuple(x.shape), steps)
-        currents = self.input_currents(x)
+        x = self._scaled(x)
+        if self.network.window > 1:
+            x = x.expand(steps, -1, -1)
+            x = self._binned(torch.cat([x.new_zeros(len(self.bins) - 1, *x.shape[1:]), x]))
+        currents = self._currents(x)
         state: list[LayerState] = []
         outputs = []
         for step in range(steps):
@@ -131,18 +142,33 @@ class Brain(nn.Module):
         self.network.check_step(tuple(x.shape))
         if self.state and self.state[0].spikes.shape[:-1] != x.shape[:-1]:
             raise ValueError("the batch size changed between steps; call reset() first")
-        self.state = self.advance(self.input_currents(x), self.state)
+        x = self._scaled(x)
+        if self.network.window > 1:
+            past = x.new_zeros(len(self.bins), *x.shape) if self._past is None else self._past
+            self._past = torch.cat([past[1:], x[None]])
+            x = self._binned(self._past)[0]
+        self.state = self.advance(self._currents(x), self.state)
         self.refuse_nan(self.state)
         return self.output(self.state)
 
     def reset(self) -> None:
         """Puts this brain, and no other, at rest."""
-        self.state = []
+        self.state, self._past = [], None
 
     def input_currents(self, x: Tensor) -> dict[Link, Tensor]:
-        """What each link from the inputs carries."""
+        """What each link from the inputs carries, in a network without a window."""
+        return self._currents(self._scaled(x))
+
+    def _scaled(self, x: Tensor) -> Tensor:
         offset, scale = self.scaling
-        scaled, inputs = (x - offset) * scale, self.network.groups[0]
+        return (x - offset) * scale
+
+    def _binned(self, x: Tensor) -> Tensor:
+        """The window's means at each step that has a whole window behind it."""
+        return (x.unfold(0, len(self.bins), 1) @ self.bins).flatten(-2)
+
+    def _currents(self, scaled: Tensor) -> dict[Link, Tensor]:
+        inputs = self.network.groups[0]
         return {
             link: layer.linear(link)(scaled)
             for group, layer in zip(self.network.layers, self.layers, strict=True)
@@ -221,7 +247,8 @@ class Brain(nn.Module):
             for name, buffer in list(layer.neuron.named_buffers()):
                 setattr(layer.neuron, name, buffer.detach())
         state = [layer.map(Tensor.detach) for layer in self.state]
-        return {**vars(self), "state": state}
+        past = None if self._past is None else self._past.detach()
+        return {**vars(self), "state": state, "_past": past}
 
 
 class _PopulationLinear(nn.Module):

@@ -19,14 +19,16 @@ import numpy as np
 
 from evospike import tasks
 from evospike.genomes.genome import Fitness, Genome
-from evospike.genomes.population import Population
+from evospike.genomes.population import Population, gather
+from evospike.model.guidance import Guidance
+from evospike.model.low_rank import LowRankGenes
 from evospike.model.network import Network
 from evospike.support.checks import Array, as_array, read_only
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS = {"dict": dict, "counter": Counter, "ordered_dict": OrderedDict}
 _TASKS = (tasks.Acrobot, tasks.CartPole, tasks.MountainCar, tasks.MountainCarContinuous)
-_CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, SimpleNamespace)
+_CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, SimpleNamespace, Guidance)
 _TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, *_CLASSES)}
 _ITERATORS = {kind.__name__: kind for kind in (iter, reversed, enumerate, zip, map, filter)}
 _ITERATORS |= {name: kind for name, kind in vars(itertools).items() if hasattr(kind, "__next__")}
@@ -101,7 +103,9 @@ class Encoder:
                 value.fitness.weights,
             ]
         if isinstance(value, Population):
-            return "population", [value.network, value.genes]
+            return "population", [value.network, gather(value)[1] if len(value) else value.genes]
+        if kind is LowRankGenes:
+            return "low_rank", list(value.__getstate__().values())
         if kind is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
             return "generator", value.bit_generator.state
         if kind is np.random.RandomState:
@@ -199,6 +203,10 @@ def _built(tag: str, content: Any) -> Any:
         case "genome":
             made = Genome(*content[:2])
             made.fitness = Fitness(*content[2:4])
+        case "low_rank":
+            return LowRankGenes(*content).checked()
+        case "population" if isinstance(content[1], LowRankGenes):
+            return Population.over(content[1].space, content[1])  # type: ignore[arg-type]
         case "population":
             return Population.over(content[0], content[0].check_genes(content[1], 2))
         case "generator":

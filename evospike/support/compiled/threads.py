@@ -11,7 +11,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from functools import cache
 from typing import Any
@@ -49,6 +49,18 @@ def single_threaded() -> Iterator[None]:
 def is_long(cost: float, threads: int) -> bool:
     """Whether that many multiply-adds take too long for Ctrl-C to wait."""
     return cost >= threads * _LONG_WORK
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """BLAS rounds differently on more threads, and they would spin against the kernel's."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+@cache
+def _thread_pools() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def share(work: Callable[[Array], None], threads: int, cost: float = 0) -> None:

@@ -39,6 +39,8 @@ class Classification(Dataset):
         is_multi_label: Whether samples have any number of labels.
     """
 
+    _PERFECT_REWARD = 0.0
+
     class_weight: str | dict[Any, float] | None
 
     @notes_defaults

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -13,21 +13,24 @@ from evospike.backends import Brains, backend_named
 from evospike.backends.brains import ANSWERS
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import gather
+from evospike.model.guidance import Guidance
 from evospike.model.network import Network
 from evospike.support.checks import MAX_STEPS, Array, Floats, one_of, read_only, whole
 from evospike.support.defaults import notes_defaults
 from evospike.support.randomness import stream
-from evospike.tasks.data import copies, series
-from evospike.tasks.data.answers import answer_in, answers
+from evospike.tasks.data import copies, defaults, series
+from evospike.tasks.data.answers import answer_in, answers, encoded
 from evospike.tasks.data.encoders import ENCODERS, Delta, Direct, Encoder, Latency, encoder_named
 from evospike.tasks.data.estimates import Estimate
+from evospike.tasks.data.guidance import Preview, guidance
 from evospike.tasks.data.ranges import Survey
 from evospike.tasks.data.reading import read_in_parts, read_pairs
-from evospike.tasks.data.samples import Samples, Split
+from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, Split
 from evospike.tasks.splits import SplitTask, is_share
 from evospike.tasks.task import Phase
 
 _COARSEST_GRAIN = 0.05  # Of float32 at a feature's size, once it is scaled.
+_MOST_PREVIEWED = 4096  # The samples from which a search is guided.
 _STRETCHES = 20  # A few long sequences count as so many samples, to tell how sure a score is.
 _SINCE_VERSION_2 = {"answer", "label_form"}  # Older genomes' interfaces lack these.
 
@@ -61,7 +64,8 @@ class Dataset(SplitTask):
         excerpt: For `"each"`, training cuts longer sequences into overlapping samples of this
             many steps, whose first third only warms the brain up. By default 192, if a sequence
             has over 1,000 steps and most are scored.
-        batch_size: The samples drawn afresh for each generation.
+        batch_size: The samples drawn afresh for each generation. By default 128 to 512 rows of
+            a table, or the sequences that have about 1,000 steps in all.
         validation: The share of samples kept apart for validation, or `(x, y)`, or a data set.
             With 0, the training samples validate. Of fewer than 10 sequences with a target at
             each step, a share is the end of each.
@@ -75,6 +79,8 @@ class Dataset(SplitTask):
         ValueError: For missing values, for data that can be read in two ways, and for splits
             that share samples.
     """
+
+    _PERFECT_REWARD: ClassVar[float]  # In training.
 
     answer: str
     encoder: Encoder
@@ -91,13 +97,13 @@ class Dataset(SplitTask):
         encoder: str | Encoder = "direct",
         steps: int | None = None,
         excerpt: int | None = None,
-        batch_size: int = 128,
+        batch_size: int | None = None,
         validation: Any = 0.1,
         test: Any = 0,
         seed: int = 0,
     ) -> None:
         held_out: dict[Phase, Any] = {"test": test, "validation": validation}
-        super().__init__(held_out, batch_size, seed)
+        super().__init__(held_out, 1 if batch_size is None else batch_size, seed)
         steps = steps if steps is None else whole(steps, "steps", maximum=MAX_STEPS)
         excerpt = excerpt if excerpt is None else whole(excerpt, "excerpt", minimum=3)
         one_of(answer, "answer", (None, *ANSWERS, "each"))
@@ -131,6 +137,8 @@ class Dataset(SplitTask):
         for first, second in combinations(self._given, 2):
             copies.refuse_overlap(self._given[first], self._given[second], first, second)
         self._prepare()
+        if batch_size is None:
+            self.batch_size = defaults.default_batch_size(self.splits["training"].samples)
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> MiniBatch:
         name = self.split_named(phase)
@@ -200,8 +208,34 @@ class Dataset(SplitTask):
         return Estimate(measure, score, low, high, samples, is_held_out, answer, trivial)
 
     def network(self) -> Network:
-        has_time = self.splits["training"].samples.lengths.max() > 1
-        return self.adapt(Network(self.inputs, 64, self.outputs, recurrent=bool(has_time)))
+        samples, (offset, _) = self.splits["training"].samples, self._scaling
+        are_currents = bool(np.ndim(offset))  # Spikes and encoded features have no offsets.
+        shape = (self.inputs, self.outputs, self.steps, self.answer, are_currents)
+        return self.adapt(defaults.default_network(samples, *shape))
+
+    def default_eval_frequency(self) -> int:
+        validated = self.splits[self.split_named("validation")].samples
+        return defaults.default_eval_frequency(validated, self.batch_size)
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        if network.sparse or network.weight_bits or network.readout == "spikes":
+            return None
+        interface, split = self.interface_of(network), self.splits["training"]
+        samples, steps = split.samples.matching(*interface["form"]), interface["steps"]
+        size = VALUES_AT_ONCE / samples.lengths.mean() / network.sizes[0]
+        rows = rng.permutation(len(samples))[: int(np.clip(size, 16, _MOST_PREVIEWED))]
+        unlearnt = 1.0
+        if founder is not None:
+            genes = np.array([founder, np.clip(0, *network.bounds)], np.float32)  # And an idle one.
+            brains = backend_named("kernel")(network, genes, np.arange(2))
+            rewards = Dataset.play(self, [brains], MiniBatch("training", split, rows, True))
+            own, idle = self._PERFECT_REWARD - rewards.mean(axis=1)
+            unlearnt = own / idle if idle > 0 else 1.0
+        x, lengths = encoded(samples, rows, interface, network), samples.lengths[rows] * steps
+        preview = Preview(x, lengths, answer_in(interface), series.scored_targets(split.targets))
+        return guidance(network, preview, founder, unlearnt, rng)
 
     def scaling(self) -> tuple[Any, Any] | None:
         return self._scaling

@@ -28,6 +28,8 @@ class Regression(Dataset):
     counts as more than 100 standard deviations.
     """
 
+    _PERFECT_REWARD = 1.0
+
     def check(self, network: Network) -> None:
         super().check(network)
         is_single = self.steps == 1 if self.answer == "each" else self.answer != "mean"

@@ -1,0 +1,244 @@
+"""Where a search on a data set begins, and how far it steps, from the inputs that brains hear.
+
+The constants were chosen on inner splits of all the gauntlet's data sets at once.
+"""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evospike.backends import Brains, backend_named
+from evospike.model.graph import Group
+from evospike.model.guidance import Guidance
+from evospike.model.network import Network
+from evospike.model.stock import Leaky
+from evospike.model.window import bin_edges, binned
+from evospike.support.checks import Array, Floats
+from evospike.support.compiled.threads import one_blas_thread
+
+# The scale of a step: by how much it changes currents of unit size, or the answers.
+_WEIGHT_STEP, _BIAS_STEP, _READOUT_STEP, _READOUT_BIAS_STEP = 0.35, 0.08, 0.12, 0.03
+_NEURON_STEP = 0.02  # As a share of a gene's `mutation_scale`.
+_MEMORY_STEP = 0.1  # On sequences, as a share of the leak.
+_LEARNING_RATE, _SETTLING, _WEIGHT_DECAY = 8.0, 10.0, 0.001
+_MOST_NOISE = 3  # How many times wider the samples spread on little data, against overfitting.
+
+_FIRING_RATE, _BIAS_SPREAD, _RECURRENT_GAIN = 0.2, 0.4, 0.3
+_RARE_FIRING_RATE = 0.07  # Of neurons that remember. They then answer to coincidences.
+_READOUT_MEMORY = 5  # This and the next are in steps.
+_SHORT_MEMORIES = {"alpha": (1, 2), "beta": (1, 2)}
+_HELD_MEMORIES = {"alpha": (1, 2), "beta": (4, 8)}
+_LONG_MEMORIES = {"alpha": (0.07, 0.35), "beta": (0.04, 0.2)}  # As shares of a sample's length.
+_LONGEST = 200  # In steps. Longer samples get no longer memories.
+_HEARD_TOGETHER = 0.15  # The share of a sample over which such neurons blend their inputs.
+
+_FEWEST_FOR_AXES, _MOST_AXES, _MOST_FOR_COVARIANCE = 8, 256, 1024
+_WHITENING, _FLOOR = 0.5, 0.01
+_MANY_INPUTS = 200  # Among more, axes with less than the mean variance are mostly noise.
+_TRIED_READOUTS, _SHARED_DISCOUNT = 4, 0.9
+_OUTLIER = 3  # An input counts as at most this many times the peak of nine rows in ten.
+_CALIBRATED_SAMPLES, _HALVINGS, _MOST_TARGETS = 64, 8, 10_000
+
+
+class Preview(NamedTuple):
+    """Some training samples as brains get them.
+
+    Attributes:
+        x: (steps, samples, inputs), where a single step is held.
+        lengths: Each sample's steps.
+        answer: What is read of the outputs.
+        targets: Those of all training samples that are scored, with a sample's steps in order.
+    """
+
+    x: Floats
+    lengths: Array
+    answer: Any
+    targets: Array
+
+    @property
+    def length(self) -> float:
+        return min(float(self.lengths.mean()), _LONGEST)
+
+    def shown_to(self, network: Network, genes: Floats) -> tuple[Brains, Floats]:
+        """Brains that have run on the first few samples, and their (genomes, answers, outputs)."""
+        x, lengths = self.x[:, :_CALIBRATED_SAMPLES], self.lengths[:_CALIBRATED_SAMPLES]
+        brains = backend_named("kernel")(network, genes, np.arange(len(genes)))
+        x, steps = (x[0], int(lengths.max())) if len(x) == 1 else (x, None)
+        if self.answer != "each":
+            return brains, brains.respond(x, steps, lengths, self.answer)
+        trace = brains.forward(x, steps, lengths)
+        return brains, trace[:, np.arange(trace.shape[1])[:, None] < lengths]
+
+
+def guidance(
+    network: Network,
+    preview: Preview,
+    founder: Floats | None,
+    unlearnt: float,
+    rng: np.random.Generator,
+) -> Guidance:
+    """For a dense network with a membrane readout.
+
+    Args:
+        founder: The genes that the search is given, if any.
+        unlearnt: The founder's loss over that of no answer at all. The steps shrink with it.
+    """
+    heard, first = _heard(network, preview), network.links[0].segment
+    start = network.fresh_genes(1, rng)[0] if founder is None else founder.copy()
+    noise = min(max(1.5 * (network.gene_count / len(preview.targets)) ** 0.5, 1), _MOST_NOISE)
+    with one_blas_thread():
+        found = Guidance(
+            start, np.empty_like(start), _LEARNING_RATE / noise, _WEIGHT_DECAY, _SETTLING,
+            _SETTLING * (np.clip(unlearnt, 0.02, 1) ** -2 - 1), *_axes(heard),
+        )  # fmt: skip
+        size = _root_mean_square(heard)
+        if founder is None:
+            weights = rng.standard_normal(first.shape[::-1], np.float32) * (first.scale / size)
+            first.of(start)[:] = found.reshaped(weights).T
+        current = _root_mean_square(heard @ first.of(start))
+    if founder is None:
+        for layer in network.layers:
+            _prepare(layer, network, start, preview, rng)
+    sizes = [current, *[1.0] * len(network.layers)][: len(network.layers) - 1]
+    for layer, own in zip(
+        network.layers, [*sizes, _readout_size(network, start, preview, rng)], strict=True
+    ):
+        _set_steps(layer, start, found.scale, preview, own)
+    first.of(found.scale)[:] /= size if network.hidden else 1
+    found.scale[:] *= noise
+    return found
+
+
+def _root_mean_square(values: Floats) -> float:
+    return float(np.sqrt(np.square(values, dtype=np.float64).mean())) or 1.0
+
+
+def _needs_memory(network: Network, preview: Preview) -> bool:
+    return len(preview.x) > 1 and network.window == 1
+
+
+def _heard(network: Network, preview: Preview) -> Floats:
+    """Rows of scaled inputs, blended over about as long as the first layer blends them."""
+    offset, scale = network.scaling
+    x = (preview.x - offset) * scale
+    if network.window > 1:
+        x = binned(x, bin_edges(network.window))
+    size = int(_HEARD_TOGETHER * preview.length) if _needs_memory(network, preview) else 1
+    size = max(size, 1)
+    means = x[: len(x) // size * size].reshape(-1, size, *x.shape[1:]).mean(axis=1)
+    rows = means[np.arange(len(means))[:, None] < np.maximum(preview.lengths // size, 1)]
+    peaks = abs(rows).max(axis=1)
+    limit = _OUTLIER * np.quantile(peaks[peaks > 0], 0.9, method="lower") if peaks.any() else 0
+    return rows.clip(-limit, limit)
+
+
+def _axes(heard: Floats) -> tuple[Floats | None, Floats | None]:
+    """The inputs' principal axes, with gains that keep the strongest from drowning the rest."""
+    inputs = heard.shape[1]
+    if inputs < _FEWEST_FOR_AXES or not heard.any():
+        return None, None
+    heard = heard / np.float32(abs(heard).max())
+    if inputs <= _MOST_FOR_COVARIANCE:
+        variances, axes = np.linalg.eigh((heard.T @ heard).astype(np.float64))
+        variances, axes = variances[::-1].clip(0), axes.T[::-1]
+    else:
+        rows = heard[:: -(-len(heard) // (2 * _MOST_AXES))]
+        _, deviations, axes = np.linalg.svd(rows, full_matrices=False)
+        variances = np.append(deviations**2, np.zeros(inputs - len(deviations)))
+    variances, kept = variances / variances.mean(), min(len(axes), _MOST_AXES)
+    gains = (variances + _FLOOR) ** (-_WHITENING / 2)
+    if inputs > _MANY_INPUTS:
+        gains *= np.sqrt((variances + _FLOOR) / (variances + 1))
+    gains[kept:] = gains[kept - 1]
+    gains /= np.sqrt(np.mean(gains**2 * variances))
+    return np.array(axes[:kept], np.float32, order="C"), gains[:kept].astype(np.float32)
+
+
+def _prepare(
+    layer: Group, network: Network, genes: Floats, preview: Preview, rng: np.random.Generator
+) -> None:
+    """Gives a fresh layer memories that suit the samples. The readout begins with no opinion."""
+    values = layer.of(genes)
+    if not layer.fires:
+        for part in values.values():
+            part[:] = 0
+        values["beta"][:] = 1 - 1 / _readout_memory(preview)
+        return
+    if "recurrent" in values:
+        values["recurrent"][:] *= _RECURRENT_GAIN
+    if not isinstance(layer.stock, Leaky):
+        return
+    values["bias"][:] = _BIAS_SPREAD * rng.standard_normal(layer.size)
+    memories: Mapping[str, Any] = _SHORT_MEMORIES if len(preview.x) > 1 else _HELD_MEMORIES
+    if _needs_memory(network, preview):
+        shares = _LONG_MEMORIES if "alpha" in values else {"beta": _LONG_MEMORIES["alpha"]}
+        memories = {name: np.multiply(span, preview.length) for name, span in shares.items()}
+        if preview.answer == "each":  # Such a target may also follow the very latest input.
+            memories = {name: (1, longest) for name, (_, longest) in memories.items()}
+    for name in sorted(memories.keys() & values.keys()):
+        shortest, longest = np.log(np.maximum(memories[name], 1))
+        values[name][:] = 1 - np.exp(-rng.uniform(shortest, longest, layer.size))
+    _calibrate(layer, network, network.clipped(genes), preview)
+
+
+def _readout_memory(preview: Preview) -> float:
+    """For a target at each step, it smooths the spikes only as much as the targets are smooth."""
+    if preview.answer == "mean" and len(preview.x) > 1:
+        return 1  # Any more would give the last steps, which know the most, the least say.
+    if preview.answer != "each":
+        return max(_READOUT_MEMORY, preview.length / 3 if preview.answer == "last" else 0)
+    targets = preview.targets[:_MOST_TARGETS]
+    if targets.ndim == 1:
+        targets = targets[:, None] == np.unique(targets)
+    targets = targets.astype(np.float64)
+    change = np.nansum(np.diff(targets, axis=0) ** 2)
+    spread = np.nansum((targets - np.roll(targets, len(targets) // 2, axis=0)) ** 2)
+    return float(np.clip((spread / change) ** 0.5, 1, 2 * _READOUT_MEMORY)) if change else 1
+
+
+def _calibrate(layer: Group, network: Network, genes: Floats, preview: Preview) -> None:
+    """Finds by bisection the thresholds at which the layer's neurons fire at the wanted rate."""
+    segment, first = layer.segments["threshold"], layer.first - network.sizes[0]
+    wanted = _RARE_FIRING_RATE if _needs_memory(network, preview) else _FIRING_RATE
+    logarithms = np.full(layer.size, 4.0)
+    for step in 4 * 0.5 ** np.arange(_HALVINGS):
+        segment.of(genes)[:] = np.exp(logarithms)
+        brain, _ = preview.shown_to(network, genes[None])
+        rates = brain.spike_rates()[0, first : first + layer.size]
+        logarithms += np.where(rates > wanted, step, -step)
+    # A neuron that hardly ever gets a positive current must not become a hair trigger.
+    lowest = max(np.exp(np.median(logarithms)) / 2, segment.low)
+    segment.of(genes)[:] = np.exp(logarithms).clip(lowest)
+
+
+def _readout_size(
+    network: Network, genes: Floats, preview: Preview, rng: np.random.Generator
+) -> float:
+    """How far the answers differ from sample to sample, under random weights to the outputs."""
+    trials, output = np.tile(genes, (_TRIED_READOUTS, 1)), network.layers[-1]
+    output.segments["bias"].of(trials)[:] = 0
+    for link in output.links:
+        weights = link.segment.of(trials)
+        weights[:] = link.segment.scale * rng.standard_normal(weights.shape, np.float32)
+    answers = preview.shown_to(network, trials)[1]
+    # What all samples share is only noise, but too much of it would drown the rest.
+    return _root_mean_square(answers - _SHARED_DISCOUNT * answers.mean(axis=1, keepdims=True))
+
+
+def _set_steps(layer: Group, genes: Floats, scale: Floats, preview: Preview, size: float) -> None:
+    """Fills in the layer's part of `scale`, given the size of its currents or `_readout_size`."""
+    values, steps = layer.of(genes), layer.of(scale)
+    for name, segment in layer.segments.items():
+        steps[name][:] = segment.scale * (_NEURON_STEP if segment.role == "neuron" else 1)
+    if layer.stock:
+        share = _MEMORY_STEP if len(preview.x) > 1 else _NEURON_STEP
+        for name in values.keys() & {"alpha", "beta"}:
+            steps[name][:] = share * np.maximum(1 - values[name], 0.01)
+    if layer.fires:
+        gain, steps["bias"][:] = _WEIGHT_STEP * size, _BIAS_STEP * size
+    else:  # An output adds its current up for as long as it remembers.
+        leak = np.maximum(1 - values["beta"], 0.01)
+        gain, steps["bias"][:] = _READOUT_STEP / size, _READOUT_BIAS_STEP * leak
+    for link in layer.links:
+        steps[link.name][:] *= gain

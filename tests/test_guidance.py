@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+
+import evospike as es
+from evospike.tasks import Classification, Regression
+
+RNG = np.random.default_rng(0)
+Y = np.arange(240) % 2
+TABLE = RNG.normal(size=(240, 12)) + Y[:, None]
+# The classes have the same values, and differ only in their order.
+SERIES = np.where(Y[:, None], 1, -1) * np.linspace(-1, 1, 60) ** 3 + RNG.normal(size=(240, 60)) / 3
+SPIKES = np.zeros((240, 30, 10), bool)
+SPIKES[np.arange(240), 8, Y] = SPIKES[np.arange(240), 12, 1 - Y] = True
+SPIKES[:, :, 2:] = RNG.random((240, 30, 8)) < 0.03
+
+
+def evolved(task, network=None, generations=200, **options):
+    options |= {"generations": generations, "seed": 0, "progress": False}
+    return es.evolve(es.TaskEvaluator(task), network, **options)
+
+
+def guide(task, network=None, founder=None):
+    network = task.adapt(network) if network else task.network()
+    return network, task.guidance(network, founder, np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("x", [SERIES[..., None], SPIKES], ids=["series", "spike order"])
+def test_the_defaults_learn_what_lies_in_time(x):
+    task = Classification(x[:180], Y[:180])
+    assert np.mean(task.predict(evolved(task).best, x[180:]) == Y[180:]) > 0.9
+
+
+@pytest.mark.parametrize("x", [TABLE, SERIES[..., None], SPIKES])
+@pytest.mark.parametrize("scale", [0.05, 20])
+def test_every_layer_starts_out_firing_whatever_the_inputs_size(x, scale):
+    task = Classification(x, Y, validation=0)
+    network = es.Network(task.inputs, (20, 10), 2, neuron="synaptic", input_scale=scale)
+    network, guidance = guide(task, network)
+    spikes = es.TaskEvaluator(task).rollout(es.Genome(network, guidance.start)).spikes
+    assert 0.03 < spikes[..., :20].mean() < 0.4
+    assert 0.03 < spikes[..., 20:].mean() < 0.4
+
+
+@pytest.mark.parametrize("inputs", [12, 1100])
+def test_steps_are_short_along_what_related_inputs_share(inputs):
+    shared = RNG.normal(size=(240, 1))
+    _, guidance = guide(Classification(5 * shared + RNG.normal(size=(240, inputs)), Y))
+    together, apart = guidance.reshaped(np.float32([np.ones(inputs), (-1) ** np.arange(inputs)]))
+    assert np.linalg.norm(together) < np.linalg.norm(apart) / 2
+
+
+def test_a_trained_start_takes_smaller_steps_than_a_fresh_one():
+    task = Regression(TABLE, TABLE[:, 0] - TABLE[:, 1], validation=0)
+    trained = evolved(task, generations=300).best
+    fresh = trained.network.population(1, seed=0)[0]
+    slowed, plain = (guide(task, trained.network, g.genes)[1].head_start for g in (trained, fresh))
+    assert slowed > 100 * (plain + 1)
+    history = evolved(task, start=trained, generations=30).history
+    assert history.validation.min() > trained.fitness.values[0] - 0.01
+
+
+@pytest.mark.parametrize("x", [np.zeros((240, 12)), np.zeros((240, 5, 1))])
+def test_inputs_that_never_change_are_no_error(x):
+    run = evolved(Classification(x, Y, validation=0), generations=3)
+    assert np.isfinite(run.population.genes).all()
+
+
+def test_large_data_gets_larger_batches_and_rarer_checks():
+    x = np.random.default_rng(0).integers(255, size=(12_000, 400), dtype=np.uint8)
+    small, large = Classification(TABLE, Y), Classification(x, np.arange(12_000) % 2)
+    assert small.batch_size < large.batch_size
+    assert small.default_eval_frequency() == 10 < large.default_eval_frequency()
