@@ -11,7 +11,7 @@ from evospike.backends.kernel.code import INT, Value, Variable, loop, when
 from evospike.backends.kernel.compiler import compiled
 from evospike.backends.kernel.memory import Doubles, Float32s
 from evospike.model import ops
-from evospike.support.checks import Array, as_array, whole
+from evospike.support.checks import Array, Floats, as_array, whole
 
 _CHOICE, _SWITCH, _DIAL = range(3)
 _UNBOUNDED = 1e18  # A range this wide, such as up to the largest float32, stands for infinity.
@@ -62,6 +62,11 @@ class Actions:
     def are_whole(self) -> bool:
         return all(head[0] != _DIAL for head in self.heads)
 
+    def check(self, outputs: int) -> None:
+        """Raises `ValueError` unless these actions take that many outputs."""
+        if outputs != self.outputs:
+            raise ValueError(f"these actions need {self.outputs} outputs, not {outputs}")
+
     def decode(self, outputs: Array, readout: str, legal: Array | None = None) -> Array:
         """Float64 actions (..., heads) from outputs (..., outputs).
 
@@ -69,14 +74,29 @@ class Actions:
             readout: The network's, which decides the range of the outputs.
             legal: A flag for each output. A choice that is not legal is made only if none is.
         """
-        if outputs.shape[-1] != self.outputs:
-            raise ValueError(f"these actions need {self.outputs} outputs, not {outputs.shape[-1]}")
+        self.check(outputs.shape[-1])
         rows = np.array(outputs, np.float32, order="C").reshape(-1, outputs.shape[-1])
         if legal is not None:
             np.putmask(rows, ~legal, -np.inf)
         actions = np.empty((len(rows), len(self.heads)))
         _decode_rows().run(head_table(self, readout), len(self.heads), rows, *rows.shape, actions)
         return actions.reshape(*outputs.shape[:-1], len(self.heads))
+
+
+class Decoder:
+    """`Actions.decode` for one brain's steps, without the copies that a batch needs."""
+
+    def __init__(self, actions: Actions, outputs: int, readout: str) -> None:
+        actions.check(outputs)
+        self._heads = head_table(actions, readout)
+
+    def one(self, output: Floats, legal: Array | None) -> Array:
+        """The action for a C-contiguous array of just these float32 outputs."""
+        if legal is not None:
+            output = np.where(legal, output, np.float32(-np.inf))
+        action = np.empty(heads := len(self._heads))
+        _decode_rows().run(self._heads, heads, output, 1, 0, action)
+        return action
 
 
 @cache

@@ -1,6 +1,8 @@
 """A batch of brains as tasks see it, whatever back end runs them."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -124,6 +126,10 @@ class Brains(ABC):
         if type(ticks) is not int or not 0 < ticks <= MAX_STEPS:  # Spares most steps the call.
             ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
         return self._step(x, live, ticks)
+
+    def _step_on(self, x: Floats, ticks: int) -> Callable[[], Floats]:
+        """A function that steps all cases on what `x` then holds. It may reuse its result."""
+        return partial(self._step, x, np.ones(x.shape[:2], bool), ticks)
 
     @property
     def lengths(self) -> Array:

@@ -1,5 +1,7 @@
 """One genome on the kernel, in a loop that the user writes."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -33,10 +35,22 @@ class Stepper:
             ValueError: If `x` is not finite, does not fit, or changes its shape without a reset.
         """
         x = as_floats(network_inputs(x, self._brain.network.interface), "x")
+        output = self._advance(x)
+        return (output[0] if x.ndim == 2 else output[0, 0]).copy()
+
+    def _advance(self, x: Floats) -> Floats:
+        """The step on checked inputs: (1, batch, outputs), which the next step may overwrite."""
         if x.shape != self._shape:
             self._start(x.shape)
-        output = self._brain._step(x, self._live, self._ticks)
-        return output[0] if x.ndim == 2 else output[0, 0]
+        self._x[...] = x
+        return self._step()
+
+    @cached_property
+    def _step(self) -> Callable[[], Floats]:
+        return self._brain._step_on(self._x, self._ticks)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_step"}
 
     def _start(self, shape: tuple[int, ...]) -> None:
         self._brain.network.check_step(shape)
@@ -45,4 +59,5 @@ class Stepper:
         cases = whole(shape[0], "the batch size of x") if len(shape) == 2 else 1
         self._brain._lengths.clear()  # Nobody reads them, and they would pile up.
         self._brain.start(cases)
-        self._shape, self._live = shape, np.ones((1, cases), bool)
+        self._shape, self._x = shape, np.empty((1, cases, shape[-1]), np.float32)
+        vars(self).pop("_step", None)

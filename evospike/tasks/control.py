@@ -6,6 +6,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from evospike.backends import Actions, backend_named
+from evospike.backends.actions import Decoder
+from evospike.backends.stepper import Stepper
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.population import gather
 from evospike.model.network import Network
@@ -135,13 +137,13 @@ class Policy:
         checked_genomes([genome])
         task.check(genome.network)
         self._task, self._genome, self._backend = task, genome.copy(), backend
-        self._ticks = task.ticks_of(genome.network)
-        self.reset()
+        brain = backend_named(backend)(*gather([self._genome]))
+        self._stepper = Stepper(brain, task.ticks_of(genome.network))
+        self._decoder = Decoder(task.actions, genome.network.outputs, genome.network.readout)
 
     def reset(self) -> None:
         """Puts the brain at rest."""
-        self._brain = backend_named(self._backend)(*gather([self._genome]))
-        self._brain.start(1)
+        self._stepper.reset()
 
     def __call__(self, observation: Any, info: Any = None) -> Any:
         """The action, as the environment takes it. It is never one that a mask rules out.
@@ -158,8 +160,7 @@ class Policy:
         if x.shape != (network.inputs,):
             raise ValueError(f"an observation must have shape ({network.inputs},), not {x.shape}")
         legal = task.legal(observation, info)
-        output = self._brain.step(x[None, None], ticks=self._ticks)[0, 0]
-        return task.unflatten(task.actions.decode(output, network.readout, legal))
+        return task.unflatten(self._decoder.one(self._stepper._advance(x), legal))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy starts at rest."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, value, when
-from evospike.backends.kernel.compiler import WIDTH
+from evospike.backends.kernel.compiler import HAS_MASKS, WIDTH
 from evospike.backends.kernel.layout import STAGE_SIZE, Plan
 from evospike.backends.kernel.memory import Float32s, Int32s, Ints, Memory, call
 from evospike.backends.kernel.rows import Row, Rows
@@ -117,8 +117,13 @@ class Block:
 
     def write_means(self, start: Value, lane: Any, ticks: Value, target: Float32s) -> None:
         share, totals = 1 / ticks.to(FLOAT), self.totals(start).at(lane)
-        for output in loop(self.plan.outputs):
-            target[output] = totals[output * self.lanes] * share
+        if self.lanes == 1 and HAS_MASKS:  # Without them, a masked store is slow.
+            for first in loop(0, self.plan.outputs, WIDTH):
+                means = totals.load(first, WIDTH) * share
+                target.store_some(first, means, self.plan.outputs - first)
+        else:
+            for output in loop(self.plan.outputs):
+                target[output] = totals[output * self.lanes] * share
 
     def clear_counters(self) -> None:
         for node in loop(self.plan.nodes):

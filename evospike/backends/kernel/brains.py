@@ -146,19 +146,36 @@ class KernelBrains(Brains):
     def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
         network, step = self.network, open_loop.run_step()
         output = np.zeros((*live.shape, network.outputs), np.float32)
-        shared = (self._layout.plan, self._memory, *live.shape, network.scaling, x, live, ticks)
-
-        def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
-            return (*shared, output, activity, self._elapsed)
-
+        given = (self._layout.plan, self._memory, *live.shape, network.scaling, x, live, ticks)
         if self._step_cost * ticks < 2 * WORK_PER_THREAD:  # Most steps are too small to share.
-            failure = step.run(np.zeros(1, np.int64), *arguments(0, self._activity))
+            failure = step.run(np.zeros(1, np.int64), *given, output, self._activity, self._elapsed)
         else:
             cost = self._step_cost * ticks * live.mean()
             threads = min(len(self), thread_count(cost))
+
+            def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
+                return (*given, output, activity, self._elapsed)
+
             failure = count_on_threads(step, arguments, self._activity, threads, cost)
         self._refuse_nan(failure)
         return output
+
+    def _step_on(self, x: Floats, ticks: int) -> Callable[[], Floats]:
+        if self._step_cost * ticks >= 2 * WORK_PER_THREAD:
+            return super()._step_on(x, ticks)
+        counter, live = np.zeros(1, np.int64), np.ones(x.shape[:2], bool)
+        output = np.empty((*live.shape, self.network.outputs), np.float32)
+        run = open_loop.run_step().bind(
+            counter, self._layout.plan, self._memory, *live.shape, self.network.scaling,
+            x, live, ticks, output, self._activity, self._elapsed,
+        )  # fmt: skip
+
+        def step() -> Floats:
+            counter[0] = 0
+            self._refuse_nan(run())
+            return output
+
+        return step
 
     def _refuse_nan(self, group: int) -> None:
         if group:

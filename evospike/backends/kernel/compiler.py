@@ -14,13 +14,13 @@ from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 from llvmlite import binding as llvm
 from numba.core.codegen import get_host_cpu_features
-from numpy import ndarray
 
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import INT, Listing, Value
-from evospike.backends.kernel.memory import IS_CHECKED, OUT_OF_BOUNDS
+from evospike.backends.kernel.memory import IS_CHECKED, MOST_WORDS, OUT_OF_BOUNDS, Ints, call_words
 from evospike.support.compiled.jit import cache_folder
 from evospike.support.files import write_bytes
 
@@ -65,7 +65,14 @@ class Function:
         The arrays must stay alive until then.
         """
         passed = self._with_sizes(arguments) if IS_CHECKED else arguments
-        return [self._from_python, *[id(a) if isinstance(a, ndarray) else a for a in passed]]
+        return [self._from_python, *[id(a) if isinstance(a, np.ndarray) else a for a in passed]]
+
+    def bind(self, *arguments: Any) -> Callable[[], int]:
+        """`run` on these arguments, for a third of the cost of passing them each time."""
+        words = self.words(*arguments)
+        call = partial(_run_words().run, np.resize(words, MOST_WORDS))
+        vars(call)["arguments"] = arguments  # The words do not keep the arrays alive.
+        return call
 
     def _run_checked(self, *arguments: Any) -> int:
         if (result := self._enter(*self._with_sizes(arguments))) == OUT_OF_BOUNDS:
@@ -97,6 +104,11 @@ def compiled(body: Callable[..., None]) -> Callable[..., Function]:
         return Function(partial(body, *choices))
 
     return choose
+
+
+@compiled
+def _run_words(words: Ints) -> None:
+    code.finish(call_words(words))
 
 
 def _written(body: Callable[..., None], kinds: list[Any]) -> str:

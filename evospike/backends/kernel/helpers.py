@@ -19,7 +19,7 @@ import numpy as np
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import Value, Variable, loop, when
 from evospike.backends.kernel.compiler import Function, compiled
-from evospike.backends.kernel.memory import Ints, call_unchecked
+from evospike.backends.kernel.memory import MOST_WORDS, Ints, call_unchecked, call_words
 from evospike.model import ops
 from evospike.support.compiled.threads import is_long, share
 
@@ -27,8 +27,7 @@ WORK_PER_HELPER = 1_000_000  # In multiply-adds: a few times what using one cost
 
 # The words of a thread's slot. Whoever draws ticket 0 decides whether the call is made.
 _TICKET, _IS_DONE, _RESULT, _FUNCTION = 0, 16, 17, 32
-_MOST_WORDS = 48  # Of a call's arguments, which follow the function's address.
-_SLOT = 96
+_SLOT = _FUNCTION + MOST_WORDS
 _PATIENCE = 4000  # How often an idle helper looks for a call before it sleeps.
 _YIELD = ctypes.cast(
     ctypes.CDLL("kernel32").SwitchToThread if os.name == "nt" else ctypes.CDLL(None).sched_yield,
@@ -86,18 +85,13 @@ def _help(serve: Function, slot: Any, alarm: threading.Event) -> None:
         serve.run(slot, _YIELD)
 
 
-def _call_in(slot: Ints) -> Value:
-    words = [slot[_FUNCTION + 1 + word] for word in range(_MOST_WORDS)]
-    return call_unchecked(slot[_FUNCTION], *words)
-
-
 @compiled
 def _serve(slot: Ints, give_way: Value) -> None:
     """Makes each call that is offered in the slot, and returns when none has come for a while."""
     waited = Variable(0)
     with code.forever():
         with when(slot.at(_TICKET).latest() == 0), when(slot.at(_TICKET).take_number() == 0):
-            slot[_RESULT] = _call_in(slot)
+            slot[_RESULT] = call_words(slot.at(_FUNCTION))
             slot.at(_IS_DONE).publish(1)
             waited.value = 0
         with when(waited.value > _PATIENCE):
@@ -112,7 +106,7 @@ def _lead(slots: Ints, threads: Value, give_way: Value) -> None:
     for thread in loop(1, threads):
         slots[thread * _SLOT + _IS_DONE] = 0
         slots.at(thread * _SLOT + _TICKET).publish(0)
-    highest = Variable(_call_in(slots))
+    highest = Variable(call_words(slots.at(_FUNCTION)))
     for thread in loop(1, threads):
         slot = slots.at(thread * _SLOT)
         with when(slot.at(_TICKET).take_number()):

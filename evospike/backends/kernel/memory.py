@@ -11,6 +11,7 @@ from evospike.model import ops
 
 IS_CHECKED = bool(numba.config.BOUNDSCHECK)
 OUT_OF_BOUNDS = -1  # What a function returns when a check fails.
+MOST_WORDS = 48  # That describe a call: an address, and arguments.
 
 Record = TypeVar("Record", bound=tuple[Any, ...])
 View = TypeVar("View", bound="Memory")
@@ -80,6 +81,15 @@ class Memory:
         code.listing.get().definitions[f"declare {function}(ptr, {used.type}, {zero.type})"] = None
         return emit(f"call {function}({address}, {used}, {zero})", self.kind, lanes)
 
+    def store_some(self, index: Any, vector: Value, count: Value) -> None:
+        """Stores the lanes before `count`."""
+        address = self._address(index, ops.minimum(count, vector.lanes))
+        used = code.lane_numbers(vector.lanes) < count.to(code.INT32)
+        function = f"void @llvm.masked.store.v{vector.lanes}f{bits_of(self.kind)}.p0"
+        declaration = f"declare {function}({vector.type}, ptr, {used.type})"
+        code.listing.get().definitions[declaration] = None
+        write(f"call {function}({vector}, {address}, {used})")
+
     def gather(self, index: Any, lanes: int, pitch: Any) -> Value:
         """A vector of elements that lie `pitch` apart."""
         vector = value(0, self.kind, lanes)
@@ -144,6 +154,11 @@ def call_unchecked(address: Value, *words: Value) -> Value:
     """Calls any function of integers and addresses. It may ignore the last arguments."""
     function = emit(f"inttoptr {address} to ptr")
     return emit(f"call i64 {function.name}({', '.join(map(str, words))})", INT)
+
+
+def call_words(words: Ints) -> Value:
+    """Makes the call that `Function.words` describes, given room for `MOST_WORDS`."""
+    return call_unchecked(*(words[number] for number in range(MOST_WORDS)))
 
 
 def call(address: Value, *arguments: Memory | Value) -> Value:
