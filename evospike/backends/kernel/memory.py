@@ -57,6 +57,14 @@ class Memory:
         start = emit(f"getelementptr {self.kind}, {self.start}, {value(index)}")
         return type(self)(start, self.limits)
 
+    def pinned(self) -> Self:
+        """The same array, at an address that LLVM must use as it is.
+
+        In a loop it would otherwise keep a counter for every address that is derived from this one.
+        """
+        start = emit(f'call ptr asm "", "=r,0"({self.start}) nounwind memory(none) willreturn')
+        return type(self)(start, self.limits)
+
     def view(self, other: type[View]) -> View:
         """The same bytes as another kind of array."""
         return other(self.start, self.limits)

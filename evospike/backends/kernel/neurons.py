@@ -61,6 +61,12 @@ def load_each(memory: Float32s, vector: Any, count: int) -> list[Value]:
     return [first.load(n * WIDTH, WIDTH) for n in range(count)]
 
 
+def _in_rows(place: Float32s, rows: list[Row]) -> list[Float32s]:
+    """A place in each row. They take one register for the place, and one for each row."""
+    place = place.pinned()
+    return [place.at(row.start) for row in rows]
+
+
 class Step(NamedTuple):
     """What a group's neurons do with their current."""
 
@@ -88,10 +94,9 @@ class Step(NamedTuple):
         gene_count, variables = len(self.equations.genes), len(self.equations.state)
         all_genes = memory.at(group.genes + first * (gene_count * WIDTH))
         counters = memory.at(group.counters + first * WIDTH).view(Int32s)
-        state_at, total_at = group.state + first * (variables * WIDTH), group.total + first * WIDTH
-        states = [memory.at(row.start + state_at) for row in rows]
-        totals = [memory.at(row.start + total_at) for row in rows]
-        spikes = [bits_from(memory.at(row.start + group.bits), first) for row in rows]
+        states = _in_rows(memory.at(group.state + first * (variables * WIDTH)), rows)
+        totals = _in_rows(memory.at(group.total + first * WIDTH), rows)
+        spikes = _in_rows(bits_from(memory.at(group.bits), first), rows)
         ones = [row.live.to(INT32) >> code.lane_numbers(WIDTH) & 1 for row in rows]
         for vector, own_currents in enumerate(zip(*currents, strict=True)):
             genes, column, results = load_each(all_genes, vector, gene_count), vector * WIDTH, []
@@ -122,9 +127,8 @@ def update_neurons(
     group = arguments.record(Neurons)
     for some in tiles(rows, count, tile):
         for vector in group.vectors():
-            currents = [
-                [memory.at(row.start + group.current).load(vector * WIDTH, WIDTH)] for row in some
-            ]
+            places = _in_rows(memory.at(group.current + vector * WIDTH), some)
+            currents = [[place.load(0, WIDTH)] for place in places]
             step.take(group, memory, some, vector, currents)
 
 
