@@ -42,9 +42,10 @@ def trained(task, network=None, **options):
         Regression(SEQUENCES, STEP_TARGETS, steps=2),
     ],
 )
-def test_the_loss_is_the_training_reward(task):
+@pytest.mark.parametrize("window", [1, 3])
+def test_the_loss_is_the_training_reward(task, window):
     task.batch_size = 400
-    network = task.adapt(es.Network(task.inputs, 8, task.outputs, recurrent=True))
+    network = task.adapt(es.Network(task.inputs, 8, task.outputs, recurrent=True, window=window))
     genes, cases = network.population(1, 0).genes, task.cases("training", RNG)
     reward = task.play([KernelBrains(network, genes, np.array([0]))], cases).mean()
     loss = task.loss(Learner(network, genes[0], True, 0), cases).item()

@@ -120,7 +120,10 @@ class Brain(nn.Module):
         Returns:
             (steps, batch, outputs).
         """
-        x = self._checked(x)
+        return self.run(self._checked(x), steps)
+
+    def run(self, x: Tensor, steps: int | None) -> Tensor:
+        """`forward` for inputs that are checked, and in the units that the scaling expects."""
         steps = self.network.count_steps(tuple(x.shape), steps)
         x = self._scaled(x)
         if self.network.window > 1:
@@ -129,9 +132,10 @@ class Brain(nn.Module):
         currents = self._currents(x)
         state: list[LayerState] = []
         outputs = []
-        for step in range(steps):
-            frame = currents if x.ndim == 2 else {key: c[step] for key, c in currents.items()}
-            state = self.advance(frame, state)
+        # Indexing by step instead would make the backward pass quadratic in the steps.
+        frames = [[c] * steps if x.ndim == 2 else c.unbind() for c in currents.values()]
+        for frame in zip(*frames, strict=True):
+            state = self.advance(dict(zip(currents, frame, strict=True)), state)
             outputs.append(self.output(state))
         self.refuse_nan(state)
         return torch.stack(outputs)

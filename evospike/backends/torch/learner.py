@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from evospike.backends.brains import Answer
-from evospike.backends.torch.brain import Brain, LayerState
+from evospike.backends.torch.brain import Brain
 from evospike.backends.torch.neurons import gene_of
 from evospike.model.graph import LEAST_SCALE, SCALE_MUTATIONS, WEIGHT_LIMIT
 from evospike.model.network import Network
@@ -66,17 +66,7 @@ class Learner:
 
     def forward(self, x: Floats, steps: int | None, lengths: Array | None) -> Tensor:
         """(1, steps, batch, outputs). Outputs after a sample's end mean nothing."""
-        brain = self._brain
-        currents = brain.input_currents(torch.tensor(x))
-        # Indexing instead would make the backward pass quadratic in the steps.
-        frames = [[c] * steps if steps else c.unbind() for c in currents.values()]
-        state: list[LayerState] = []
-        outputs = []
-        for frame in zip(*frames, strict=True):
-            state = brain.advance(dict(zip(currents, frame, strict=True)), state)
-            outputs.append(brain.output(state))
-        brain.refuse_nan(state)
-        return torch.stack(outputs)[None]
+        return self._brain.run(torch.tensor(x), steps)[None]
 
     def respond(
         self, x: Floats, steps: int | None, lengths: Array | None, answer: Answer
