@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import evospike as es
-from evospike.backends import KernelBrains
+from evospike.backends import backend_named
 from evospike.backends.torch.learner import Learner
 from evospike.tasks import Classification, Regression
 
@@ -47,7 +47,7 @@ def test_the_loss_is_the_training_reward(task, window):
     task.batch_size = 400
     network = task.adapt(es.Network(task.inputs, 8, task.outputs, recurrent=True, window=window))
     genes, cases = network.population(1, 0).genes, task.cases("training", RNG)
-    reward = task.play([KernelBrains(network, genes, np.array([0]))], cases).mean()
+    reward = task.play([backend_named("kernel")(network, genes, np.array([0]))], cases).mean()
     loss = task.loss(Learner(network, genes[0], True, 0), cases).item()
     assert isinstance(task, Regression) - loss == pytest.approx(reward, rel=1e-4)
 
