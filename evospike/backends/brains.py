@@ -21,6 +21,7 @@ from evospike.support.checks import (
     require_memory,
     whole,
 )
+from evospike.support.compiled.jit import index, kernel
 
 Answer = Literal["mean", "last", "max"]  # What stands for an output over a sample's steps.
 
@@ -49,9 +50,23 @@ def answer_of(trace: Floats, lengths: Array, answer: Answer) -> Floats:
 def fan_out(network: Network, genes: Floats) -> Array:
     """The non-zero weights that leave each node: (genomes, nodes)."""
     counts = np.zeros((len(genes), sum(network.sizes)), np.int32)
+    genes = read_only(np.ascontiguousarray(genes))
     for link in network.links:
-        counts[:, link.source.nodes] += np.count_nonzero(link.segment.of(genes), axis=2)
+        _count_weights(genes, link.segment.start, *link.segment.shape, link.source.first, counts)
     return counts
+
+
+@kernel
+def _count_weights(
+    genes: Floats, start: int, sources: int, targets: int, first_node: int, counts: Array
+) -> None:
+    for row in range(len(genes)):
+        own, weights = counts[row, first_node:], genes[row, start:]
+        for source in range(sources):
+            count = 0
+            for gene in range(index(source * targets), index((source + 1) * targets)):
+                count += weights[gene] != 0
+            own[source] += count
 
 
 class Brains(ABC):

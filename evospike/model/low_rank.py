@@ -97,11 +97,9 @@ class LowRankGenes:
         what = f"the gene matrix of {len(picks):,} genomes"
         require_memory(4 * len(picks) * len(self.centre), what, "take the genomes one at a time")
         genes = self.tails(rows, len(self.centre) - len(self.scale))
-        weights, directions = segment.of(genes), self.directions[picks[:, 0], :, None]
-        np.multiply(directions, weights[:, -1:].copy(), out=weights)
-        weights += segment.of(self.centre)
-        if not self.is_unclipped:
-            weights.clip(segment.low, segment.high, out=weights)
+        given = read_only(self.centre), read_only(self.directions), picks[:, 0].astype(np.int64)
+        limits = np.float32(segment.low), np.float32(segment.high)
+        _fill_weights(*given, segment.shape[1], *limits, genes)
         return genes
 
     def item(self, row: int, gene: int) -> float:
@@ -155,3 +153,21 @@ def _perturb(
             value = centre[gene] + sign * scale[gene] * noise[gene]
             value = value if value > low[gene] else low[gene]
             genes[gene] = value if value < high[gene] else high[gene]
+
+
+@kernel
+def _fill_weights(
+    centre: Floats, directions: Floats, picks: Array, neurons: int, low: float, high: float,
+    rows: Floats,
+) -> None:  # fmt: skip
+    """Makes the first segment of each row, whose last input's place holds the start of its tail."""
+    inputs = directions.shape[1]
+    for row in range(len(rows)):
+        factors = rows[row, (inputs - 1) * neurons :]
+        for source in range(inputs):
+            weights, middle = rows[row, source * neurons :], centre[source * neurons :]
+            direction = directions[picks[row], source]
+            for neuron in range(neurons):
+                value = direction * factors[neuron] + middle[neuron]
+                value = value if value > low else low
+                weights[neuron] = value if value < high else high

@@ -21,6 +21,8 @@ _SURELY_FITS = 2**26  # Bytes. Below this, asking the system costs more than the
 
 def whole(value: Any, name: str, minimum: int = 1, maximum: float = math.inf) -> int:
     """`value` as an int from `minimum` to `maximum`."""
+    if type(value) is int and minimum <= value <= maximum:  # Asking `Integral` is slow.
+        return value
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}")
     if int(value) < minimum:
@@ -50,6 +52,8 @@ def one_of(value: Any, name: str, options: Collection[Any]) -> None:
 
 def as_array(value: Any, name: str) -> Array:
     """A NumPy array from arrays, tensors on any device, DataFrames, or nested lists of them."""
+    if type(value) is np.ndarray:
+        return value
     if hasattr(value, "detach"):
         tensor = value.detach().cpu().to_dense()
         narrow = tensor.is_floating_point() and tensor.element_size() < 4  # NumPy has no bfloat16.
@@ -88,7 +92,7 @@ def read_only(array: Array) -> Array:
     if not array.flags.writeable:
         return array
     view = array.view()
-    view.flags.writeable = False
+    view.setflags(write=False)
     return view
 
 

@@ -31,7 +31,10 @@ def resolve_seed(seed: int | None) -> int:
 
 
 def _sequence(seed: int, purpose: str, indices: tuple[int, ...]) -> np.random.SeedSequence:
-    return np.random.SeedSequence(seed, spawn_key=(crc32(purpose.encode()), *indices))
+    key = (crc32(purpose.encode()), *indices)
+    if max(seed, *key) < 2**32:  # The very words that NumPy assembles, in half of the time.
+        return np.random.SeedSequence(np.array((seed, 0, 0, 0, *key), np.uint32))
+    return np.random.SeedSequence(seed, spawn_key=key)
 
 
 def stream(seed: int, purpose: str, *indices: int) -> np.random.Generator:

@@ -5,6 +5,7 @@ fires with a fixed period. A membrane readout is linear, so the mean output is t
 of each weight times a gain that depends on the period alone.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, multiply_add, value
@@ -19,6 +20,7 @@ from evospike.model.stock import Integrator, Leaky, equations_of
 _MOST_STEPS = 4096  # Keeps the table of gains small, and its counting exact in float32.
 
 
+@lru_cache(maxsize=64)
 def is_periodic(graph: Graph, steps: int) -> bool:
     """Whether these stages can answer inputs that are held for `steps`."""
     models = [layer.stock for layer in graph.layers]
