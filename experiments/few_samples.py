@@ -26,8 +26,8 @@ def digits(count, rng):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=12)
-    parser.add_argument("--generations", type=int, default=500)
+    parser.add_argument("--seeds", type=int, default=40)
+    parser.add_argument("--generations", type=int, default=300)
     arguments = parser.parse_args()
     warnings.filterwarnings("ignore", "The result is no")
     print("data, samples: champion reported, tested; highest reported, tested; intervals that hold")
