@@ -132,3 +132,12 @@ def test_an_interrupt_returns_what_has_been_learnt(monkeypatch):
 def test_bad_arguments_are_refused(arguments, message):
     with pytest.raises((TypeError, ValueError), match=message):
         trained(**{"task": Classification(X, Y)} | arguments)
+
+
+def test_a_gradient_that_is_not_finite_is_refused():
+    class Rooted(Tiring):
+        def step(self, genes, state, current):
+            return super().step(genes, state, es.ops.sqrt(es.ops.abs(0 * current)))
+
+    with pytest.raises(ValueError, match="is not finite"):
+        trained(Classification(X, Y), es.Network(4, 8, 2, neuron=Rooted()))
