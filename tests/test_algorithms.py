@@ -2,6 +2,7 @@
 
 import random
 from functools import partial
+from zlib import crc32
 
 import numpy as np
 import pytest
@@ -9,12 +10,14 @@ from deap import algorithms as deap_algorithms
 from deap import cma, tools
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from small_runs import exported
 
 import evospike as es
 from evospike.search import Algorithm
 from evospike.search.algorithm import mid_ranks
 from evospike.search.variation import Noise
+from evospike.support.randomness import generation_stream, quick_normals
 
 NETWORK = es.Network(2, 3, 1)
 GOAL = NETWORK.population(1, seed=9).genes[0]
@@ -221,3 +224,18 @@ def test_a_selection_may_return_copies():
         for select in (tools.selBest, copying)
     )
     assert list(plain) == list(copied)
+
+
+def test_quick_normals_are_standard_normal_and_independent():
+    numbers = quick_normals(np.random.default_rng(0), 200_001)
+    assert (numbers.shape, numbers.dtype) == ((200_001,), np.float32)
+    assert stats.kstest(numbers, "norm").pvalue > 0.01
+    assert abs(np.corrcoef(numbers[1:], numbers[:-1])[0, 1]) < 0.01
+
+
+@pytest.mark.parametrize("seed", [0, 2**32 - 1, 2**32, 2**130])
+def test_a_generations_stream_depends_on_its_arguments_alone(seed):
+    for generation in (3, 3, 17, 2**32):
+        sequence = np.random.SeedSequence(seed, spawn_key=(crc32(b"cases"), generation))
+        wanted = np.random.default_rng(sequence).random()
+        assert generation_stream(seed, "cases", generation).random() == wanted

@@ -14,7 +14,7 @@ from evospike.evaluators.rollout import Batch, Rollout
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.lineups import Lineup, Lineups
 from evospike.support.checks import Array
-from evospike.support.randomness import derive_seed, stream
+from evospike.support.randomness import derive_seed, generation_stream
 from evospike.tasks import Phase, Task
 
 Cases = list[tuple[Task, Any]]  # Each task with its cases. A user's task need not be hashable.
@@ -28,7 +28,7 @@ class CaseSeed(NamedTuple):
     generation: int = 0
 
     def stream(self, purpose: str) -> np.random.Generator:
-        return stream(self.seed, f"{self.phase} {purpose}", self.generation)
+        return generation_stream(self.seed, f"{self.phase} {purpose}", self.generation)
 
     def derive_seed(self, purpose: str) -> int:
         return derive_seed(self.seed, f"{self.phase} {purpose}", self.generation)
@@ -123,8 +123,8 @@ class HookContext:
             for pool, seats in lineups.pools():
                 members, places = lineups.members(seats)
                 batch = batch_of(Lineups([pool], members[:, None]))
-                for seat, rows in zip(seats, places.T, strict=True):
-                    results[seat] = SeatResults(batch, rows, 0)
+                for place, seat in enumerate(seats):  # Iterating an array ends in a costly error.
+                    results[seat] = SeatResults(batch, places[:, place], 0)
         elif task.players == len(lineups.seats):
             batch, rows = batch_of(lineups), np.arange(len(lineups))
             results = {seat: SeatResults(batch, rows, seat) for seat in range(task.players)}

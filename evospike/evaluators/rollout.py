@@ -42,7 +42,8 @@ class Batch:
 
     @cached_property
     def mean_rewards(self) -> Array:
-        return self.outcome[1].mean(axis=2)
+        rewards = self.outcome[1]
+        return rewards.sum(axis=2) / rewards.shape[2]
 
     @cached_property
     def spike_counts(self) -> list[Array]:
@@ -105,8 +106,8 @@ class Batch:
         if np.isnan(rewards).any():
             case = np.argwhere(np.isnan(rewards))[0, 2]
             raise ValueError(f"{name} gave a NaN reward or observation in case {case}")
-        for rates, seat in zip(self.firing_rates[first:].T, seats, strict=True):
-            rates[: len(seat)] = seat.firing_rates()
+        for number, seat in enumerate(seats):
+            self.firing_rates[first : first + len(seat), number] = seat.firing_rates()
         return rewards
 
 

@@ -60,7 +60,7 @@ class Scorer:
 
     def firing_rate(self) -> float:
         """The mean of `firing_rates`, summed exactly so that their order does not matter."""
-        rates = np.concatenate([[], *self.firing_rates])
+        rates = np.concatenate(self.firing_rates or [np.empty(0)])
         rates = rates[~np.isnan(rates)]
         return math.fsum(rates.tolist()) / len(rates) if len(rates) else math.nan
 

@@ -19,7 +19,7 @@ from evospike.runs.validation import Validator
 from evospike.search import Algorithm
 from evospike.search.stopping import Progress, StopReason, StopRule
 from evospike.support.checks import Array
-from evospike.support.randomness import stream
+from evospike.support.randomness import generation_stream
 
 Callback = Callable[[Run], object]
 
@@ -108,9 +108,8 @@ class Loop:
         run, generation = self.run, self.run.generations
         populations = [algorithm.ask() for algorithm in self.algorithms]
         scorer = self.scorers(CaseSeed("training", run.seed, generation))
-        fitness = run.schedule.fitness(
-            populations, scorer, stream(run.seed, "schedule", generation)
-        )
+        rng = generation_stream(run.seed, "schedule", generation)
+        fitness = run.schedule.fitness(populations, scorer, rng)
         if self.saver:
             self.saver.keep_replay(scorer, self.saver.snapshot)
         for algorithm, scores in zip(self.algorithms, fitness, strict=True):
@@ -192,7 +191,7 @@ class Loop:
 
 def _summary(scores: Array) -> tuple[float, float, float]:
     """The highest, the mean and the lowest. One infeasible genome must not hide the mean."""
-    mean = scores.mean()
+    mean = scores.sum() / len(scores)
     if math.isinf(mean) and (finite := scores[np.isfinite(scores)]).size:
         mean = finite.mean()
     return scores.max(), mean, scores.min()

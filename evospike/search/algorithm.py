@@ -14,7 +14,7 @@ from evospike.model.low_rank import GeneMatrix
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
-from evospike.support.randomness import resolve_seed, stream
+from evospike.support.randomness import generation_stream, resolve_seed
 from evospike.support.settings import Settings, restore, state, state_of
 
 
@@ -130,7 +130,7 @@ class Algorithm(Settings, ABC):
             raise ValueError(f"{type(self).__name__} follows one objective, not {count}; use NSGA2")
 
     def stream(self, purpose: str) -> np.random.Generator:
-        return stream(self.seed, purpose, self.generation)
+        return generation_stream(self.seed, purpose, self.generation)
 
     def _require_room(self, space: ParameterSpace) -> None:
         require_room(space, 2 * self.population_size)

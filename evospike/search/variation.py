@@ -8,6 +8,7 @@ from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import Array, Floats, read_only
 from evospike.support.compiled.jit import inlined, kernel
 from evospike.support.compiled.threads import jobs, share, thread_count
+from evospike.support.randomness import quick_normals
 
 _SPARE_NOISE = 2048
 _COST_PER_GENE = 20  # In multiply-adds: the loop waits for memory.
@@ -16,7 +17,7 @@ _COST_PER_GENE = 20  # In multiply-adds: the loop waits for memory.
 class Noise(NamedTuple):
     """Gaussian vectors that are windows onto one pool, each `stride` further on.
 
-    Each vector is exactly standard normal and any two are uncorrelated at every gene, yet a large
+    Each vector is standard normal and any two are uncorrelated at every gene, yet a large
     population needs hardly more random numbers than one genome.
     """
 
@@ -26,7 +27,7 @@ class Noise(NamedTuple):
     @classmethod
     def draw(cls, vectors: int, genes: int, rng: np.random.Generator) -> "Noise":
         stride = min(genes, max(1, _SPARE_NOISE // max(vectors, 1)))
-        return cls(rng.standard_normal(genes + vectors * stride, np.float32), stride)
+        return cls(quick_normals(rng, genes + vectors * stride), stride)
 
 
 def offspring(

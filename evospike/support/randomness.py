@@ -6,14 +6,19 @@ import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache, lru_cache
+from statistics import NormalDist
 from zlib import crc32
 
 import numpy as np
 
-from evospike.support.checks import whole
+from evospike.support.checks import Floats, whole
 
+_AHEAD = 16
+_MANY_NORMALS = 2**15  # For fewer, a table of quantiles is not worth making.
 _TRIPWIRE_SEED = 0xE705_91CE  # Any that no environment is likely to use itself.
-_TwisterState = ctypes.c_char * (4 * 625)  # Its words, and its place among them.
+# The start of a Mersenne Twister. Its first draw after seeding replaces all of its words.
+_TwisterState = ctypes.c_char * 64
 _PYTHON_MEMORY = _TwisterState.from_address(id(random.random.__self__) + object.__basicsize__)  # type: ignore[attr-defined]
 _numpy_generator = np.random.get_bit_generator  # type: ignore[attr-defined]
 # These draw from `random` on Dask's own threads, at each heartbeat, in the midst of a seeded hook.
@@ -40,6 +45,33 @@ def _sequence(seed: int, purpose: str, indices: tuple[int, ...]) -> np.random.Se
 def stream(seed: int, purpose: str, *indices: int) -> np.random.Generator:
     """A generator that depends on its arguments alone."""
     return np.random.default_rng(_sequence(seed, purpose, indices))
+
+
+def generation_stream(seed: int, purpose: str, generation: int) -> np.random.Generator:
+    """`stream`, for a purpose that comes up in every generation.
+
+    Several are made at once, since NumPy is three times slower at it between other work.
+    """
+    unused = _streams_ahead(seed, purpose, generation - generation % _AHEAD)
+    return unused.pop(generation, None) or stream(seed, purpose, generation)
+
+
+@lru_cache(maxsize=32)
+def _streams_ahead(seed: int, purpose: str, first: int) -> dict[int, np.random.Generator]:
+    return {number: stream(seed, purpose, number) for number in range(first, first + _AHEAD)}
+
+
+def quick_normals(rng: np.random.Generator, count: int) -> Floats:
+    """Standard normal numbers. Where there are many, each is one of 65,536 quantiles, for speed."""
+    if count < _MANY_NORMALS:
+        return rng.standard_normal(count, np.float32)
+    return _quantiles().take(rng.bit_generator.random_raw(-(-count // 4)).view(np.uint16)[:count])
+
+
+@cache
+def _quantiles() -> Floats:
+    lower = np.fromiter(map(NormalDist().inv_cdf, ((np.arange(2**15) + 0.5) / 2**16).tolist()), "f")
+    return np.concatenate([lower, -lower])
 
 
 def derive_seed(seed: int, purpose: str, *indices: int) -> int:
@@ -72,6 +104,8 @@ def seeded_globals(seed: int) -> Iterator[None]:
             vars(module)["random"] = random.Random()
     torch = sys.modules.get("torch")
     python_state, numpy_state = random.getstate(), np.random.get_state(legacy=False)
+    if "key" in (words := numpy_state["state"]):  # NumPy reads a list ten times as fast.
+        words["key"] = words["key"].tolist()
     torch_state = torch.get_rng_state() if torch else None
     try:
         seed_globals(seed)
@@ -111,9 +145,6 @@ class Tripwire:
 
     def _states(self) -> tuple[object, ...]:
         numpy = self._numpy_memory.raw if self._numpy_memory else repr(self._numpy.state)
-        return _PYTHON_MEMORY.raw, numpy, _numpy_generator(), _torch_state()
-
-
-def _torch_state() -> bytes | None:
-    torch = sys.modules.get("torch")
-    return torch.default_generator.get_state().numpy().tobytes() if torch else None
+        torch = sys.modules.get("torch")
+        of_torch = torch and torch.default_generator.get_state().numpy().tobytes()
+        return _PYTHON_MEMORY.raw, numpy, _numpy_generator(), of_torch

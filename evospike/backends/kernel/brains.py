@@ -67,6 +67,9 @@ class KernelBrains(Brains):
     def activity(self) -> Array:
         return self._activity.copy()
 
+    def _spikes(self) -> Array:
+        return self._activity[:, self.network.sizes[0] :]
+
     def neurons(self) -> tuple[Floats, Floats]:
         shape = (len(self), self._cases, -1)
         rows = self._memory[:, self._layout.rows :].reshape(shape)

@@ -45,17 +45,19 @@ def list_sequences(
             non_zero += x[0, sample, source] != scaling[0, source]
     are_dense = non_zero > _DENSE_SHARE * glanced * inputs
     sources[0], values[0], event = inputs, 0, 1  # The event that adds nothing.
-    all_ticks = 0
+    all_ticks, offsets, scales = 0, scaling[0], scaling[1]
     for sample in range(batch):
         all_ticks += lengths[sample]
         ticks = lengths[sample] if steps == 1 else 1
         for step in range(steps):
-            spans[sample * steps + step] = event
+            spans[sample * steps + step] = first = event
+            frame = x[step, sample]
             for source in range(inputs if step < lengths[sample] else 0):
-                value = (x[step, sample, source] - scaling[0, source]) * scaling[1, source]
+                value = (frame[source] - offsets[source]) * scales[source]
                 sources[index(event)], values[index(event)] = source, value
                 event += are_dense | (value != 0)
-                counts[source] += np.int64(value != 0) * ticks
+            for listed in range(index(first), index(event)):
+                counts[sources[listed]] += np.int64(values[listed] != 0) * ticks
     spans[batch * steps] = event
     for brain in range(len(activity)):
         for source in range(inputs):

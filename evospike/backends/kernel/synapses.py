@@ -128,7 +128,7 @@ def add_currents(
 def _as_numbers(flags: Value) -> Value:
     """1 or 0 in each lane. A product with either is exact."""
     if HAS_MASKS:
-        return flags.to(code.FLOAT)
+        return ops.where(flags, value(1, code.FLOAT), 0)
     one = int(np.float32(1).view(np.int32))
     table = Int32s.constant(one * (byte >> bit & 1) for byte in range(256) for bit in range(8))
     return table.view(Float32s).load(flags.packed() * 8, 8)

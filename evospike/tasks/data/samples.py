@@ -81,7 +81,7 @@ class Samples:
             return self.store.take(self.starts[rows], axis=0)[None]
         lengths = self.lengths[rows]
         steps = np.minimum(np.arange(lengths.max())[:, None], lengths - 1)
-        return self.store[self.starts[rows] + steps]
+        return self.store.take(self.starts[rows] + steps, axis=0)
 
     def blocks(self) -> Iterator[slice]:
         """All rows, in runs that are small enough to copy."""
