@@ -13,13 +13,14 @@ from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.helpers import WORK_PER_HELPER
 from evospike.backends.kernel.layout import layout_of
 from evospike.backends.kernel.low_rank import LowRankBrains
-from evospike.backends.kernel.rows import rows_for, tile_for
+from evospike.backends.kernel.rows import MOST_ROWS, tile_for
 from evospike.backends.kernel.synapses import Signal
 from evospike.backends.kernel.world import Environment, Fields, environment_of
 from evospike.support.checks import Array
 from evospike.support.compiled.threads import thread_count
 
 _ENOUGH_JOBS = 8  # With this many, lanes of genomes are as good as full.
+_FEW_ROWS = MOST_ROWS // 2  # Which make more jobs for lanes, and leave several players the cache.
 _UNKNOWN_STEP_COST = 100_000  # In multiply-adds: a user's step may be far slower than the brain.
 
 
@@ -57,11 +58,13 @@ def _play_fused(
     if any(seat.genes is not genes for seat in seats):
         genes = np.concatenate([seat.genes for seat in seats])
         lineups += np.cumsum([0, *(len(seat.genes) for seat in seats[:-1])])
-    jobs_in_lanes = len(lineups) * -(-cases // rows_for(WIDTH))
+    jobs_in_lanes = len(lineups) * -(-cases // _FEW_ROWS)
     lanes = first.lanes(min(1, jobs_in_lanes / _ENOUGH_JOBS), in_closed_loop=True)
     signal = Signal.VALUES if lanes == 1 else Signal.LANE_VALUES
     layout = layout_of(network, lanes, signal, tile_for(cases), episodes.ticks[0] > 1)
-    together = min(cases, rows_for(lanes))
+    has_jobs_to_spare = jobs_in_lanes >= 2 * _ENOUGH_JOBS * WIDTH
+    rows = MOST_ROWS if lanes == 1 or (players == 1 and has_jobs_to_spare) else _FEW_ROWS
+    together = min(cases, rows)
     heads = head_table(episodes.actions, network.readout)
     run = play_episodes(lanes, environment.on_vectors)
     returns = np.empty((len(lineups), players, cases))

@@ -23,6 +23,7 @@ from evospike.backends.kernel.synapses import Signal, Synapses, add_currents
 from evospike.model.graph import Graph, Group, Link
 from evospike.model.parameters import Segment
 from evospike.support.checks import Array, Floats
+from evospike.support.compiled.threads import aligned_zeros
 
 STAGE_SIZE = 20  # The integers that a stage takes in a plan: its address, and its arguments.
 
@@ -119,19 +120,16 @@ class Layout:
     def __reduce__(self) -> tuple[Any, ...]:
         return layout_of, self._key  # The stages have other addresses in another process.
 
-    def memory(self, blocks: int, rows: int) -> Floats:
+    def memory(self, blocks: int, rows: int, is_apart: bool = False) -> Floats:
         """Zeroed blocks that begin on cache lines: (blocks, floats)."""
-        size = self.rows + rows * self.pitch
-        flat = np.zeros(blocks * size + _CACHE_LINE, np.float32)
-        start = -flat.ctypes.data // flat.itemsize % _CACHE_LINE
-        return flat[start : start + blocks * size].reshape(blocks, size)
+        return aligned_zeros((blocks, self.rows + rows * self.pitch), np.float32, is_apart)
 
     def used_memory(self, blocks: int, rows: int, helper: int) -> Floats:
         """`memory` as the caller or its helper left it: making it costs more than a small job."""
         kept = vars(self._kept)
         memory = kept.get(name := str(helper))
         if memory is None or memory.shape != (blocks, self.rows + rows * self.pitch):
-            memory = self.memory(blocks, rows)
+            memory = self.memory(blocks, rows, is_apart=True)
             kept[name] = memory if memory.size <= _KEPT_FLOATS else None
         return memory
 

@@ -25,11 +25,6 @@ class Row(NamedTuple):
     events: Any  # How many are listed there.
 
 
-def rows_for(lanes: int) -> int:
-    """How many episodes tick together. Of the larger rows in lanes, fewer fit the cache."""
-    return MOST_ROWS if lanes == 1 else 2 * TILE
-
-
 def tile_for(samples: int) -> int:
     return TILE if samples > TILE // 2 else 1
 

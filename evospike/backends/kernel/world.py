@@ -17,7 +17,7 @@ from evospike.backends.kernel.compiler import WIDTH, compiled
 from evospike.backends.kernel.memory import Doubles
 from evospike.model import ops
 from evospike.support.checks import Array
-from evospike.support.compiled.threads import apart
+from evospike.support.compiled.threads import aligned_zeros
 
 
 def on_vectors(step: Callable[..., Any]) -> Callable[..., Any]:
@@ -72,7 +72,7 @@ class Environment:
     def world(self, episodes: int) -> Array:
         """Zeroed room for at least that many."""
         chunk = (self.fields.size, WIDTH) if self.on_vectors else (WIDTH, self.fields.size)
-        return apart((-(-episodes // WIDTH), *chunk), np.float64)
+        return aligned_zeros((-(-episodes // WIDTH), *chunk), np.float64, is_apart=True)
 
     def view(self, world: Array) -> Array:
         """The world as (chunks, episodes, fields)."""

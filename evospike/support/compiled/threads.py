@@ -26,6 +26,7 @@ from evospike.support.compiled.jit import inlined
 
 WORK_PER_THREAD = 6_000_000  # In multiply-adds: about what waking a thread costs.
 _LONG_WORK = 1e9  # For one thread: about a tenth of a second.
+_MARGIN, _CACHE_LINE = 2**15, 64  # In bytes.
 CANCELLED = 2**62  # A counter beyond every job.
 _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default=False)
 
@@ -98,9 +99,18 @@ def share(work: Callable[[Array], None], threads: int, cost: float = 0) -> None:
     return None
 
 
-def apart(shape: tuple[int, ...], dtype: type) -> Array:
-    """Zeros that share no cache line with what another thread writes."""
-    return np.zeros(math.prod(shape) + 128, dtype)[64:-64].reshape(shape)
+def aligned_zeros(shape: tuple[int, ...], dtype: type, is_apart: bool = False) -> Array:
+    """Zeros that begin on a cache line.
+
+    Args:
+        is_apart: Whether they lie far from what other threads write. A core fetches many kilobytes
+            ahead of what it reads, and would keep taking a near neighbour's memory away.
+    """
+    size, margin = math.prod(shape) * np.dtype(dtype).itemsize, is_apart * _MARGIN + _CACHE_LINE
+    room = np.empty(size + 2 * margin, np.uint8)
+    start = margin - room.__array_interface__["data"][0] % _CACHE_LINE
+    room[start : start + size] = 0
+    return room[start : start + size].view(dtype).reshape(shape)
 
 
 @inlined
