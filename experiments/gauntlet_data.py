@@ -80,9 +80,8 @@ def archive(name):
     return *part("TRAIN"), *part("TEST")
 
 
-def from_scikit_learn(load):
-    x, y = load(return_X_y=True)
-    return _split(x, y, 0.25)
+def from_scikit_learn(load, has_classes):
+    return _split(*load(return_X_y=True), 0.25, has_classes)
 
 
 def mackey_glass(ahead=8, steps=200, warm_up=30, pieces=(64, 32)):
@@ -99,7 +98,7 @@ def mackey_glass(ahead=8, steps=200, warm_up=30, pieces=(64, 32)):
     return x[: pieces[0]], y[: pieces[0]], x[pieces[0] :], y[pieces[0] :]
 
 
-def _split(x, y, share):
-    classes = y if y.dtype.kind == "i" else None
+def _split(x, y, share, has_classes=True):
+    classes = y if has_classes else None
     x, x_test, y, y_test = train_test_split(x, y, test_size=share, stratify=classes, random_state=0)
     return x, y, x_test, y_test

@@ -218,3 +218,15 @@ def test_selection_keeps_the_genomes_that_deaps_would(seed, objectives, count):
     assert {
         genomes[n].fitness.values for n in ours if genomes[n].fitness.crowding_dist < np.inf
     } == {genome.fitness.values for genome in theirs if genome.fitness.crowding_dist < np.inf}
+
+
+def test_a_coarser_grid_keeps_the_weights_and_rounds_more_of_them_to_zero():
+    network = es.Network(30, 20, 2, weight_bits=2)
+    before = network.population(1, seed=0)[0].genes
+    weights, scale = (network.segments[f"hidden1.{name}"] for name in ("weight", "weight_scale"))
+    after = before.copy()
+    scale.of(after)[:] *= 2
+    network.regridded(after, before)
+    np.testing.assert_allclose(*(weights.of(genes) * scale.of(genes) for genes in (before, after)))
+    old, new = (np.count_nonzero(weights.of(network.expressed(g))) for g in (before, after))
+    assert new < 0.7 * old

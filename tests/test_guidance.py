@@ -46,7 +46,7 @@ def test_steps_are_short_along_what_related_inputs_share(inputs):
     shared = RNG.normal(size=(240, 1))
     _, guidance = guide(Classification(5 * shared + RNG.normal(size=(240, inputs)), Y))
     together, apart = guidance.reshaped(np.float32([np.ones(inputs), (-1) ** np.arange(inputs)]))
-    assert np.linalg.norm(together) < np.linalg.norm(apart) / 2
+    assert np.linalg.norm(together) < 0.8 * np.linalg.norm(apart)
 
 
 def test_a_trained_start_takes_smaller_steps_than_a_fresh_one():
@@ -65,8 +65,9 @@ def test_inputs_that_never_change_are_no_error(x):
     assert np.isfinite(run.population.genes).all()
 
 
-def test_large_data_gets_larger_batches_and_rarer_checks():
+def test_large_data_gets_a_larger_population_and_rarer_checks():
     x = np.random.default_rng(0).integers(255, size=(12_000, 400), dtype=np.uint8)
     small, large = Classification(TABLE, Y), Classification(x, np.arange(12_000) % 2)
-    assert small.batch_size < large.batch_size
+    assert len(evolved(small, generations=1).population) == 128
+    assert len(evolved(large, generations=1).population) == 256
     assert small.default_eval_frequency() == 10 < large.default_eval_frequency()

@@ -86,7 +86,7 @@ def test_a_closed_loop_plays_the_same_genomes():
 
 def test_the_slope_is_that_of_the_genes_that_were_scored():
     rng, centre = np.random.default_rng(0), NETWORK.population(1, 0)[0].genes
-    draw, scores = Draw.low_rank(NETWORK, 2, None, rng), np.array([1.0, 0.0])
+    draw, scores = Draw.low_rank(NETWORK, 2, 2, None, rng), np.array([1.0, 0.0])
     first, second = draw.genes(NETWORK, centre, np.full_like(centre, 0.01))[:]
     np.testing.assert_allclose(draw.slopes(NETWORK, scores)[0], (first - second) / 0.01, atol=1e-3)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evospike.model.equations import Equations
+from evospike.model.levels import round_levels
 from evospike.model.parameters import Edges, ParameterSpace, Segment
 from evospike.model.stock import Stock, equations_of
 from evospike.support.checks import Array, Floats, read_only
@@ -185,11 +186,8 @@ class Graph(ParameterSpace):
     def expressed(self, genes: Floats) -> Floats:
         if not self.top_level:
             return genes
-        result, top = np.rint(genes), np.float32(self.top_level)
-        result.clip(-top, top, out=result)  # On all genes at once, which is quicker than on some.
-        for segment in self.segments.values():
-            if segment.role != "weight":
-                result[..., segment.span] = genes[..., segment.span]
+        result = np.array(genes, np.float32, order="C")
         for link in self.links:
-            result[..., link.segment.span] *= genes[..., link.scale.span] if link.scale else 1
+            if link.scale:
+                round_levels(result, link.segment.span, link.scale.of(genes), self.top_level)
         return result

@@ -15,6 +15,7 @@ class Guidance(NamedTuple):
         weight_decay: As in `ES`.
         settling: The generations after which the steps begin to shrink.
         head_start: The generations of settling that the start has behind it.
+        easing: From 0 to 1: how far the steps shrink as the samples' scores come to differ less.
         axes: Orthonormal directions among the inputs, (axes, inputs), or `None`.
         gains: How much the weights from the inputs vary along each axis. The last gain also holds
             for all directions that the axes leave out.
@@ -26,6 +27,7 @@ class Guidance(NamedTuple):
     weight_decay: float
     settling: float
     head_start: float = 0
+    easing: float = 0
     axes: Floats | None = None
     gains: Floats | None = None
 

@@ -100,7 +100,7 @@ class LowRankGenes:
         given = read_only(self.centre), read_only(self.directions), picks[:, 0].astype(np.int64)
         limits = np.float32(segment.low), np.float32(segment.high)
         _fill_weights(*given, segment.shape[1], *limits, genes)
-        return genes
+        return self.space.regridded(genes, self.centre)
 
     def item(self, row: int, gene: int) -> float:
         return self._row(row).item(gene)

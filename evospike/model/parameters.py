@@ -4,10 +4,12 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from evospike.model.levels import multiply_levels
 from evospike.support.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.support.gene_values import GeneValues
 
@@ -111,6 +113,19 @@ class ParameterSpace(ABC):
         """Brings genes within `bounds`, in place."""
         low, high = self.bounds
         return np.minimum(np.maximum(genes, low, out=genes), high, out=genes)
+
+    def regridded(self, genes: Floats, before: Floats) -> Floats:
+        """Counts low-bit weights in their new scale, in place, as they were in that of `before`.
+
+        A step in a scale then only coarsens or refines the grid, so one gene decides how many
+        weights round to zero.
+        """
+        for weights, scale in pairwise(self.segments.values()) if self.top_level else ():
+            if scale.role == "scale":
+                multiply_levels(
+                    genes, weights.span, scale.of(before) / scale.of(genes), weights.high
+                )
+        return genes
 
     def check_genes(self, genes: Any, dimensions: int) -> Floats:
         """One genome's genes (1 dimension) or a gene matrix (2), as checked float32."""

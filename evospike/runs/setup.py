@@ -92,7 +92,8 @@ def started_algorithms(
             founders = _adopted(founders, given, roles[seat])
             fitted = founders.network
         own_seed = derive_seed(seed, "population", seat)
-        default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES()
+        size = roles[seat].default_population_size(fitted) if count == 1 else ES().population_size
+        default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES(size)
         algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
         if not stored:  # A run that resumes has its own.
             best, rng = founders[0].genes if founders else None, stream(own_seed, "guidance")

@@ -26,6 +26,8 @@ _GROWTH_WHEN_FLAT = 1.1
 _AVERAGED_SHARE = 0.15  # The champion is the centre's average over this last part of the search.
 _MANY_INPUT_WEIGHTS = 2**14  # From here on, low-rank samples win on any task.
 _GUIDED_SLOWNESS = 1000  # A guided search gains slowly for long, and seldom gets stuck.
+_GAP_MEMORY, _MIRRORED_EVERY = 10, 10  # In generations.
+_LITTLE_IN_COMMON = 0.8
 _WORKING_ROWS = 24  # The genomes' worth of memory that a low-rank search needs.
 
 
@@ -69,6 +71,9 @@ class ES(Restarting):
     average: Floats = state()
     spread: Floats = state()
     draw: Draw | None = state()  # Behind the samples, from `ask` until `tell`.
+    gap: float = state(0.0)  # Between the scores of a mirrored pair, as a moving average.
+    widest_gap: float = state(0.0)
+    common: float = state(0.0)  # Likewise, how far the pairs' sums differ.
     leader: Floats = state()  # The last generation's best sample, if it may be the champion.
     leader_score: float = state(-math.inf)
 
@@ -139,10 +144,11 @@ class ES(Restarting):
                 self._begin_at(guidance.start if guidance else space.fresh_genes(1, rng)[0])
             else:
                 return self._first_generation(rng)
+        copies = 1 if self._skips_mirrors() else 2
         draw = self.draw = (
-            Draw.low_rank(space, size, guidance, rng)
+            Draw.low_rank(space, size, copies, guidance, rng)
             if is_low_rank
-            else Draw.full_rank(space, size, rng)
+            else Draw.full_rank(space, size, copies, rng)
         )
         return draw.genes(space, self.centre, self.spread * self._scale)
 
@@ -158,12 +164,27 @@ class ES(Restarting):
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
         else:
+            if self.guidance and draw.copies == 2:
+                self._compare_pairs(scores)
             self._climb(*draw.slopes(self.space, scores))
         self._grow_older(scores)
 
+    def _compare_pairs(self, scores: Array) -> None:
+        pairs = scores[: len(scores) // 2 * 2].reshape(-1, 2)
+        first, second = pairs[np.isfinite(pairs).all(axis=1)].T
+        if len(first) > 1:
+            sums, share = first + second, 1 / min(self.age + 1, _GAP_MEMORY)
+            self.gap += share * (float(abs(first - second).mean()) - self.gap)
+            self.common += share * (float(abs(sums - sums.mean()).mean()) - self.common)
+            self.widest_gap = max(self.widest_gap, self.gap)
+
+    def _skips_mirrors(self) -> bool:
+        """A mirror cancels what a pair has in common. If that is little, new noise tells more."""
+        return self.common < _LITTLE_IN_COMMON * self.gap and self.age % _MIRRORED_EVERY > 0
+
     def _begin_at(self, genes: Floats) -> None:
         self.centre = self.average = genes
-        self.spread = np.full_like(genes, self.sigma)
+        self.spread, self.widest_gap = np.full_like(genes, self.sigma), 0.0
         if self.keep_structure:
             self.spread[self.space.is_weight & (self.space.expressed(genes) == 0)] = 0
 
@@ -173,6 +194,8 @@ class ES(Restarting):
             rate, decay = guidance.learning_rate, guidance.weight_decay
             settled = 1 + (guidance.head_start + self.age) / guidance.settling
             rate, averaged = rate * math.sqrt(self.population_size / 128 / settled), _AVERAGED_SHARE
+            # Ranks alone would keep the steps long after all training samples are right.
+            slope *= (self.gap / self.widest_gap if self.widest_gap else 1) ** guidance.easing
         else:
             rate = self._trust()
             decay, averaged = _DECAY * (1 - rate), _AVERAGED_SHARE / math.sqrt(rate)
@@ -183,6 +206,7 @@ class ES(Restarting):
         settings = map(np.float32, (rate, decay, 1 / (1 + averaged * self.age)))
         given = (read_only(np.asarray(array)) for array in before)
         _ascend(*given, space.decays, *settings, self.centre, self.average)
+        space.regridded(self.centre, before[0])
         if curvature is not None:
             self._rescale(np.exp(_ADAPTATION * min(rate, 1) ** 2 * curvature))
 

@@ -41,6 +41,10 @@ class Role:
         """JSON data to keep with a genome: how its inputs are fed and its outputs read."""
         return {}
 
+    def default_population_size(self, network: Network) -> int:
+        """That of the `ES` which `evolve` uses when it is given no algorithm."""
+        return 128
+
     def guidance(
         self, network: Network, founder: Floats | None, rng: np.random.Generator
     ) -> Guidance | None:

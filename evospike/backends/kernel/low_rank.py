@@ -16,7 +16,7 @@ from evospike.model.low_rank import LowRankGenes
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
 
-_GENES_AT_ONCE = 2**22
+_GENES_AT_ONCE = 2**21
 
 
 class LowRankBrains(Brains):
@@ -31,6 +31,7 @@ class LowRankBrains(Brains):
         self._lengths, self._cases = [], 0
         self._input_counts = np.zeros(network.sizes[0], np.int64)
         self._spike_counts = np.zeros((len(genes), sum(network.sizes[1:])), np.int64)
+        self._counted: Array | None = None
         has_one_link = sum(link.source is network.groups[0] for link in network.links) == 1
         self._shares = has_one_link and not network.weight_bits and genes.is_unclipped
 
@@ -59,10 +60,10 @@ class LowRankBrains(Brains):
     def _fan_out(self) -> Array:
         network, genes = self.network, self._genes
         if not self._shares:
-            parts = self._parts(network.gene_count)
-            return np.concatenate([fan_out(network, network.expressed(genes[p])) for p in parts])
-        # A sum with a Gaussian number is as good as never zero.
-        inputs = np.full((len(self), network.sizes[0]), network.sizes[1], np.int32)
+            return self.stored._fan_out() if self._counted is None else self._counted
+        # A sum with a Gaussian number is as good as never zero, but the centre itself may be.
+        own = np.count_nonzero(genes.segment.of(genes.centre), axis=1)
+        inputs = np.where(genes.picks[:, 2:], network.sizes[1], own)
         parts = self._parts(len(genes.scale))
         neurons = [fan_out(_reduced(network), self._reduced_genes(p))[:, 2:] for p in parts]
         return np.concatenate([inputs, np.concatenate(neurons)], axis=1)
@@ -74,7 +75,7 @@ class LowRankBrains(Brains):
     def _run(
         self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean", period_steps: int = 0
     ) -> Floats:
-        network, outputs = self.network, []
+        network, outputs, counted = self.network, [], []
         shared = self._shared_inputs(x, lengths) if self._shares else None
         for part in self._parts(len(self._genes.scale) if shared else network.gene_count):
             genes = self._reduced_genes(part) if shared else self._genes[part]
@@ -85,8 +86,10 @@ class LowRankBrains(Brains):
                 outputs.append(brains.run_listed(shared, lengths, frames, answer, period_steps))
             else:
                 outputs.append(brains._run(x, lengths, frames, answer, period_steps))
+                counted.append(brains._fan_out())  # Now, since the genes are at hand.
             self._spike_counts[part] += brains._activity[:, brains.network.sizes[0] :]
         if not shared:
+            self._counted = np.concatenate(counted)
             self._input_counts += brains._activity[0, : network.sizes[0]]
         self._lengths.append(lengths)
         return outputs[0] if len(outputs) == 1 else np.concatenate(outputs)

@@ -3,8 +3,6 @@
 Each returns 0, or the number of a group whose state became NaN.
 """
 
-import numpy as np
-
 from evospike.backends.brains import ANSWERS
 from evospike.backends.kernel.block import Block, jobs
 from evospike.backends.kernel.code import Value, Variable, loop, when
@@ -45,19 +43,25 @@ def list_sequences(
             non_zero += x[0, sample, source] != scaling[0, source]
     are_dense = non_zero > _DENSE_SHARE * glanced * inputs
     sources[0], values[0], event = inputs, 0, 1  # The event that adds nothing.
-    all_ticks, offsets, scales = 0, scaling[0], scaling[1]
+    all_ticks, offset, scale = 0, scaling[0], scaling[1]
     for sample in range(batch):
         all_ticks += lengths[sample]
         ticks = lengths[sample] if steps == 1 else 1
         for step in range(steps):
-            spans[sample * steps + step] = first = event
-            frame = x[step, sample]
-            for source in range(inputs if step < lengths[sample] else 0):
-                value = (frame[source] - offsets[source]) * scales[source]
+            spans[sample * steps + step] = event
+            if step >= lengths[sample]:
+                continue
+            frame, scaled = x[step, sample], values[event:]
+            for source in range(inputs):
+                scaled[source] = value = (frame[source] - offset[source]) * scale[source]
+                counts[source] += ticks if value != 0 else 0
+            if are_dense:
+                event += inputs
+                continue
+            for source in range(inputs):  # Closes the gaps, in place.
+                value = scaled[source]
                 sources[index(event)], values[index(event)] = source, value
-                event += are_dense | (value != 0)
-            for listed in range(index(first), index(event)):
-                counts[sources[listed]] += np.int64(values[listed] != 0) * ticks
+                event += value != 0
     spans[batch * steps] = event
     for brain in range(len(activity)):
         for source in range(inputs):

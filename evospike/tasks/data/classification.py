@@ -183,16 +183,7 @@ class Classification(Dataset):
             return rewards.mean(axis=2) if self.is_multi_label else rewards
         if self.is_multi_label:
             return (_log_sigmoid(_margins(outputs, targets, network)) * weights).mean(axis=2)
-        gain, by_class = np.float32(_LOGIT_GAIN[network.readout]), outputs.transpose(2, 0, 1)
-
-        def logits_of(some: slice) -> Floats:
-            # With classes outermost, NumPy's loops are long. But it would then sum a lone sample
-            # in another order for one genome than for several.
-            if len(targets) == 1:
-                return outputs[some].swapaxes(1, 2) * gain
-            return np.multiply(by_class[:, some], gain, order="C").swapaxes(0, 1)
-
-        rewards = log_probabilities(logits_of, len(outputs), self.outputs, targets)
+        rewards = log_probabilities(outputs, targets, _LOGIT_GAIN[network.readout])
         return rewards * weights if self._weights else rewards
 
     def _losses(self, outputs: Any, targets: Array, cases: MiniBatch, network: Network) -> Any:

@@ -55,8 +55,8 @@ class Dataset(SplitData):
         excerpt: For `"each"`, training cuts longer sequences into overlapping samples of this
             many steps, whose first third only warms the brain up. By default 192, if a sequence
             has over 1,000 steps and most are scored.
-        batch_size: The samples drawn afresh for each generation. By default 128 to 512 rows of
-            a table, or the sequences that have about 1,000 steps in all.
+        batch_size: The samples drawn afresh for each generation. By default 128 rows of a
+            table, or from 8 to 128 sequences that have about 640 steps in all.
         validation: The share of samples kept apart for validation, or `(x, y)`, or a data set.
             With 0, the training samples validate. Of fewer than 10 sequences with a target at
             each step, a share is the end of each.
@@ -150,11 +150,15 @@ class Dataset(SplitData):
         validated = self.splits[self.split_named("validation")].samples
         return defaults.default_eval_frequency(validated, self.batch_size)
 
+    def default_population_size(self, network: Network) -> int:
+        return defaults.default_population_size(network)
+
     def guidance(
         self, network: Network, founder: Floats | None, rng: np.random.Generator
     ) -> Guidance | None:
-        if network.sparse or network.weight_bits or network.readout == "spikes":
-            return None
+        is_coarse = network.weight_bits or network.readout == "spikes"
+        if network.sparse or (is_coarse and founder is None):
+            return None  # From a fresh start, such networks need the plain search's long steps.
         interface, split = self.interface_of(network), self.splits["training"]
         samples, steps = split.samples.matching(*interface["form"]), interface["steps"]
         size = VALUES_AT_ONCE / samples.lengths.mean() / network.sizes[0]

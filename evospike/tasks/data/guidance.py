@@ -18,14 +18,19 @@ from evospike.support.checks import Array, Floats
 from evospike.support.compiled.threads import one_blas_thread
 
 # The scale of a step: by how much it changes currents of unit size, or the answers.
-_WEIGHT_STEP, _BIAS_STEP, _READOUT_STEP, _READOUT_BIAS_STEP = 0.35, 0.08, 0.12, 0.03
+_WEIGHT_STEP, _BIAS_STEP, _READOUT_STEP, _READOUT_BIAS_STEP = 0.5, 0.1, 0.1, 0.04
 _NEURON_STEP = 0.02  # As a share of a gene's `mutation_scale`.
 _MEMORY_STEP = 0.1  # On sequences, as a share of the leak.
-_LEARNING_RATE, _SETTLING, _WEIGHT_DECAY = 8.0, 10.0, 0.001
-_MOST_NOISE = 3  # How many times wider the samples spread on little data, against overfitting.
+_LEAST_UNLEARNT = 0.1  # A founder's steps shrink with the square of its loss, down to this share.
+_ROUNDED_GENES, _GRID_STEP = 3000, 0.25  # Among more low-bit genes, fewer may flip in a sample.
+_LEARNING_RATE, _SETTLING, _WEIGHT_DECAY = 5.0, 10.0, 0.001
+# Against overfitting, on a tenth of the ample targets or fewer: wider samples, and more decay.
+_AMPLE_TARGETS, _MOST_NOISE, _MOST_DECAY = 5000, 2.2, 0.002
+_FEW_INPUTS = 16  # Among fewer, boundaries can be drawn finely, so the samples spread less.
 
-_FIRING_RATE, _BIAS_SPREAD, _RECURRENT_GAIN = 0.2, 0.4, 0.3
-_RARE_FIRING_RATE = 0.07  # Of neurons that remember. They then answer to coincidences.
+_FIRING_RATE, _BIAS_SPREAD, _RECURRENT_GAIN = 0.2, 0.2, 0.3
+# Where one answer sums a sequence up, a spike should mark an event: a few in each sample.
+_SPIKES_A_SAMPLE, _LEAST_FIRING_RATE = 3, 0.07
 _READOUT_MEMORY = 5  # This and the next are in steps.
 _SHORT_MEMORIES = {"alpha": (1, 2), "beta": (1, 2)}
 _HELD_MEMORIES = {"alpha": (1, 2), "beta": (4, 8)}
@@ -34,7 +39,7 @@ _LONGEST = 200  # In steps. Longer samples get no longer memories.
 _HEARD_TOGETHER = 0.15  # The share of a sample over which such neurons blend their inputs.
 
 _FEWEST_FOR_AXES, _MOST_AXES, _MOST_FOR_COVARIANCE = 8, 256, 1024
-_WHITENING, _FLOOR = 0.5, 0.01
+_WHITENING, _FLOOR = 0.4, 0.01
 _MANY_INPUTS = 200  # Among more, axes with less than the mean variance are mostly noise.
 _TRIED_READOUTS, _SHARED_DISCOUNT = 4, 0.9
 _OUTLIER = 3  # An input counts as at most this many times the peak of nine rows in ten.
@@ -78,7 +83,7 @@ def guidance(
     unlearnt: float,
     rng: np.random.Generator,
 ) -> Guidance:
-    """For a dense network with a membrane readout.
+    """For a dense network. One with low-bit weights or a spike readout needs a founder.
 
     Args:
         founder: The genes that the search is given, if any.
@@ -86,27 +91,32 @@ def guidance(
     """
     heard, first = _heard(network, preview), network.links[0].segment
     start = network.fresh_genes(1, rng)[0] if founder is None else founder.copy()
-    noise = min(max(1.5 * (network.gene_count / len(preview.targets)) ** 0.5, 1), _MOST_NOISE)
+    scarcity = float(np.clip(np.log10(_AMPLE_TARGETS / len(preview.targets)), 0, 1))
+    noise = (1 + (_MOST_NOISE - 1) * scarcity) * min(network.sizes[0] / _FEW_INPUTS, 1) ** 0.5
+    decay = 0 if network.top_level else _WEIGHT_DECAY + (_MOST_DECAY - _WEIGHT_DECAY) * scarcity
+    head_start = _SETTLING * (min(max(unlearnt, _LEAST_UNLEARNT), 1) ** -4 - 1)
     with one_blas_thread():
-        found = Guidance(
-            start, np.empty_like(start), _LEARNING_RATE / noise, _WEIGHT_DECAY, _SETTLING,
-            _SETTLING * (np.clip(unlearnt, 0.02, 1) ** -2 - 1), *_axes(heard),
-        )  # fmt: skip
+        pace = (_LEARNING_RATE / noise, decay, _SETTLING, head_start, scarcity)
+        found = Guidance(start, np.empty_like(start), *pace, *_axes(heard))
         size = _root_mean_square(heard)
         if founder is None:
             weights = rng.standard_normal(first.shape[::-1], np.float32) * (first.scale / size)
             first.of(start)[:] = found.reshaped(weights).T
-        current = _root_mean_square(heard @ first.of(start))
+        current = _root_mean_square(heard @ first.of(network.expressed(start)))
     if founder is None:
         for layer in network.layers:
             _prepare(layer, network, start, preview, rng)
-    sizes = [current, *[1.0] * len(network.layers)][: len(network.layers) - 1]
-    for layer, own in zip(
-        network.layers, [*sizes, _readout_size(network, start, preview, rng)], strict=True
-    ):
+    for layer in network.layers:
+        own = current if layer is network.layers[0] else 1
+        own = own if layer.fires else _readout_size(network, start, preview, rng)
         _set_steps(layer, start, found.scale, preview, own)
-    first.of(found.scale)[:] /= size if network.hidden else 1
+    first.of(found.scale)[:] /= size if network.layers[0].fires else 1
     found.scale[:] *= noise
+    for link in network.links:
+        if link.scale:  # Any flip is a large change, however small the step that causes it.
+            share = min(1, _ROUNDED_GENES / network.gene_count)
+            link.segment.of(found.scale)[:] = share * link.segment.scale
+            link.scale.of(found.scale)[:] = _GRID_STEP * link.scale.of(start)
     return found
 
 
@@ -200,7 +210,9 @@ def _readout_memory(preview: Preview) -> float:
 def _calibrate(layer: Group, network: Network, genes: Floats, preview: Preview) -> None:
     """Finds by bisection the thresholds at which the layer's neurons fire at the wanted rate."""
     segment, first = layer.segments["threshold"], layer.first - network.sizes[0]
-    wanted = _RARE_FIRING_RATE if _needs_memory(network, preview) else _FIRING_RATE
+    wanted = _FIRING_RATE
+    if len(preview.x) > 1 and preview.answer != "each":
+        wanted = min(max(_SPIKES_A_SAMPLE / preview.length, _LEAST_FIRING_RATE), wanted)
     logarithms = np.full(layer.size, 4.0)
     for step in 4 * 0.5 ** np.arange(_HALVINGS):
         segment.of(genes)[:] = np.exp(logarithms)

@@ -14,6 +14,8 @@ _FEWEST_TO_JUDGE = 10  # With fewer values off the median, none is called an out
 _FEWEST_SURVEYED = 32  # Samples, however long they are.
 _FINEST_SPAN = 2.0**-13  # Relative to its size; float32 then tells 1,000 values apart.
 _SPARSE = 0.3  # Sequences with at most this share of non-zero values are taken as spike trains.
+_FEWEST_RELATED, _SAME_SPAN = 16, 1.5
+_FAINTEST = 20  # A feature whose span is this many times smaller has a unit of its own.
 _MARGIN = 5  # Outliers widen a range by this many times their share of the samples.
 
 
@@ -78,7 +80,12 @@ class Survey:
             ]
             if spikes.min() > 0:  # Without an offset, the kernel skips the silence between them.
                 return 0, 0.5 / np.linalg.norm(spikes.astype(float)) * frames.size**0.5
-        return standardisation(frames.clip(*usual_range(*self._extremes(frames))))
+        offset, scale = standardisation(frames.clip(*usual_range(*self._extremes(frames))))
+        if (related := _in_one_unit(frames)).any():
+            values = frames[:, related]
+            offset[related] = values.mean(axis=0, dtype=np.float64)
+            scale[related] = values.var(axis=0, dtype=np.float64).mean() ** -0.5
+        return offset, scale
 
     def _extremes(self, frames: Array) -> tuple[Array, Array]:
         if len(frames) == len(self._starts):
@@ -101,6 +108,18 @@ class Survey:
             return None
         units = [origin.real, origin.imag, np.where(span > 0, span, size)]
         return np.where(needs_units, units, [[0], [0], [1]]).tolist()
+
+
+def _in_one_unit(frames: Array) -> Array:
+    """Flags for features that, like pixels, are many and span about the same range.
+
+    Scaled one by one, those that seldom change would be blown up into noise.
+    """
+    spans = np.ptp(frames, axis=0)
+    usual = np.median(spans)
+    is_near = (spans >= usual / _SAME_SPAN) & (spans <= usual * _SAME_SPAN)
+    are_many = usual > 0 and is_near.sum() >= max(_FEWEST_RELATED, 2 / 3 * len(spans))
+    return (spans >= usual / _FAINTEST) & (spans <= usual * _SAME_SPAN) & are_many
 
 
 def _part_of(samples: Samples) -> tuple[Array, Array]:

@@ -18,6 +18,7 @@ from evospike.support.checks import (
     require_memory,
     whole,
 )
+from evospike.support.compiled.threads import share, thread_count
 from evospike.support.defaults import notes_defaults
 from evospike.support.randomness import stream
 from evospike.support.ranking import ranks_from_scores
@@ -25,7 +26,7 @@ from evospike.tasks.data import labels
 from evospike.tasks.graph import codes
 from evospike.tasks.graph.graph import Graph
 from evospike.tasks.graph.reading import COLUMNS, checked_order, is_path, read_rows
-from evospike.tasks.softmax import log_probabilities
+from evospike.tasks.softmax import COST_OF_LOGIT, log_probabilities
 from evospike.tasks.splits import PHASES, SplitTask, is_share
 from evospike.tasks.task import Phase
 
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 MAX_DIMENSIONS = 4096
 
+_LOGITS_IN_CACHE = 2**17
 _GAIN = {"membrane": 4.0, "spikes": 16.0}  # From scores to logits.
 _SCORES_AT_ONCE = 2**20  # For one genome.
 _MOST_RIVALS = 4096  # In training. Of more entities, so many are drawn for each generation.
@@ -303,21 +305,27 @@ class LinkPrediction(SplitTask):
         tails = cases.numbers[:, 2]
         drawn = np.arange(len(self.entities)) if cases.drawn is None else cases.drawn
         options = drawn if cases.drawn is None else np.union1d(drawn, tails)
-        handicap = np.full((len(options), len(tails)), -np.inf, np.float32)
-        handicap[options.searchsorted(drawn)] = 0
+        handicap = np.full((len(tails), len(options)), -np.inf, np.float32)
+        handicap[:, options.searchsorted(drawn)] = 0
         rows, known = self._graph.right_tails(self._known[cases.phase], cases.numbers)
         is_option = np.isin(known, options)
-        handicap[options.searchsorted(known[is_option]), rows[is_option]] = -np.inf
+        handicap[rows[is_option], options.searchsorted(known[is_option])] = -np.inf
         right = options.searchsorted(tails)
-        handicap[right, np.arange(len(tails))] = 0
+        handicap[np.arange(len(tails)), right] = 0
         scaled = np.float32(_GAIN[network.readout]) * self._codebook(network).tails[options]
+        rewards, size = np.empty(answers.shape[:2]), max(1, _LOGITS_IN_CACHE // handicap.size)
+        firsts = iter(range(0, len(answers), size))
 
-        def logits_of(some: slice) -> Floats:
-            logits = scaled @ answers[some].transpose(0, 2, 1)
-            logits += handicap
-            return logits
+        def work(counter: Array) -> None:
+            for first in firsts:  # The threads share it.
+                if counter[0]:  # Only a cancellation, as after Ctrl-C, moves it.
+                    return
+                logits = answers[first : first + size] @ scaled.T
+                logits += handicap
+                rewards[first : first + size] = log_probabilities(logits, right, shares=False)
 
-        return log_probabilities(logits_of, len(answers), len(options), right)
+        share(work, thread_count(len(answers) * handicap.size * COST_OF_LOGIT))
+        return rewards
 
     def __repr__(self) -> str:
         counts = f"{len(self.entities):,} entities and {len(self.relations):,} relations"
