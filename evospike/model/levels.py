@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evospike.support.checks import Floats
+from evospike.support.checks import Array, Floats
 from evospike.support.compiled.jit import kernel
 
 
@@ -11,12 +11,12 @@ def round_levels(genes: Floats, span: slice, scales: Floats, top_level: int) -> 
     _update(*_rows(genes, span, scales), np.float32(top_level), True)
 
 
-def multiply_levels(genes: Floats, span: slice, factors: Floats, limit: float) -> None:
+def multiply_levels(genes: Floats, span: slice, factors: Array, limit: float) -> None:
     """Multiplies a span of each row by the row's factor, in place and within the limit."""
     _update(*_rows(genes, span, factors), np.float32(limit), False)
 
 
-def _rows(genes: Floats, span: slice, factors: Floats) -> tuple[Floats, int, int, Floats]:
+def _rows(genes: Floats, span: slice, factors: Array) -> tuple[Floats, int, int, Floats]:
     return np.atleast_2d(genes), span.start, span.stop, np.array(factors, np.float32).ravel()
 
 
