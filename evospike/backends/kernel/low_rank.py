@@ -15,6 +15,7 @@ from evospike.backends.kernel.synapses import Signal
 from evospike.model.low_rank import LowRankGenes
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
+from evospike.support.compiled.threads import thread_count
 
 _GENES_AT_ONCE = 2**21
 
@@ -102,7 +103,8 @@ class LowRankBrains(Brains):
         return self.stored._step(x, live, ticks)
 
     def _parts(self, genes: int) -> Iterator[slice]:
-        size = max(1, _GENES_AT_ONCE // genes)
+        threads = thread_count(genes * len(self))  # Even huge genomes must give each one a job.
+        size = round_up(max(1, _GENES_AT_ONCE // genes), threads)
         return (slice(first, first + size) for first in range(0, len(self), size))
 
     def _reduced_genes(self, part: slice) -> Floats:

@@ -107,9 +107,8 @@ def aligned_zeros(shape: tuple[int, ...], dtype: type, is_apart: bool = False) -
             ahead of what it reads, and would keep taking a near neighbour's memory away.
     """
     size, margin = math.prod(shape) * np.dtype(dtype).itemsize, is_apart * _MARGIN + _CACHE_LINE
-    room = np.empty(size + 2 * margin, np.uint8)
+    room = np.zeros(size + 2 * margin, np.uint8)
     start = margin - room.__array_interface__["data"][0] % _CACHE_LINE
-    room[start : start + size] = 0
     return room[start : start + size].view(dtype).reshape(shape)
 
 
