@@ -27,7 +27,11 @@ class _MemberScoring(BaseEvaluator):
 
     @columnwise("_score", "_combine")
     def evaluate_team(self, team: list[Genome]) -> dict[str, Any]:
-        scores = _member_scores(self, team)
+        context = current.get()
+        if context and len(team) == len(context.lineup) == 1 and team[0] is context.lineup[0]:
+            scores = [self._score(team[0])]  # The usual case, by its shortest way.
+        else:
+            scores = _member_scores(self, team)
         team_score = scores[0] if len(scores) == 1 else self._combine(scores)
         return {"team_score": team_score, "individual_scores": scores}
 
@@ -45,10 +49,8 @@ class _MemberScoring(BaseEvaluator):
 def _member_scores(evaluator: _MemberScoring, lineup: Lineup) -> list[Any]:
     if not len(lineup):
         raise ValueError("a team needs at least one member")
-    context = current.get() or context_of(evaluator)
+    context = context_of(evaluator)
     if (context.lineup and task_of(evaluator).players == 1) or context.is_about(lineup):
-        if len(lineup) == 1:  # The usual case, which a loop would make a third slower.
-            return [evaluator._score(lineup[0])]
         return list(map(evaluator._score, lineup))
     context = context.about(lineup)  # Outside a run, or a game that a hook has made up.
     with context.entered():

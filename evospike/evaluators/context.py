@@ -59,6 +59,7 @@ class HookContext:
         self.lineup: Lineup = ()
         self.rng: np.random.Generator | None = None
         self.results: list[tuple[Task, list[SeatResults]]] = []
+        self._latest: tuple[Task | None, list[SeatResults]] = (None, [])
 
     @classmethod
     def outside_runs(cls, task: Task) -> "HookContext":
@@ -69,7 +70,9 @@ class HookContext:
         seat = 0
         for member in self.lineup:
             if member is genome:
-                batch, rows, column = self.results_of(task)[seat]
+                if task is not self._latest[0]:
+                    self._latest = task, self.results_of(task)
+                batch, rows, column = self._latest[1][seat]
                 return Rollout(batch, rows.item(self.number), column)
             seat += 1  # noqa: SIM113 (`enumerate` costs more than the rest of this loop)
         if task.players == 1:

@@ -24,7 +24,9 @@ class CheckedHooks:
 
     def team(self, lineup: Lineup) -> list[float]:
         result = self.evaluator.evaluate_team([*lineup])
-        team_score, members = _values(result, "team_score", "individual_scores")
+        if not (type(result) is dict and "team_score" in result and "individual_scores" in result):
+            _check_keys(result, "team_score", "individual_scores")
+        team_score, members = result["team_score"], result["individual_scores"]
         if type(members) is not list:
             if isinstance(members, str | Mapping) or not np.iterable(members):
                 raise HookError(f"individual_scores must be a list of scores, not {members!r}")
@@ -42,7 +44,8 @@ class CheckedHooks:
 
     def match(self, pair: Lineup) -> list[float]:
         result = self.evaluator.evaluate_competitive(*pair)
-        first, second = _values(result, "genome1_score", "genome2_score")
+        _check_keys(result, "genome1_score", "genome2_score")
+        first, second = result["genome1_score"], result["genome2_score"]
         return self._checked(first, "genome1_score") + self._checked(second, "genome2_score")
 
     def _objectives(self, score: Any, name: str) -> list[float]:
@@ -65,13 +68,12 @@ def _one_objective(score: Any, name: str) -> list[float]:
     return [_objective(score, 1, name)]
 
 
-def _values(result: Any, first: str, second: str) -> tuple[Any, Any]:
+def _check_keys(result: Any, first: str, second: str) -> None:
     if type(result) is not dict and not isinstance(result, Mapping):
         raise HookError(f"it must return a dict with {first!r} and {second!r}, not {result!r}")
     if first not in result or second not in result:
         missing = second if first in result else first
         raise HookError(f"the result has no {missing!r}; its keys are {list(result)}")
-    return result[first], result[second]
 
 
 def _objective(value: Any, sign: float, name: str) -> float:

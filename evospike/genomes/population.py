@@ -38,7 +38,8 @@ class Population(Sequence[Genome]):
 
     @cached_property
     def _genomes(self) -> list[Genome]:
-        return [Genome._in_row(self.network, self._matrix, row) for row in range(len(self))]
+        in_row, network, matrix = Genome._in_row, self.network, self._matrix
+        return [in_row(network, matrix, row) for row in range(len(self))]
 
     @classmethod
     def over(cls, network: Network, matrix: GeneMatrix) -> "Population":

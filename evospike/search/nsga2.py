@@ -6,6 +6,7 @@ import numpy as np
 
 from evospike.search.breeding import Breeding, tournaments, vary
 from evospike.support.checks import Array, Floats
+from evospike.support.compiled.jit import kernel
 from evospike.support.pareto import non_dominated, spread_out
 from evospike.support.settings import state
 
@@ -48,10 +49,9 @@ class NSGA2(Breeding):
         sheltered = young[
             np.argsort(-scores[young, 0], kind="stable")[: int(_SHELTERED_SHARE * count)]
         ]
-        ranked = select(scores, count)
-        rows = np.concatenate(
-            [ranked[~np.isin(ranked, sheltered)][: count - len(sheltered)], sheltered]
-        )
+        rows = select(scores, count)
+        if len(sheltered):
+            rows = np.append(rows[~np.isin(rows, sheltered)][: count - len(sheltered)], sheltered)
         self.parents, self.scores, self.grace = genes[rows], scores[rows], self.asked_grace[rows]
 
     def _learn(self, genes: Floats, scores: Array) -> None:
@@ -85,12 +85,22 @@ def select(scores: Array, count: int) -> Array:
 def _crowding(points: Array, fronts: Array) -> Array:
     """The room between each point's neighbours on its front, which is infinite at an end."""
     distances = np.zeros(len(points))
-    for objective in points.T:
-        order = np.lexsort((objective, fronts))
-        values, own = objective[order], fronts[order]
-        first, last = own.searchsorted(own), own.searchsorted(own, "right") - 1
-        spans, places = values[last] - values[first], np.arange(len(order))
-        gaps = values[np.minimum(places + 1, last)] - values[np.maximum(places - 1, first)]
-        is_end = (places == first) | (places == last)
-        distances[order] += np.where(is_end, np.inf, gaps / np.where(spans > 0, spans, 1))
+    for objective in range(points.shape[1]):
+        values = points[:, objective].copy()
+        _add_gaps(values, fronts, np.lexsort((values, fronts)), distances)
     return distances
+
+
+@kernel
+def _add_gaps(values: Array, fronts: Array, order: Array, distances: Array) -> None:
+    """One objective's part of the crowding distances. `order` sorts by front and then by value."""
+    first = 0
+    for last in range(len(order)):
+        if last + 1 < len(order) and fronts[order[last + 1]] == fronts[order[last]]:
+            continue
+        span = values[order[last]] - values[order[first]]
+        for place in range(first + 1, last):
+            gap = values[order[place + 1]] - values[order[place - 1]]
+            distances[order[place]] += gap / span if span > 0 else gap
+        distances[order[first]] = distances[order[last]] = np.inf
+        first = last + 1

@@ -144,7 +144,7 @@ class Tripwire:
         self._as_seeded = self._states()
 
     def _states(self) -> tuple[object, ...]:
-        numpy = self._numpy_memory.raw if self._numpy_memory else repr(self._numpy.state)
+        numpy = repr(self._numpy.state) if self._numpy_memory is None else self._numpy_memory.raw
         torch = sys.modules.get("torch")
         of_torch = torch and torch.default_generator.get_state().numpy().tobytes()
         return _PYTHON_MEMORY.raw, numpy, _numpy_generator(), of_torch
