@@ -7,6 +7,7 @@ a row's seconds. Scores are those of the test set: accuracy, or R² for a regres
 """
 
 import argparse
+import sys
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -33,6 +34,25 @@ def by_gradients(task, seconds, seed):
     return es.pretrain(task, seconds=seconds, seed=seed, progress=False)
 
 
+def in_two_bits(task, seconds, seed):
+    network = es.Network(task.inputs, 128, task.outputs, weight_bits=2)
+    return es.pretrain(task, network, seconds=seconds, seed=seed, progress=False)
+
+
+def with_half_the_operations(task, seconds, seed):
+    """Gradients get half of the time. Evolution then pays for operations above nearly half."""
+    start = in_two_bits(task, seconds / 2, seed)
+    rollout = es.TaskEvaluator(task).rollout
+    before = rollout(start).synops
+    frugal = es.CustomEvaluator(lambda r: r.reward - 2 * max(r.synops / before - 0.495, 0), task)
+    stop = es.TimeLimit(seconds / 2)
+    best = es.evolve(frugal, start=start, stop=stop, seed=seed, progress=False).best
+    print(
+        f"Seed {seed} keeps {rollout(best).synops / before:.1%} of the operations.", file=sys.stderr
+    )
+    return best
+
+
 class Row(NamedTuple):
     load: Callable
     seconds: float
@@ -56,6 +76,12 @@ def rows_in(folder):
         **{name: archived(name) for name in ("GunPoint", "ItalyPowerDemand", "JapaneseVowels")},
         "Digits": bundled(datasets.load_digits),
         "Mackey-Glass": Row(data.mackey_glass, 15, es.tasks.Regression),
+        "2-bit Fashion, half the operations": Row(
+            partial(data.fashion_mnist, folder),
+            120,
+            evolve=with_half_the_operations,
+            train=in_two_bits,
+        ),
         **{name: archived(name) for name in ("ArrowHead", "BasicMotions", "OSULeaf")},
         "Breast cancer": bundled(datasets.load_breast_cancer),
         "Diabetes": bundled(datasets.load_diabetes, es.tasks.Regression),

@@ -13,8 +13,9 @@ import numpy as np
 
 from evospike.genomes.genome import Fitness, Genome
 from evospike.model.network import Network
+from evospike.model.stock import Leaky
 from evospike.runs.progress import open_bar
-from evospike.support.checks import Array, number, one_of, whole
+from evospike.support.checks import Array, Floats, number, one_of, whole
 from evospike.support.randomness import derive_seed, resolve_seed, stream
 from evospike.tasks import Dataset
 from evospike.tasks.data.dataset import MiniBatch
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 _EPOCHS, _FEWEST_UPDATES = 10, 1000  # The default budget is whichever is more.
 _BATCH_SIZE = 128
 _MOST_NEURON_STEPS = 2**22  # In a batch. The backward pass keeps about 50 bytes for each.
+_LENGTH_JITTER = 0.5  # In the logarithm of a length. It keeps the batches changing.
 _MOST_DECAY = 0.03
 _WARM_UP = 20  # The updates over which the rate rises.
 _CHECKS = 20
@@ -144,9 +146,23 @@ def _first_genome(task: Dataset, given: Network | Genome | None, seed: int) -> G
         interface = given.network.interface or task.interface()
         return Genome(replace(given.network, interface=interface), given.genes)
     network = task.network() if given is None else task.adapt(given)
+    has_time = task.splits["training"].samples.lengths.max() > 1
+    if has_time and (guidance := task.guidance(network, None, stream(seed, "guidance"))):
+        return Genome(network, _with_unit_thresholds(network, guidance.start))
     # Gradients cannot grow synapses, so a sparse network begins with all, and is pruned.
     dense = replace(network, sparse=False).population(1, derive_seed(seed, "pretraining"))
     return Genome(network, dense.genes[0])
+
+
+def _with_unit_thresholds(network: Network, genes: Floats) -> Floats:
+    """The same neurons in units of their thresholds, for which the surrogate has its width."""
+    for layer in network.layers:
+        if isinstance(layer.stock, Leaky):
+            values = layer.of(genes)
+            for name in (*(link.name for link in layer.links), "bias"):
+                values[name][:] /= values["threshold"]
+            values["threshold"][:] = 1
+    return network.clipped(genes)
 
 
 def _synapses_to_keep(network: Network, density: float | None, is_fresh: bool) -> int | None:
@@ -174,8 +190,12 @@ def _batch_size(task: Dataset, network: Network) -> int:
 def _batches(task: Dataset, per_epoch: int, seed: int) -> Iterator[MiniBatch]:
     split = task.splits["training"]
     for epoch in count():
-        order = stream(seed, "pretraining", epoch).permutation(len(split.samples))
-        yield from (MiniBatch("training", split, r, True) for r in np.array_split(order, per_epoch))
+        rng = stream(seed, "pretraining", epoch)
+        # A batch runs for as long as its longest sample, so its samples are of similar lengths.
+        lengths = np.log(split.samples.lengths) + _LENGTH_JITTER * rng.random(len(split.samples))
+        batches = np.array_split(lengths.argsort(), per_epoch)
+        for place in rng.permutation(per_epoch):
+            yield MiniBatch("training", split, batches[place], True)
 
 
 def _check(task: Dataset, learner: "Learner") -> _Check:
