@@ -26,7 +26,7 @@ from evospike.runs.run import Run
 from evospike.runs.storage.folder import load
 from evospike.runs.workers import WorkerError
 from evospike.search import CMAES, ES, GA, NSGA2, RandomSearch
-from evospike.search.stopping import EarlyStop, Target, TimeLimit
+from evospike.search.stopping import EarlyStop, StepLimit, Target, TimeLimit
 
 __version__ = "0.3.0"
 
@@ -52,6 +52,7 @@ __all__ = [
     "Rollout",
     "Run",
     "Solo",
+    "StepLimit",
     "Study",
     "Target",
     "TaskEvaluator",

@@ -28,7 +28,16 @@ _TASKS: dict[str, Callable[[], es.tasks.Task]] = {
 _ALGORITHMS = {"es": es.ES, "ga": es.GA, "cmaes": es.CMAES}
 _INTERRUPTED = 130
 _COMMAND = "command.json"  # In a run's folder, so that --resume needs no option again.
-_REMEMBERED = ("task", "hidden", "algorithm", "population", "generations", "seconds", "target")
+_REMEMBERED = (
+    "task",
+    "hidden",
+    "algorithm",
+    "population",
+    "generations",
+    "seconds",
+    "steps",
+    "target",
+)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -61,7 +70,7 @@ def _run(options: argparse.Namespace) -> int:
     task, target = _task(options.task), options.target
     if target is None and isinstance(task, es.tasks.CartPole):
         target = task.max_steps  # Nothing can do better.
-    limits = ((es.Target, target), (es.TimeLimit, options.seconds))
+    limits = ((es.Target, target), (es.TimeLimit, options.seconds), (es.StepLimit, options.steps))
     stop = [rule(limit) for rule, limit in limits if limit is not None]
     network = es.Network(task.inputs, options.hidden, task.outputs) if options.hidden else None
     kind = _ALGORITHMS[options.algorithm or "es"]
@@ -166,6 +175,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--population", type=int, metavar="N", help="genomes in a generation (default: 128)")
     add("--generations", type=int, metavar="N", help="stop after this many")
     add("--seconds", type=float, metavar="S", help="stop after this long")
+    add("--steps", type=int, metavar="N", help="stop after this many steps of the environment")
     add("--target", type=float, metavar="SCORE", help="stop at this validation score")
     add("--seed", type=int, metavar="N", help="repeats a run (default: a fresh one)")
     add("--folder", type=_path, help="where to keep the run (default: a new one under runs/)")

@@ -107,7 +107,7 @@ def test_traces_come_from_the_episode_that_gave_the_reward(fault):
     genomes = genomes_for(task)
     batch = Batch(task, SEEDS, KernelBrains, Lineups([genomes]))
     for number in range(len(genomes)):
-        rollout = Rollout(batch, number, 0)
+        rollout = Rollout(batch, number, 0, set())
         assert rollout.lengths.tolist() == [STEPS] * len(SEEDS)
         for case, seed in enumerate(SEEDS):
             with seeded_globals(seed):

@@ -73,7 +73,7 @@ def test_a_checkpoint_grows_only_by_its_history(tmp_path):
 
     evolve(generations=60, eval_frequency=1, folder=tmp_path, save_every=1, callbacks=measure)
     checkpoint, history = np.array(sizes).T
-    assert np.ptp(checkpoint[1:]) < 60 * 50
+    assert np.ptp(checkpoint[1:]) < 60 * 58
     assert np.diff(history).max() < 200
     assert len(checkpoints(tmp_path)) == 2
 

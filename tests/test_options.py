@@ -172,6 +172,11 @@ OPTIONS = {
         | {"min_improvement": 0.5, "higher_is_better": False},
     ),
     es.Target: (partial(es.Target, score=1e9), lambda rule: evolved(stop=rule), {"score": 0}),
+    es.StepLimit: (
+        partial(es.StepLimit, steps=10**9),
+        lambda rule: evolved(stop=rule),
+        {"steps": 1},
+    ),
     es.TimeLimit: (
         partial(es.TimeLimit, seconds=1e6),
         lambda rule: evolved(stop=rule),
@@ -225,7 +230,7 @@ OPTIONS = {
     es.plots.study_curves: (
         partial(plot(es.plots.study_curves, study), task="pole"),
         drawn,
-        {"task": "pendulum", "confidence": 0.1},
+        {"task": "pendulum", "x": "steps", "confidence": 0.1},
     ),
     es.plots.relations: (
         plot(es.plots.relations, lambda: {"mrr": {"a": 0.5}, "amri": {"a": 0.1}}),

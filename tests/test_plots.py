@@ -111,7 +111,7 @@ def test_infinite_scores_leave_the_finite_ones_in_view(generations, sign):
     run = es.Run(0, es.Solo(), (sign,))
     for n in range(generations):  # In every other generation, no genome has a finite score.
         best, mean, worst = sign * np.array([3, 2, -np.inf] if n % 2 else [-np.inf] * 3)
-        run.add([], (max(best, worst), mean, min(best, worst), best, 0.1, 0))
+        run.add([], (max(best, worst), mean, min(best, worst), best, 0.1, 0, 0))
     ax = drawn(es.plots.fitness, run)
     means = labelled(ax, "training mean").get_ydata()
     assert list(means[~np.isnan(means)]) == [2 * sign] * min(generations // 2, 400)
@@ -123,7 +123,7 @@ def test_infinite_scores_leave_the_finite_ones_in_view(generations, sign):
 
 def test_the_best_score_is_drawn_where_the_mean_is_infinite():
     run = es.Run(0, es.Solo(), (1,))
-    run.add([], (7, -np.inf, -np.inf, 7, 0.1, 0))
+    run.add([], (7, -np.inf, -np.inf, 7, 0.1, 0, 0))
     assert list(labelled(drawn(es.plots.fitness, run), "training best").get_ydata()) == [7]
 
 
@@ -144,7 +144,7 @@ def test_infinite_standings_are_marked():
 def test_a_seed_without_a_finite_score_does_not_blank_its_condition():
     runs = {("a", "task", seed): es.Run(seed, es.Solo(), (1,)) for seed in range(3)}
     for run, score in zip(runs.values(), (1, -np.inf, 3), strict=True):
-        run.add([], (0, 0, 0, score, 0.1, 0))
+        run.add([], (0, 0, 0, score, 0.1, 0, 0))
     ax = drawn(es.plots.study_curves, SimpleNamespace(runs=runs))
     assert ax.get_legend().texts[0].get_text() == "a (finite in 2 of 3 seeds)"
     assert list(ax.lines[-1].get_ydata()) == [2]

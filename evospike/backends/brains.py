@@ -78,7 +78,11 @@ class Brains(ABC):
         network: The network that all share.
         genes: A checked gene matrix, with weights as `network.expressed` gives them.
         members: The row of `genes` for each brain.
+        steps: The samples and the steps of an environment that each brain has taken so far, of
+            however many ticks: (genomes,), or one number for all.
     """
+
+    steps: Array | int = 0
 
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
         if genes.shape[1] != network.gene_count:
@@ -100,6 +104,7 @@ class Brains(ABC):
         x, lengths, steps = self._checked(x, steps, lengths)
         size = 4 * len(self) * steps * len(lengths) * self.network.outputs
         require_memory(size, "the output", "simulate fewer genomes or samples at a time")
+        self.steps = self.steps + len(lengths)
         return self._run(x, lengths, steps)
 
     def respond(
@@ -112,6 +117,7 @@ class Brains(ABC):
         """
         one_of(answer, "answer", ANSWERS)
         x, checked, _ = self._checked(x, steps, lengths)
+        self.steps = self.steps + len(checked)
         if lengths is None and len(x) == 1 and answer == "mean":
             return self._run_held(x, checked, 1)[:, 0]
         return self._run(x, checked, 1, answer)[:, 0]
@@ -140,6 +146,7 @@ class Brains(ABC):
             raise ValueError(f"live must have shape {shape[:2]}, not {live.shape}")
         if type(ticks) is not int or not 0 < ticks <= MAX_STEPS:  # Spares most steps the call.
             ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
+        self.steps = self.steps + live.sum(axis=1)
         return self._step(x, live, ticks)
 
     def _step_on(self, x: Floats, ticks: int) -> Callable[[], Floats]:

@@ -40,14 +40,16 @@ def play(seats: Sequence[Brains], episodes: Episodes) -> Array:
     sizes = (episodes.states.shape[1], episodes.observations.shape[1], len(episodes.actions.heads))
     environment = environment_of(episodes.step, Fields.of(*sizes, len(seats)))
     starts = np.concatenate([episodes.states, episodes.observations], axis=1, dtype=np.float64)
-    seats = [seat.stored if isinstance(seat, LowRankBrains) else seat for seat in seats]
-    alike = [s for s in seats if isinstance(s, KernelBrains) and s.network == seats[0].network]
+    stored = [seat.stored if isinstance(seat, LowRankBrains) else seat for seat in seats]
+    alike = [s for s in stored if isinstance(s, KernelBrains) and s.network == seats[0].network]
+    returns = None
     if len(alike) == len(seats):
         returns = _play_fused(alike, episodes, environment, np.ascontiguousarray(starts))
-        if returns is not None:
-            return returns
-    # The fused loop only knows that something failed. Step by step, the cause is raised.
-    return _play_stepwise(seats, episodes, environment, starts)
+    if returns is None:
+        # The fused loop only knows that something failed. Step by step, the cause is raised.
+        returns = _play_stepwise(stored, episodes, environment, starts)
+    seats[0].steps = stored[0].steps
+    return returns
 
 
 def _play_fused(
@@ -89,6 +91,7 @@ def _play_fused(
         return None
     for seat, own in zip(seats, activity, strict=True):
         seat.log(lengths, own)
+    first.steps = first.steps + np.einsum("ij->i", lengths) // episodes.ticks[0]
     return returns
 
 

@@ -40,6 +40,7 @@ class StandIn(Brains):
 
     def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         self.start(len(lengths))
+        counted = self.steps  # A sample is one step, however many ticks it lasts.
         shape = (len(self), *x.shape[1:])
         output = np.zeros((len(self), frames, len(lengths), self.network.outputs), np.float32)
         for step in range(lengths.max()):
@@ -51,6 +52,7 @@ class StandIn(Brains):
             else:
                 latest = np.maximum(latest, kept) if answer == "max" and step else latest
                 kept[live] = latest[live]
+        self.steps = counted
         if frames == 1 and answer == "mean":
             output *= 1 / lengths[:, None].astype(np.float32)
         return output

@@ -40,6 +40,7 @@ class SeatResults(NamedTuple):
     batch: Batch
     rows: Array
     column: int
+    readers: set[int]  # The line-ups whose hooks have read them.
 
 
 class HookContext:
@@ -49,6 +50,7 @@ class HookContext:
         number: The place among `lineups` of the one whose hook is running.
         lineup: Its genomes.
         results: Each task that was asked for, with where each seat's results lie.
+        unlisted: By a hook's `number`, the steps of each batch that it got for other line-ups.
     """
 
     def __init__(
@@ -59,6 +61,8 @@ class HookContext:
         self.lineup: Lineup = ()
         self.rng: np.random.Generator | None = None
         self.results: list[tuple[Task, list[SeatResults]]] = []
+        self.unlisted: dict[int, list[Array]] = {}
+        self._steps: list[Array] = []  # Those of each batch, which it fills in as it plays.
         self._latest: tuple[Task | None, list[SeatResults]] = (None, [])
 
     @classmethod
@@ -72,8 +76,8 @@ class HookContext:
             if member is genome:
                 if task is not self._latest[0]:
                     self._latest = task, self.results_of(task)
-                batch, rows, column = self._latest[1][seat]
-                return Rollout(batch, rows.item(self.number), column)
+                batch, rows, column, readers = self._latest[1][seat]
+                return Rollout(batch, rows.item(self.number), column, readers, self.number)
             seat += 1  # noqa: SIM113 (`enumerate` costs more than the rest of this loop)
         if task.players == 1:
             return self.about([genome]).rollout(task, genome)
@@ -99,7 +103,12 @@ class HookContext:
         table = Lineups([[genome.copy()] for genome in genomes])
         context = HookContext(self.case_seed, self.backend, self.cases, table)
         context.lineup, context.rng = seated(genomes), self.rng
+        context._steps = self.unlisted.setdefault(self.number, [])
         return context
+
+    def steps(self) -> int:
+        """All that were simulated for `lineups`, whether or not a hook read their results."""
+        return sum(int(steps.sum()) for steps in self._steps)
 
     def results_of(self, task: Task) -> list[SeatResults]:
         for known, results in self.results:
@@ -126,11 +135,13 @@ class HookContext:
             for pool, seats in lineups.pools():
                 members, places = lineups.members(seats)
                 batch = batch_of(Lineups([pool], members[:, None]))
+                self._steps.append(batch.steps)
                 for place, seat in enumerate(seats):  # Iterating an array ends in a costly error.
-                    results[seat] = SeatResults(batch, places[:, place], 0)
+                    results[seat] = SeatResults(batch, places[:, place], 0, set())
         elif task.players == len(lineups.seats):
             batch, rows = batch_of(lineups), np.arange(len(lineups))
-            results = {seat: SeatResults(batch, rows, seat) for seat in range(task.players)}
+            results = {seat: SeatResults(batch, rows, seat, set()) for seat in range(task.players)}
+            self._steps.append(batch.steps)
         else:
             raise ValueError(
                 f"{type(task).__name__} needs {task.players} players, not {len(lineups.seats)}"
@@ -158,10 +169,10 @@ class ColumnContext(HookContext):
     def __init__(self, context: HookContext, seats: int) -> None:
         super().__init__(context.case_seed, context.backend, context.cases, context.lineups)
         self.lineup: Any = list(range(seats))
-        self.results = context.results
+        self.results, self._steps = context.results, context._steps
 
     def rollout(self, task: Task, genome: Any) -> Any:
-        batch, rows, column = self.results_of(task)[genome]
+        batch, rows, column, _ = self.results_of(task)[genome]
         return _Column(batch.mean_rewards[rows, column])
 
 

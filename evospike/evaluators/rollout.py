@@ -31,6 +31,7 @@ class Batch:
     def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Lineups) -> None:
         self.task, self.cases, self.backend, self.lineups = task, cases, backend, lineups
         self.firing_rates = np.full((len(lineups), task.players), np.nan)  # Until they have run.
+        self.steps = np.zeros(len(lineups), np.int64)
         self._window = self._single = _Tape(range(0), [], [])
         self._window_size, self._with_neurons = 1, False
 
@@ -106,6 +107,7 @@ class Batch:
         if np.isnan(rewards).any():
             case = np.argwhere(np.isnan(rewards))[0, 2]
             raise ValueError(f"{name} gave a NaN reward or observation in case {case}")
+        self.steps[first : first + wanted[0]] = self.task.count_steps(seats, self.cases)
         for number, seat in enumerate(seats):
             self.firing_rates[first : first + len(seat), number] = seat.firing_rates()
         return rewards
@@ -114,10 +116,18 @@ class Batch:
 class Rollout:
     """One genome's read-only result on the present cases. Each part is computed on demand."""
 
-    __slots__ = ("_batch", "_lineup", "_seat")
+    __slots__ = ("_batch", "_lineup", "_reader", "_readers", "_seat")
 
-    def __init__(self, batch: Batch, lineup: int, seat: int) -> None:
+    def __init__(
+        self, batch: Batch, lineup: int, seat: int, readers: set[int], reader: int = 0
+    ) -> None:
         self._batch, self._lineup, self._seat = batch, lineup, seat
+        self._readers, self._reader = readers, reader
+
+    def _read(self) -> Batch:
+        """The batch, for a result that takes simulation. Only those that are read count steps."""
+        self._readers.add(self._reader)
+        return self._batch
 
     @property
     def genome(self) -> Genome:
@@ -131,39 +141,39 @@ class Rollout:
     @property
     def reward(self) -> float:
         """The task's reward, as a mean per case."""
-        return self._batch.mean_rewards.item(self._lineup, self._seat)
+        return self._read().mean_rewards.item(self._lineup, self._seat)
 
     @property
     def rewards(self) -> Array:
         """The reward of each case."""
-        return self._batch.outcome[1][self._lineup, self._seat]
+        return self._read().outcome[1][self._lineup, self._seat]
 
     @property
     def spike_count(self) -> float:
         """The spikes of all neurons, as a mean per live step."""
-        return float(self._batch.spike_counts[self._seat][self._lineup])
+        return float(self._read().spike_counts[self._seat][self._lineup])
 
     @property
     def synops(self) -> float:
         """Non-zero weights crossed by a spike or a non-zero input, as a mean per live step."""
-        return float(self._batch.synops[self._seat][self._lineup])
+        return float(self._read().synops[self._seat][self._lineup])
 
     @property
     def lengths(self) -> Array:
         """The live steps of each case. The traces are zero after them."""
-        return self._batch.lengths[self._seat][self._lineup]
+        return self._read().lengths[self._seat][self._lineup]
 
     @property
     def output(self) -> Floats:
         """(steps, cases, outputs)."""
-        return self._batch.trace("output", self._lineup, self._seat)
+        return self._read().trace("output", self._lineup, self._seat)
 
     @property
     def spikes(self) -> Floats:
         """(steps, cases, spiking neurons), with the layers side by side."""
-        return self._batch.trace("spikes", self._lineup, self._seat)
+        return self._read().trace("spikes", self._lineup, self._seat)
 
     @property
     def membrane(self) -> Floats:
         """(steps, cases, neurons), with the layers side by side and the outputs last."""
-        return self._batch.trace("membrane", self._lineup, self._seat)
+        return self._read().trace("membrane", self._lineup, self._seat)

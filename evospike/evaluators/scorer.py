@@ -13,6 +13,7 @@ from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.columns import takes_columns
 from evospike.evaluators.context import Cases, CaseSeed, ColumnContext, HookContext, seated
 from evospike.evaluators.hooks import CheckedHooks, HookError
+from evospike.evaluators.steps import Tally
 from evospike.genomes.lineups import Lineup, Lineups
 from evospike.support.checks import Array
 from evospike.support.introspection import is_built_in
@@ -35,6 +36,7 @@ class Scorer:
     Attributes:
         signs: For each objective, 1 if the hook's own score is maximised, and -1 if not.
         firing_rates: For each seat of each line-up, its brain's mean; NaN if it was not simulated.
+        steps: Those of all rollouts that its hooks have read.
         first: The first table that was scored.
         cases: What built-in tasks have drawn. A user's task draws anew for each table, since its
             `cases` may read or change state.
@@ -46,6 +48,7 @@ class Scorer:
         self.evaluator, self.case_seed, self.backend = evaluator, case_seed, backend
         self.signs = signs_of(evaluator)
         self.firing_rates: list[Array] = []
+        self.steps = 0
         self.first: Scored | None = None
         self.cases: Cases = []
 
@@ -82,6 +85,7 @@ class Scorer:
         context = HookContext(self.case_seed, self.backend, self.cases, lineups)
         try:
             scores = self._call_on_columns(hook, lineups, context)
+            on_columns = scores is not None
             if scores is None:
                 with context.entered():
                     scores = self._call_on_each(hook, lineups, context)
@@ -89,8 +93,16 @@ class Scorer:
             self._blame(error, hook, lineups, context.number)
             raise
         for _, seats in context.results:
-            self.firing_rates += [batch.firing_rates[rows, column] for batch, rows, column in seats]
+            self.firing_rates += [s.batch.firing_rates[s.rows, s.column] for s in seats]
+        self._count_steps(context, lineups, on_columns)
         return scores.reshape(len(lineups), -1, len(self.signs)) * self.signs
+
+    def _count_steps(self, context: HookContext, lineups: Lineups, on_columns: bool) -> None:
+        """Hooks that take columns read every result, so those need no tally."""
+        if on_columns:
+            self.steps += context.steps()
+        else:
+            self.steps += Tally.of(context, lineups, all_are_read=False).total(lineups)
 
     def _call_on_each(self, hook: Hook, lineups: Lineups, context: HookContext) -> Array:
         hooks, modules = CheckedHooks(self.evaluator, self.signs.tolist()), sys.modules
@@ -104,6 +116,7 @@ class Scorer:
                 found = call(context.lineup)
                 if not had_torch and (had_torch := "torch" in modules) and torch_has_drawn():
                     tripwire, context.rng = Tripwire(seed), None  # Until now torch had no seed.
+                    context.unlisted.pop(context.number, None)
                     found = call(context.lineup)
                 tripwire.is_tripped()  # Then the next hook draws the same numbers.
                 scores += found

@@ -1,27 +1,43 @@
 """A run's scores over the generations, as a figure."""
 
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from evospike.evaluators.schedules import Competitive
 from evospike.runs.run import Run
 from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, finite, mark_infinite
-from evospike.support.checks import Array
+from evospike.support.checks import Array, one_of
 
 POINTS = 400  # Longer curves are drawn from bins.
 
+Along = Literal["generation", "steps"]
 
-def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
+
+def positions(run: Run, x: Along) -> Array:
+    """Where each generation lies on the axis `x`."""
+    one_of(x, "x", get_args(Along))
+    if x == "generation":
+        return np.arange(1, run.generations + 1)
+    steps = run.column("steps")
+    if np.isnan(steps).any():
+        raise ValueError('this run was stored without its steps; draw it with x="generation"')
+    return steps
+
+
+def fitness(run: Run, *, x: Along = "generation", ax: "Axes | None" = None) -> Axes:
     """The training scores, the validation scores and the stop.
 
     Validation gets an axis of its own where it is in other units: a rating, a hypervolume, or
     values that never meet the training scores, as accuracy never meets a log-probability.
     Infinite scores are marked at the edge of the axes.
+
+    Args:
+        x: What the horizontal axis counts: each `"generation"`, or the history's `"steps"`.
     """
-    ax = checks = canvas(ax, "generation", "score")
-    handles, drawn = _draw_training(ax, run)
-    generations, validation = np.arange(1, run.generations + 1), run.column("validation")
+    places, validation = positions(run, x), run.column("validation")
+    ax = checks = canvas(ax, x, "score")
+    handles, drawn = _draw_training(ax, run, places)
     checked, label = np.isfinite(validation), validation_label(run)
     scores, high = validation[checked], finite(run.column("max"))
     is_apart = checked.any() and (high < 0).any() and not (high >= 0).any() and scores.min() > 0
@@ -31,11 +47,11 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
         checks.spines["top"].set_visible(False)
         ax.set_ylabel("training score", color=BLUE)
     dots = "o-" if len(scores) < 60 else "-"
-    handles += checks.plot(generations[checked], scores, dots, color=VERMILION, ms=4, label=label)
-    handles += mark_infinite(checks, generations, validation, VERMILION, f"{label} at")
+    handles += checks.plot(places[checked], scores, dots, color=VERMILION, ms=4, label=label)
+    handles += mark_infinite(checks, places, validation, VERMILION, f"{label} at")
     if run.stop_reason:
         stop = f"stop: {run.stop_reason.replace('_', ' ')}"
-        handles.append(ax.axvline(run.generations, color=GREY, linestyle="--", label=stop))
+        handles.append(ax.axvline(places[-1], color=GREY, linestyle="--", label=stop))
     checks.legend(
         handles=handles,
         loc="lower center",
@@ -53,11 +69,11 @@ def fitness(run: Run, *, ax: "Axes | None" = None) -> Axes:
     return ax
 
 
-def _draw_training(ax: Axes, run: Run) -> tuple[list[Any], Array]:
+def _draw_training(ax: Axes, run: Run, places: Array) -> tuple[list[Any], Array]:
     """Gives the legend's entries, and the values on the curve, unless no mean is finite."""
     low, mean, high = (finite(run.column(name)) for name in ("min", "mean", "max"))
     edges = np.unique(np.linspace(0, run.generations, POINTS, endpoint=False).astype(int))
-    x, y = _bin_means(np.arange(1.0, run.generations + 1), edges), _bin_means(mean, edges)
+    x, y = _bin_means(places.astype(float), edges), _bin_means(mean, edges)
     # Where an extreme is infinite, the band ends at the mean.
     low = np.fmin.reduceat(np.fmin(low, mean), edges)
     high = np.fmax.reduceat(np.fmax(high, mean), edges)

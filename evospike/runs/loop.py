@@ -17,7 +17,7 @@ from evospike.runs.saver import Saver
 from evospike.runs.storage.checkpoint import Unfinished
 from evospike.runs.validation import Validator
 from evospike.search import Algorithm
-from evospike.search.stopping import Progress, StopReason, StopRule
+from evospike.search.stopping import Progress, StepLimit, StopReason, StopRule
 from evospike.support.checks import Array
 from evospike.support.randomness import generation_stream
 
@@ -97,7 +97,8 @@ class Loop:
 
     def reason_to_stop(self) -> StopReason | None:
         run, best = self.run, self.run.best_score
-        progress = Progress(run.last("seconds"), math.nan if best is None else best, run.signs[0])
+        best = math.nan if best is None else best
+        progress = Progress(run.last("seconds"), best, run.signs[0], run.steps)
         reason = next((rule.reason for rule in self.stops if rule.is_met(progress)), None)
         return reason or (
             "generations" if run.generations >= (self.generations or math.inf) else None
@@ -121,7 +122,13 @@ class Loop:
         if not generation:
             _warn_of_firing(rate)
         summary = _summary(fitness[0][:, 0] * run.signs[0])
-        run.add(scored, (*summary, validation * run.validation_sign, rate, seconds))
+        steps = run.steps + scorer.steps + self.validator.take_steps()
+        if not steps and any(isinstance(rule, StepLimit) for rule in self.stops):
+            raise ValueError(
+                "StepLimit counts the steps of rollouts, but the hooks have read none; score "
+                "genomes through self.rollout(genome), or stop by generations= or a TimeLimit"
+            )
+        run.add(scored, (*summary, validation * run.validation_sign, rate, seconds, steps))
 
     def _validate(self) -> float:
         validation = self.validator.validate(self.algorithms)
@@ -142,7 +149,8 @@ class Loop:
         run = self.run
         if not math.isnan(run.last("validation")):
             return False
-        run.close_with(self._validate() * run.validation_sign)
+        validation = self._validate() * run.validation_sign
+        run.close_with(validation, run.last("steps") + self.validator.take_steps())
         return True
 
     def _end_generation(self) -> StopReason | None:

@@ -22,7 +22,7 @@ from evospike.tasks.data.estimates import Estimate
 if TYPE_CHECKING:
     import pandas as pd
 
-COLUMNS = ("max", "mean", "min", "validation", "firing_rate", "seconds")
+COLUMNS = ("max", "mean", "min", "validation", "firing_rate", "seconds", "steps")
 
 
 @dataclass(eq=False, repr=False)
@@ -57,6 +57,15 @@ class Run:
     def generations(self) -> int:
         """How many were completed."""
         return len(self.records) // len(COLUMNS)
+
+    @property
+    def steps(self) -> int:
+        """The steps of environments, or the samples, so far, with those of validation.
+
+        A run that was stored without them counts from where it was resumed.
+        """
+        steps = self.last("steps") if self.records else 0
+        return 0 if math.isnan(steps) else int(steps)
 
     @property
     def best_team(self) -> list[Genome]:
@@ -122,12 +131,13 @@ class Run:
         `max`, `mean` and `min` are training scores, where the mean leaves out infinite ones.
         `validation` is NaN between checks,
         `firing_rate` is the share of steps on which a neuron fired, and `seconds` is wall time.
+        `steps` is `Run.steps` after the generation, or NaN where a stored run lacks it.
         """
         import pandas as pd
 
         table = pd.DataFrame(self._rows(), columns=COLUMNS)
         table.insert(0, "generation", np.arange(1, len(table) + 1))
-        return table
+        return table if table["steps"].hasnans else table.astype({"steps": np.int64})
 
     @property
     def logbook(self) -> tools.Logbook:
@@ -164,10 +174,11 @@ class Run:
         self.was_read = True
         return self.records[COLUMNS.index(column) - len(COLUMNS)]
 
-    def close_with(self, validation: float) -> None:
+    def close_with(self, validation: float, steps: float) -> None:
         """Books the closing validation in a copy: the records that a checkpoint holds lack it."""
         self.records = self.records[:]
         self.records[COLUMNS.index("validation") - len(COLUMNS)] = validation
+        self.records[COLUMNS.index("steps") - len(COLUMNS)] = steps
 
     def _rows(self) -> Array:
         self.was_read = True
@@ -185,6 +196,10 @@ class Run:
         }
         if self.best_score is not None and math.isinf(self.best_score):
             rows["best score"] = f"{self.best_score}: no validated genome was feasible"
+        if self.steps:
+            uncounted = np.isnan(self.column("steps")).sum()
+            since = f" since generation {uncounted:,}" if uncounted else ""
+            rows["steps"] = f"{self.steps:,}{since}"
         if estimate := self.estimate:
             rows |= {"champion": str(estimate), "verdict": estimate.verdict()}
         if self.schedule.best_team:

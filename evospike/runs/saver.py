@@ -129,7 +129,7 @@ class Saver:
         ending: dict[str, Any] = {"stop_reason": run.stop_reason}
         if self._checkpoint.generations == run.generations:
             ending |= {"validation": run.last("validation"), "rescorings": run.rescorings}
-            ending["schedule"] = state_of(run.schedule)
+            ending |= {"steps": run.last("steps"), "schedule": state_of(run.schedule)}
         self._checkpoint = replace(self._checkpoint, ending=ending)
         self._save(is_last=True)
 

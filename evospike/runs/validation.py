@@ -52,6 +52,16 @@ class Validator:
         self._case_seed = CaseSeed("validation", self.run.seed)
         self.scorer = self.scorers(self._case_seed)
         self._noises: list[float] = []
+        self._steps = 0
+
+    def take_steps(self) -> int:
+        """The steps of the validations since the last call.
+
+        Scoring again what has been validated is left out: how often that is needed depends on
+        where a run was resumed.
+        """
+        steps, self._steps = self._steps, 0
+        return steps
 
     def snapshot(self) -> Snapshot:
         """The evaluator's present state, which only a user's code can change."""
@@ -121,14 +131,20 @@ class Validator:
         return self._choose(candidates)
 
     def _choose(self, candidates: Sequence[Sequence[Genome]]) -> float:
-        schedule = self.run.schedule
+        schedule, counted = self.run.schedule, self.scorer.steps
         if champion.is_sampled(schedule, self.scorer):
-            return champion.choose(schedule, candidates, self.scorer, self._training_scores)
-        return schedule.validate(candidates, self.scorer)
+            score = champion.choose(schedule, candidates, self.scorer, self._training_scores)
+        else:
+            score = schedule.validate(candidates, self.scorer)
+        self._steps += self.scorer.steps - counted
+        return score
 
     def _training_scores(self, lineups: list[Sequence[Genome]], batches: int) -> Array:
         """On cases that no genome has met yet. It leaves no trace in the evaluator's state."""
         first = self.run.generations + 1
         seeds = (CaseSeed("training", self.run.seed, first + batch) for batch in range(batches))
+        scorers = list(map(self.scorers, seeds))
         with self.state.restored() if self.may_change else nullcontext():
-            return np.sum([self.scorers(seed).teams(lineups)[0][:, 0] for seed in seeds], axis=0)
+            scores = np.sum([scorer.teams(lineups)[0][:, 0] for scorer in scorers], axis=0)
+        self._steps += sum(scorer.steps for scorer in scorers)
+        return scores

@@ -10,7 +10,9 @@ from evospike.support.checks import number, one_of, whole
 from evospike.support.settings import Settings, state
 
 Strategy = Literal["patience", "average_increase", "consecutive_increase"]
-StopReason = Literal["target", "early_stop", "time", "generations", "callback", "interrupted"]
+StopReason = Literal[
+    "target", "early_stop", "time", "steps", "generations", "callback", "interrupted"
+]
 
 
 class Progress(NamedTuple):
@@ -19,6 +21,7 @@ class Progress(NamedTuple):
     seconds: float
     best_score: float  # In the hook's units; NaN before the first validation.
     sign: float  # 1 if a higher score is better, and -1 if not.
+    steps: int
 
 
 @dataclass
@@ -152,3 +155,25 @@ class TimeLimit(StopRule):
 
     def is_met(self, progress: Progress) -> bool:
         return progress.seconds >= self.seconds
+
+
+@dataclass
+class StepLimit(StopRule):
+    """Stops after the generation in which the history's `steps` reach `steps`.
+
+    Those are the steps of environments, or the samples of a data set, with those of validation.
+
+    Raises:
+        ValueError: In a run whose first generation takes no step, and which might never end.
+    """
+
+    steps: int
+
+    reason = "steps"
+
+    def __post_init__(self) -> None:
+        is_round = isinstance(self.steps, float) and self.steps % 1 == 0  # Such as 4e6.
+        self.steps = whole(int(self.steps) if is_round else self.steps, "steps", maximum=2**53)
+
+    def is_met(self, progress: Progress) -> bool:
+        return progress.steps >= self.steps

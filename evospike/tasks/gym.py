@@ -18,6 +18,8 @@ from evospike.tasks.environments.runner import Rules, Runner
 from evospike.tasks.environments.spaces import MASK, Spaces, as_rewards
 from evospike.tasks.environments.task import EnvironmentTask
 
+_SETTINGS = ("episodes", "validation_episodes", "ticks")
+
 
 class Gym(Agent, EnvironmentTask):
     """Plays a Gymnasium environment, with the brains of all running episodes stepped at once.
@@ -29,7 +31,8 @@ class Gym(Agent, EnvironmentTask):
         id_or_factory: A registered id, or a function that makes a new environment at each call.
         max_steps: Ends an episode after this many steps, up to ten million. It replaces the
             environment's own time limit, which is the default.
-        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+        **options: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task. All
+            others go to `gymnasium.make` or to the factory, and are kept as `arguments`.
 
     Raises:
         ValueError: If the spaces are not supported, or episodes do not repeat from their seed.
@@ -41,25 +44,28 @@ class Gym(Agent, EnvironmentTask):
 
     def __init__(
         self,
-        id_or_factory: str | Callable[[], Any],
+        id_or_factory: str | Callable[..., Any],
         *,
         max_steps: int | None = None,
-        **settings: int,
+        **options: Any,
     ) -> None:
-        super().__init__(**settings)
+        super().__init__(**{name: options.pop(name) for name in _SETTINGS if name in options})
+        self.arguments = options
         gymnasium = optional_module("gymnasium", extra="gym")
+        make: Callable[..., Any]
         if isinstance(id_or_factory, str):
             # The spec, unlike the id, also works in a process where it was never registered.
-            with seeded_globals(0), gymnasium.make(id_or_factory) as first:
+            with seeded_globals(0), gymnasium.make(id_or_factory, **options) as first:
                 spec = gymnasium.registry.get(first.unwrapped.spec.id, first.unwrapped.spec)
             self.environment_id = spec.id
-            self._make = partial(gymnasium.make, spec, disable_env_checker=True)
+            make = partial(gymnasium.make, spec, disable_env_checker=True)
         elif callable(id_or_factory):
-            self._make = id_or_factory
+            make = id_or_factory
         else:
             raise TypeError(
                 f"Gym needs an id or a function that makes environments, not {id_or_factory!r}"
             )
+        self._make = partial(_made, make, self.arguments)
         with seeded_globals(0):
             first = self._make()
         if not isinstance(first, gymnasium.Env):
@@ -86,6 +92,8 @@ class Gym(Agent, EnvironmentTask):
         return Rules(start, [self.actions], self.max_steps or self._own_limit)
 
     def _checked(self, name: str, value: Any) -> Any:
+        if name == "arguments" and vars(self).get(name, value) is not value:
+            raise AttributeError(f"change the items of the arguments of {self!r}, not the dict")
         if name != "max_steps" or value is None:
             return super()._checked(name, value)
         if isinstance(value, int) and value == self._own_limit:
@@ -151,6 +159,11 @@ class GymEpisodes(Episodes):
     def returns(self) -> Array:
         self._final[self.running - self._first] = self._gained
         return self._final[:, None]
+
+
+def _made(make: Callable[..., Any], arguments: dict[str, Any]) -> Any:
+    """Reads the arguments anew for each environment, so that a callback may change them."""
+    return make(**arguments)
 
 
 def mask_method(environment: Any) -> Any:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -123,6 +124,14 @@ class Task(Role, ABC):
         `seats` holds each player's brains, one for each line-up. A reward must depend on its
         line-up and its case alone.
         """
+
+    def count_steps(self, seats: Sequence[Brains], cases: Any) -> Array | int:
+        """The steps that `play` has just taken: (line-ups,), or one number for each alike.
+
+        By default a step is a sample given to `forward` or `respond`, or a live case in a call of
+        `step`. Players are taken to move at once, so the one with the most steps counts.
+        """
+        return reduce(np.maximum, [seat.steps for seat in seats])
 
     def resume_with(self, stored: Mapping[str, Any]) -> None:
         """Takes a stored run's value for each setting that the script left to its default.

@@ -1,9 +1,9 @@
-"""A study's scores over the generations."""
+"""A study's scores over the generations or the steps."""
 
 import numpy as np
 
 from evospike.analysis.studies import Study
-from evospike.runs.curve import POINTS, validation_label
+from evospike.runs.curve import POINTS, Along, positions, validation_label
 from evospike.runs.run import Run
 from evospike.support.canvas import Axes, canvas, finite, literal, style
 from evospike.support.checks import number, one_of
@@ -11,13 +11,19 @@ from evospike.support.intervals import mean_interval
 
 
 def study_curves(
-    study: Study, task: str | None = None, *, confidence: float = 0.95, ax: "Axes | None" = None
+    study: Study,
+    task: str | None = None,
+    *,
+    x: Along = "generation",
+    confidence: float = 0.95,
+    ax: "Axes | None" = None,
 ) -> Axes:
     """Each condition's best validation score so far: the mean over seeds, with a bootstrap band.
 
     Args:
         task: Which one, if the study has several. A run that has stopped keeps its last score.
             While only some seeds have a finite score, their mean is drawn as faint dots.
+        x: What the horizontal axis counts: each `"generation"`, or the history's `"steps"`.
     """
     tasks = list(dict.fromkeys(name for _, name, _ in study.runs))
     task = tasks[0] if task is None and len(tasks) == 1 else task
@@ -27,20 +33,25 @@ def study_curves(
         if name == task:
             groups.setdefault(condition, []).append(run)
     first = next(iter(groups.values()))[0]
-    ax, lines, names = canvas(ax, "generation", f"best {validation_label(first)}"), [], []
+    ax, lines, names = canvas(ax, x, f"best {validation_label(first)}"), [], []
     for index, (condition, runs) in enumerate(groups.items()):
-        x = np.unique(np.linspace(1, max(run.generations for run in runs), POINTS).astype(int))
+        places = [positions(run, x) for run in runs]
+        ends = max(own[0] for own in places), max(own[-1] for own in places)
+        grid = np.unique(np.linspace(*ends, POINTS).astype(np.int64))
+        reached = (own.searchsorted(grid, side="right") - 1 for own in places)
         curves = np.array(
-            [finite(run.best_so_far())[np.minimum(x, run.generations) - 1] for run in runs]
+            [finite(run.best_so_far())[rows] for run, rows in zip(runs, reached, strict=True)]
         )
         known = np.isfinite(curves).all(axis=0)
         band = np.where(known, mean_interval(np.nan_to_num(curves), confidence), np.nan)
-        ax.fill_between(x, *band, color=style(index)["color"], alpha=0.2, lw=0)
-        lines += ax.plot(x, curves.mean(axis=0), marker="o", markevery=[-1], ms=4, **style(index))
+        ax.fill_between(grid, *band, color=style(index)["color"], alpha=0.2, lw=0)
+        lines += ax.plot(
+            grid, curves.mean(axis=0), marker="o", markevery=[-1], ms=4, **style(index)
+        )
         counts = np.isfinite(curves).sum(axis=0)
         if (some := ~known & (counts > 0)).any():
             means = np.nanmean(curves[:, some], axis=0)
-            ax.plot(x[some], means, ".", color=style(index)["color"], alpha=0.4, ms=3)
+            ax.plot(grid[some], means, ".", color=style(index)["color"], alpha=0.4, ms=3)
         note = "" if known[-1] else f" (finite in {counts[-1]} of {len(runs)} seeds)"
         names.append(literal(condition) + note)
     ax.legend(lines, names, title=f"mean and {confidence:.0%} band")

@@ -46,6 +46,7 @@ def replay(
             if environment is not None:
                 return environment
             options = {"render_mode": "rgb_array", "max_episode_steps": limit}
+            options = getattr(task, "arguments", {}) | options
             gymnasium = optional_module("gymnasium", extra="gym")
             return own.enter_context(gymnasium.make(task.environment_id, **options))
 

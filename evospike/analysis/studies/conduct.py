@@ -1,5 +1,6 @@
 """Runs a study from its arguments to its tables."""
 
+import math
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
@@ -135,7 +136,8 @@ def _tested(key: Key, run: Run, test: HeldOutTest, checked: Sequence[CheckedMetr
             except Exception as error:
                 summary, trace = Failure.of(error)
                 record.failures.append(Failure(f"{metric.name} raised {summary}", trace))
-    about_run = (run.best_score, run.generations, run.stop_reason, run.last("seconds"))
+    steps = math.nan if math.isnan(run.column("steps")[0]) else run.steps
+    about_run = (run.best_score, run.generations, run.stop_reason, steps, run.last("seconds"))
     record.results.update(
         zip(measuring.RUN_LABELS, (*about_run, time.perf_counter() - began), strict=True)
     )

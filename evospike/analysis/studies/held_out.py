@@ -120,7 +120,7 @@ class HeldOutTest:
         return float(scorer.teams(lineups)[0][0, 0] * self._sign)
 
     def _cases(self, batch: Batch, seat: int) -> Iterator[Case]:
-        task, rollout, rewards = batch.task, Rollout(batch, 0, seat), batch.outcome[1][0]
+        task, rollout, rewards = batch.task, Rollout(batch, 0, seat, set()), batch.outcome[1][0]
         ours = [seat] if task.rivals else list(range(task.players))
 
         # A side's brain runs once for each of its agents, and a case's runs lie side by side.

@@ -19,7 +19,14 @@ if TYPE_CHECKING:
 Metrics = Metric[Any] | MetricFactory | Iterable[Metric[Any] | MetricFactory]
 
 KEY_LABELS = ("condition", "task", "seed")
-RUN_LABELS = ("validation", "generations", "stop_reason", "evolution_seconds", "test_seconds")
+RUN_LABELS = (
+    "validation",
+    "generations",
+    "stop_reason",
+    "evolution_steps",
+    "evolution_seconds",
+    "test_seconds",
+)
 ERROR_LABEL = "error"
 
 _QUALITY = (quality.Reward, quality.Accuracy, quality.Errors, quality.Ranking, quality.WinRate)

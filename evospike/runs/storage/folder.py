@@ -201,7 +201,7 @@ def ended(run: Run, checkpoint: Checkpoint) -> Run:
     """`run`, with the checkpoint's ending if that has one."""
     if ending := checkpoint.ending:
         run.stop_reason = ending["stop_reason"]
-        run.close_with(ending.get("validation", run.last("validation")))
+        run.close_with(*(ending.get(name, run.last(name)) for name in ("validation", "steps")))
         restore(run.schedule, ending.get("schedule", {}))
         run.rescorings = ending.get("rescorings", run.rescorings)
     return run

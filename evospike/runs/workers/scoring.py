@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from evospike.evaluators import BaseEvaluator, HookError
-from evospike.evaluators.context import Cases, CaseSeed
+from evospike.evaluators.context import Cases, CaseSeed, HookContext
 from evospike.evaluators.scorer import Hook, Scorer
 from evospike.evaluators.state.copies import Listed, is_resource
 from evospike.evaluators.state.snapshots import (
@@ -22,6 +22,7 @@ from evospike.evaluators.state.snapshots import (
     changed,
     of_evaluator,
 )
+from evospike.evaluators.steps import Tally
 from evospike.genomes.lineups import Lineups
 from evospike.runs.workers import parcels
 from evospike.runs.workers.pool import Pool, Workers
@@ -45,6 +46,7 @@ class Answer(NamedTuple):
 
     scores: Array
     firing_rates: list[Array]
+    tally: Tally
     changes: dict[str, Change]
     unsent: list[str]
 
@@ -65,8 +67,10 @@ class RemoteScoring:
     def scorer(self, case_seed: CaseSeed) -> Scorer:
         return _RemoteScorer(self, case_seed)
 
-    def score(self, hook: Hook, case_seed: CaseSeed, lineups: Lineups) -> tuple[Array, list[Array]]:
-        """The scores and the firing rates. The evaluator ends as if its own hooks had run."""
+    def score(
+        self, hook: Hook, case_seed: CaseSeed, lineups: Lineups
+    ) -> tuple[Array, list[Array], int]:
+        """The scores, firing rates and steps. The evaluator ends as if its own hooks had run."""
         start = self.state.snapshot()
         if of_evaluator(changed(self._last, start)):
             self._harmless = {}  # What did no harm may do now.
@@ -90,7 +94,9 @@ class RemoteScoring:
         self.state.restore(end, [name for name in names if self._harmless.get(name, True)])
         self._last = self.state.snapshot() if names else start
         scores = np.concatenate([answer.scores for answer in answers])[order.argsort()]
-        return scores, [rates for answer in answers for rates in answer.firing_rates]
+        alone = np.concatenate([answer.tally.alone for answer in answers])[order.argsort()]
+        steps = Tally(alone, sum(answer.tally.others for answer in answers)).total(lineups)
+        return scores, [rates for answer in answers for rates in answer.firing_rates], steps
 
     def _changes(self, snapshot: Snapshot) -> dict[str, Change]:
         self._changed.update(of_evaluator(changed(self.state.initial, snapshot)))
@@ -162,9 +168,17 @@ class _RemoteScorer(Scorer):
         self._scoring = scoring
 
     def score_table(self, hook: Hook, lineups: Lineups) -> Array:
-        scores, rates = self._scoring.score(hook, self.case_seed, lineups)
+        scores, rates, steps = self._scoring.score(hook, self.case_seed, lineups)
         self.firing_rates += rates
+        self.steps += steps
         return scores
+
+
+class _ShareScorer(Scorer):
+    """Leaves the sum of the steps to the driver, since a genome may be in several shares."""
+
+    def _count_steps(self, context: HookContext, lineups: Lineups, on_columns: bool) -> None:
+        self.tally = Tally.of(context, lineups, all_are_read=on_columns)
 
 
 @dataclass
@@ -190,7 +204,8 @@ class _Worker:
         state = self.state
         start = state.with_changes(state.initial, share.changes)
         state.restore(start, {*start, *state.snapshot()} - self.unsent.difference(share.changes))
-        before, scorer = state.snapshot(), Scorer(self.evaluator, share.case_seed, self.backend)
+        before = state.snapshot()
+        scorer = _ShareScorer(self.evaluator, share.case_seed, self.backend)
         is_validation = share.case_seed.phase == "validation"
         if is_validation and not changed(self.validation[0], before):
             scorer.cases = self.validation[1]
@@ -201,7 +216,7 @@ class _Worker:
         unsent = [name for name in changes if self._stays_here(name, changes[name], before)]
         self.unsent.update(unsent)
         sent = {name: change for name, change in changes.items() if name not in unsent}
-        return Answer(scores, scorer.firing_rates, sent, unsent)
+        return Answer(scores, scorer.firing_rates, scorer.tally, sent, unsent)
 
     def _stays_here(self, name: str, change: Change, before: Snapshot) -> bool:
         """As a connection does, or a model that a hook has loaded on first use."""

@@ -88,6 +88,10 @@ class Dataset(SplitData):
         ]
         return rewards[0] if len(rewards) == 1 else np.concatenate(rewards, axis=1)
 
+    def count_steps(self, seats: Sequence[Brains], cases: MiniBatch) -> int:
+        """A step is a sample, however long it is."""
+        return len(cases.rows)
+
     def predict(self, genome: Genome, x: Any, backend: str = "kernel") -> Any:
         """The genome's answer for each raw sample, by the encoder and labels that it carries.
 

@@ -86,12 +86,19 @@ class BrainPlayer:
     ) -> None:
         self._dice = dice
         self._seats: list[Any] = []
+        # For each seat and slot, the steps of its episode up to its last move.
+        self._moved = [np.zeros((len(seats[0]), cases, size), np.int64) for size in sizes]
         for brains, size, *rest in zip(seats, sizes, ticks, actions, strict=True):
             brains.start(cases * size)
             x = np.zeros((len(brains), cases * size, brains.network.inputs), np.float32)
             self._seats.append((brains, x, x.reshape(-1, x.shape[2]), *rest))
 
+    def steps(self) -> Array:
+        """For each line-up, the steps that its environments have taken."""
+        return np.concatenate(self._moved, axis=2).max(axis=2).sum(axis=1)
+
     def __call__(self, step: int, seat: int, turn: Turn) -> Array:
+        self._moved[seat].put(turn.slots, step + 1)
         brains, x, rows, ticks, actions = self._seats[seat]
         slots, readout, live = turn.slots, brains.network.readout, np.zeros(len(rows), bool)
         rows[slots], live[slots] = turn.inputs, True

@@ -164,6 +164,10 @@ class LinkPrediction(SplitTask):
         ]
         return np.concatenate(rewards, axis=1)
 
+    def count_steps(self, seats: Sequence[Brains], cases: Triples) -> int:
+        """A step is a triple, however many entities it is ranked among."""
+        return len(cases.numbers)
+
     def rank_table(
         self, genome: Genome, phase: Phase = "validation", backend: str = "kernel"
     ) -> "pd.DataFrame":
