@@ -213,6 +213,14 @@ def test_an_outlier_leaves_the_other_samples_as_they_were(encoder, outlier):
     np.testing.assert_allclose(inputs(spoiled), inputs(clean), atol=0.02)
 
 
+def test_many_columns_keep_their_scale_beside_a_wild_row_and_a_narrow_column():
+    x = np.random.default_rng(0).random((400, 20)) * [0.1, *[1] * 19]
+    spoiled = np.vstack([x, np.full(20, -9999)])
+    for table in (x, spoiled):
+        _, scale = Classification(table, np.arange(len(table)) % 2, validation=0).scaling()
+        np.testing.assert_allclose(x.std(axis=0) * scale, 1, atol=0.1)
+
+
 def test_a_population_code_learns_beside_an_outlier():
     x = Z.copy()
     x[3, 0] = 9999

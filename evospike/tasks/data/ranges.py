@@ -80,7 +80,12 @@ class Survey:
             ]
             if spikes.min() > 0:  # Without an offset, the kernel skips the silence between them.
                 return 0, 0.5 / np.linalg.norm(spikes.astype(float)) * frames.size**0.5
-        offset, scale = standardisation(frames.clip(*usual_range(*self._extremes(frames))))
+        low, high = usual_range(*self._extremes(frames))
+        usual = frames.clip(low, high)
+        offset, scale = standardisation(usual)
+        # A value that is rare in its own feature is no outlier if most features reach as far.
+        span = np.median(high - low)
+        frames = np.where((frames >= high - span) & (frames <= low + span), frames, usual)
         if (related := _in_one_unit(frames)).any():
             values = frames[:, related]
             offset[related] = values.mean(axis=0, dtype=np.float64)
@@ -119,7 +124,10 @@ def _in_one_unit(frames: Array) -> Array:
     usual = np.median(spans)
     is_near = (spans >= usual / _SAME_SPAN) & (spans <= usual * _SAME_SPAN)
     are_many = usual > 0 and is_near.sum() >= max(_FEWEST_RELATED, 2 / 3 * len(spans))
-    return (spans >= usual / _FAINTEST) & (spans <= usual * _SAME_SPAN) & are_many
+    # A narrower feature that keeps changing is no dim pixel: it is in another unit.
+    is_mostly_blank = (frames == frames.min(axis=0)).mean(axis=0) > 0.5
+    is_dim = (spans >= usual / _FAINTEST) & (spans < usual) & is_mostly_blank
+    return (is_near | is_dim) & are_many
 
 
 def _part_of(samples: Samples) -> tuple[Array, Array]:
