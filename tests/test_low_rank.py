@@ -1,3 +1,4 @@
+import copy
 import pickle
 import tracemalloc
 
@@ -115,6 +116,22 @@ def test_resuming_and_workers_give_the_same_run(tmp_path):
         np.testing.assert_array_equal(run.population.genes, whole.population.genes)
         np.testing.assert_array_equal(run.history["mean"], whole.history["mean"])
     assert evolved(start=whole.population).generations == 12
+
+
+def test_a_deep_copy_of_a_population_can_be_changed():
+    population = evolved(generations=1).population
+    twin = copy.deepcopy(population)
+    assert [(g, g.fitness) for g in twin] == [(g, g.fitness) for g in population]
+    twin[0][0] = 0.5
+    assert twin[0][0] == 0.5 != population[0][0]
+    assert population[0].fitness.valid
+
+
+def test_a_smaller_search_starts_from_the_fittest_of_a_run():
+    population = evolved(generations=1).population
+    evaluator = es.TaskEvaluator(Classification(X, Y))
+    run = es.evolve(evaluator, algorithm=es.GA(4), start=population, generations=1, progress=False)
+    assert list(run.population) == sorted(population, key=lambda g: g.fitness, reverse=True)[:4]
 
 
 def test_a_file_cannot_point_outside_its_noise():

@@ -97,6 +97,13 @@ class Population(Sequence[Genome]):
             genome._matrix, genome._row = self._matrix, row
         self._genomes = genomes
 
+    def __deepcopy__(self, memo: Any) -> "Population":
+        """The copy can be changed, so it stores its genes even if this one makes them on demand."""
+        copy = self.over(self.network, self.genes.copy())
+        for genome, own in zip(copy, self, strict=True):
+            genome._fitness = deepcopy(own._fitness, memo)
+        return copy
+
     def __getstate__(self) -> tuple[Any, ...]:
         return self.network, self._matrix, [genome._fitness for genome in self]
 

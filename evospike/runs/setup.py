@@ -72,7 +72,8 @@ def started_algorithms(
             algorithm.check_without_review("only the Solo schedule restarts a search")
     if objectives > 1 and not isinstance(schedule, Solo):
         raise ValueError(f"several objectives need the Solo schedule, not {schedule!r}")
-    count = schedule.prepare(task.players, (algorithm or ES()).population_size)
+    room = (algorithm or ES()).population_size
+    count = schedule.prepare(task.players, room)
     roles = [task] * count if task.players == 1 else task.roles
     if count < len(roles) and any(role is not roles[0] for role in roles):
         raise ValueError(
@@ -89,10 +90,10 @@ def started_algorithms(
         elif founders is None:
             fitted = roles[seat].network() if given is None else roles[seat].adapt(given)
         else:
-            founders = _adopted(founders, given, roles[seat])
+            founders = _adopted(founders, given, roles[seat], room)
             fitted = founders.network
         own_seed = derive_seed(seed, "population", seat)
-        size = roles[seat].default_population_size(fitted) if count == 1 else ES().population_size
+        size = roles[seat].default_population_size(fitted) if count == 1 else room
         default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES(size)
         algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
         if not stored:  # A run that resumes has its own.
@@ -133,7 +134,9 @@ def _founders(start: Any, count: int) -> Sequence[Iterable[Genome] | None]:
     return [[item] if isinstance(item, Genome) else item for item in items]
 
 
-def _adopted(founders: Iterable[Genome], given: Network | None, role: Role) -> Population:
+def _adopted(
+    founders: Iterable[Genome], given: Network | None, role: Role, room: int
+) -> Population:
     """The founders under the task's interface. They keep their scaling, and so their behaviour."""
     genomes = checked_genomes(founders)
     options = {name: getattr(given, name) for name in ("sparse", "direct", "weight_bits") if given}
@@ -143,6 +146,7 @@ def _adopted(founders: Iterable[Genome], given: Network | None, role: Role) -> P
     if given is not None and own not in (given, role.adapt(given)):
         raise ValueError(f"start has another network; leave network out: {difference(own, given)}")
     network = replace(own, interface=own.interface or role.interface())
-    if all(genome.fitness.valid for genome in genomes):  # The best comes first.
-        rows = rows[sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)]
+    if all(genome.fitness.valid for genome in genomes):  # The fittest that fit, best first.
+        order = sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)
+        rows = rows[order[:room]]
     return Population.over(network, genes.take(rows, axis=0))
