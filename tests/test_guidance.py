@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 
@@ -43,10 +45,40 @@ def test_every_layer_starts_out_firing_whatever_the_inputs_size(x, scale):
 
 @pytest.mark.parametrize("inputs", [12, 1100])
 def test_steps_are_short_along_what_related_inputs_share(inputs):
-    shared = RNG.normal(size=(240, 1))
-    _, guidance = guide(Classification(5 * shared + RNG.normal(size=(240, inputs)), Y))
+    x = 5 * RNG.normal(size=(320, 1)) + RNG.normal(size=(320, inputs))
+    _, guidance = guide(Classification(x, np.arange(320) % 2))
     together, apart = guidance.reshaped(np.float32([np.ones(inputs), (-1) ** np.arange(inputs)]))
     assert np.linalg.norm(together) < 0.8 * np.linalg.norm(apart)
+
+
+@pytest.mark.parametrize("inputs", [100, 1100])
+def test_with_fewer_samples_than_inputs_weights_stay_in_their_span(inputs):
+    x = np.random.default_rng(0).normal(size=(30, inputs))
+    network, guidance = guide(Classification(x, Y[:30], validation=0))
+    heard = (x - network.scaling[0]) * network.scaling[1]
+    weights = es.Genome(network, guidance.start)["hidden1.weight"]
+    spanned = heard.T @ np.linalg.lstsq(heard.T, weights)[0]
+    np.testing.assert_allclose(spanned, weights, atol=1e-3 * abs(weights).max())
+
+
+def test_outliers_in_many_rows_do_not_shrink_the_first_weights():
+    rng = np.random.default_rng(0)
+    clean = rng.normal(size=(240, 30))
+    spoiled = np.where(rng.random(clean.shape) < 0.01, -999, clean)
+    guides = (guide(Classification(x, Y)) for x in (clean, spoiled))
+    usual, found = (es.Genome(n, g.start)["hidden1.weight"].std() for n, g in guides)
+    assert found > usual / 2
+
+
+def test_one_long_series_does_not_make_all_the_others_long():
+    x = [*SERIES[1:, :10, None], np.resize(SERIES, (2000, 1))]
+    task = Classification(x, Y, validation=0)
+    guide(task)  # Compiles the kernels.
+    tracemalloc.start()
+    guide(task)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2**23
 
 
 def test_a_trained_start_takes_smaller_steps_than_a_fresh_one():

@@ -31,7 +31,7 @@ def answers(
     samples = samples.matching(*interface["form"])
     longest = steps if samples.is_table else int(samples.lengths[rows].max()) * steps
     output_size = len(brains) * network.outputs * (longest if answer == "each" else 1)
-    size = max(1, VALUES_AT_ONCE // max(longest * network.inputs, output_size))
+    size = max(1, VALUES_AT_ONCE // max(longest * network.sizes[0], output_size))
     for first in range(0, len(rows), size):
         part = rows[first : first + size]
         x = encoded(samples, part, interface, network)

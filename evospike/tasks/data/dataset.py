@@ -23,6 +23,7 @@ from evospike.tasks.data.split_data import SplitData, counted
 from evospike.tasks.task import Phase
 
 _MOST_PREVIEWED = 4096  # The samples from which a search is guided.
+_MOST_PADDING = 8  # In mean lengths. All are padded to the longest, so a longer one is left out.
 _STRETCHES = 20  # A few long sequences count as so many samples, to tell how sure a score is.
 
 
@@ -166,7 +167,8 @@ class Dataset(SplitData):
         interface, split = self.interface_of(network), self.splits["training"]
         samples, steps = split.samples.matching(*interface["form"]), interface["steps"]
         size = VALUES_AT_ONCE / samples.lengths.mean() / network.sizes[0]
-        rows = rng.permutation(len(samples))[: int(np.clip(size, 16, _MOST_PREVIEWED))]
+        usual = np.flatnonzero(samples.lengths <= _MOST_PADDING * samples.lengths.mean())
+        rows = rng.permutation(usual)[: int(np.clip(size, 16, _MOST_PREVIEWED))]
         unlearnt = 1.0
         if founder is not None:
             genes = np.array([founder, np.clip(0, *network.bounds)], np.float32)  # And an idle one.

@@ -16,6 +16,7 @@ from evospike.model.stock import Leaky
 from evospike.model.window import bin_edges, binned
 from evospike.support.checks import Array, Floats
 from evospike.support.compiled.threads import one_blas_thread
+from evospike.tasks.data.ranges import usual_range
 
 # The scale of a step: by how much it changes currents of unit size, or the answers.
 _WEIGHT_STEP, _BIAS_STEP, _READOUT_STEP, _READOUT_BIAS_STEP = 0.5, 0.1, 0.1, 0.04
@@ -40,9 +41,11 @@ _HEARD_TOGETHER = 0.15  # The share of a sample over which such neurons blend th
 
 _FEWEST_FOR_AXES, _MOST_AXES, _MOST_FOR_COVARIANCE = 8, 256, 1024
 _WHITENING, _FLOOR = 0.4, 0.01
+_NO_VARIANCE = 1e-4  # As a share of the mean. Rounding alone leaves less.
 _MANY_INPUTS = 200  # Among more, axes with less than the mean variance are mostly noise.
 _TRIED_READOUTS, _SHARED_DISCOUNT = 4, 0.9
-_OUTLIER = 3  # An input counts as at most this many times the peak of nine rows in ten.
+_OUTLIER = 3  # A value counts as at most this many times the usual peak of nine inputs in ten.
+_SURVEYED_ROWS = 256
 _CALIBRATED_SAMPLES, _HALVINGS, _MOST_TARGETS = 64, 8, 10_000
 
 
@@ -97,7 +100,8 @@ def guidance(
     head_start = _SETTLING * (min(max(unlearnt, _LEAST_UNLEARNT), 1) ** -4 - 1)
     with one_blas_thread():
         pace = (_LEARNING_RATE / noise, decay, _SETTLING, head_start, scarcity)
-        found = Guidance(start, np.empty_like(start), *pace, *_axes(heard))
+        is_whole_table = len(preview.x) == 1 and len(heard) == len(preview.targets)
+        found = Guidance(start, np.empty_like(start), *pace, *_axes(heard, is_whole_table))
         size = _root_mean_square(heard)
         if founder is None:
             weights = rng.standard_normal(first.shape[::-1], np.float32) * (first.scale / size)
@@ -138,12 +142,16 @@ def _heard(network: Network, preview: Preview) -> Floats:
     size = max(size, 1)
     means = x[: len(x) // size * size].reshape(-1, size, *x.shape[1:]).mean(axis=1)
     rows = means[np.arange(len(means))[:, None] < np.maximum(preview.lengths // size, 1)]
-    peaks = abs(rows).max(axis=1)
-    limit = _OUTLIER * np.quantile(peaks[peaks > 0], 0.9, method="lower") if peaks.any() else 0
+    active = np.flatnonzero(rows.any(axis=1))
+    if not len(active):
+        return rows
+    few = rows[active[:: -(-len(active) // _SURVEYED_ROWS)]]
+    peaks = np.abs(usual_range(few, few)).max(axis=0)
+    limit = _OUTLIER * np.quantile(peaks[peaks > 0], 0.9, method="lower")
     return rows.clip(-limit, limit)
 
 
-def _axes(heard: Floats) -> tuple[Floats | None, Floats | None]:
+def _axes(heard: Floats, is_whole_table: bool) -> tuple[Floats | None, Floats | None]:
     """The inputs' principal axes, with gains that keep the strongest from drowning the rest."""
     inputs = heard.shape[1]
     if inputs < _FEWEST_FOR_AXES or not heard.any():
@@ -160,6 +168,10 @@ def _axes(heard: Floats) -> tuple[Floats | None, Floats | None]:
     gains = (variances + _FLOOR) ** (-_WHITENING / 2)
     if inputs > _MANY_INPUTS:
         gains *= np.sqrt((variances + _FLOOR) / (variances + 1))
+    if is_whole_table and len(heard) < min(inputs, _MOST_AXES):
+        # Weights along an axis that no sample has cannot be learnt, and would only add noise.
+        kept = int((variances > _NO_VARIANCE).sum()) + 1
+        axes, gains[kept - 1] = np.pad(axes[: kept - 1], ((0, 1), (0, 0))), 0
     gains[kept:] = gains[kept - 1]
     gains /= np.sqrt(np.mean(gains**2 * variances))
     return np.array(axes[:kept], np.float32, order="C"), gains[:kept].astype(np.float32)
