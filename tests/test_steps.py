@@ -1,10 +1,13 @@
 """The count of steps, held to what environments and data sets really saw."""
 
+import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import gymnasium
 import numpy as np
 import pytest
+from format1 import scripts
 from pettingzoo.classic import tictactoe_v3
 
 import evospike as es
@@ -113,6 +116,16 @@ def test_workers_and_a_resume_count_the_same_in_teams(make, tmp_path):
     evolve(make(), schedule=es.Teams(), generations=3, folder=tmp_path)
     resumed = evolve(make(), schedule=es.Teams(), folder=tmp_path, resume=True)
     assert resumed.history["steps"].equals(whole)
+
+
+def test_a_run_stored_without_steps_counts_from_where_it_is_resumed(tmp_path):
+    folder = shutil.copytree(Path(__file__).parent / "format1/defaults/control", tmp_path / "run")
+    options = {"folder": folder, "resume": True, "progress": False}
+    run = es.evolve(**scripts.control(), **options, stop=es.StepLimit(1))
+    assert run.history["steps"].isna().tolist() == [True] * 13 + [False]
+    assert es.load(folder).summary()["steps"] == f"{run.steps:,} since generation 13"
+    with pytest.raises(ValueError, match="stored without its steps"):
+        es.plots.fitness(run, x="steps")
 
 
 def test_a_limit_that_nothing_would_reach_is_refused():

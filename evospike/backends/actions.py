@@ -67,6 +67,30 @@ class Actions:
         if outputs != self.outputs:
             raise ValueError(f"these actions need {self.outputs} outputs, not {outputs}")
 
+    def checked(self, rows: Array, legal: Array | None, who: str) -> Array:
+        """Actions (rows, heads) that no brain chose. Continuous ones are clipped to their bounds.
+
+        Raises:
+            ValueError: For a choice that does not exist, or that `legal` rules out.
+        """
+        first = 0
+        for (kind, options, low, high), values in zip(self.heads, rows.T, strict=True):
+            fits = (kind == _DIAL) | (values == values.round().clip(low, high))
+            if not fits.all():
+                raise ValueError(
+                    f"{who} chose {values[~fits][0]:g}, which is not a whole number from {low:g} "
+                    f"to {high:g}"
+                )
+            if legal is not None:
+                flags = legal[:, first : first + options]
+                is_barred = ~flags[np.arange(len(rows)), (values - low).astype(int)] & flags.any(1)
+                if is_barred.any():
+                    raise ValueError(
+                        f"{who} chose {values[is_barred][0]:g}, which the action_mask rules out"
+                    )
+            first += options
+        return rows.clip(*np.array(self.heads).T[2:])
+
     def decode(self, outputs: Array, readout: str, legal: Array | None = None) -> Array:
         """Float64 actions (..., heads) from outputs (..., outputs).
 

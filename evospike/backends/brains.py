@@ -80,9 +80,11 @@ class Brains(ABC):
         members: The row of `genes` for each brain.
         steps: The samples and the steps of an environment that each brain has taken so far, of
             however many ticks: (genomes,), or one number for all.
+        script: What makes the moves in place of a network, for a scripted opponent.
     """
 
     steps: Array | int = 0
+    script: Any = None
 
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
         if genes.shape[1] != network.gene_count:

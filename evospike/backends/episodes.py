@@ -105,15 +105,23 @@ def _play_stepwise(
     view[*slots, : at.actions], view[*slots, at.going] = starts, 1
     for seat in seats:
         seat.start(len(starts))
-    for _ in range(episodes.max_steps):
+    for step in range(episodes.max_steps):
         going = view[*slots, at.going] != 0
         if not going.any():
             break
         seen = np.where(going[..., None], view[*slots, at.observations : at.actions], 0)
         seen, actions = seen.reshape(*shape, len(seats), -1), []
         for player, seat in enumerate(seats):
-            output = seat.step(seen[:, :, player], going, episodes.ticks[player])
-            actions.append(episodes.actions.decode(output, seat.network.readout))
+            own = seen[:, :, player]
+            if seat.script:
+                moves = np.zeros((*shape, len(episodes.actions.heads)))
+                moves[going] = seat.script.act(
+                    step, np.flatnonzero(going), episodes.actions, own[going]
+                )
+            else:
+                output = seat.step(own, going, episodes.ticks[player])
+                moves = episodes.actions.decode(output, seat.network.readout)
+            actions.append(moves)
         view[*slots, at.actions : at.rewards] = np.concatenate(actions, axis=2)
         environment.advance(world)
     return view[*slots, at.returns : at.going].swapaxes(1, 2)

@@ -14,6 +14,7 @@ class StandIn(Brains):
     def __init__(self, brains: Brains) -> None:
         self.network, self.members, self.brains = brains.network, brains.members, brains
         self._lengths, self._cases = brains._lengths, 0
+        self.script = brains.script
 
     @property
     def genes(self) -> Floats:  # type: ignore[override]
@@ -31,6 +32,8 @@ class StandIn(Brains):
         self._start()
 
     def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
+        if self.script:  # It has no ticks to watch.
+            return self.brains._step(x, live, ticks)
         total = np.zeros((*live.shape, self.network.outputs), np.float32)
         for _ in range(ticks):
             output = self.brains._step(x, live, 1)

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from evospike.backends import backend_named
+from evospike.backends import Backend, backend_named
 from evospike.evaluators.rollout import Batch, Rollout
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.lineups import Lineup, Lineups
@@ -54,7 +54,7 @@ class HookContext:
     """
 
     def __init__(
-        self, case_seed: CaseSeed, backend: str, cases: Cases, lineups: Lineups | None = None
+        self, case_seed: CaseSeed, backend: Backend, cases: Cases, lineups: Lineups | None = None
     ) -> None:
         self.case_seed, self.backend, self.cases, self.lineups = case_seed, backend, cases, lineups
         self.number = 0
@@ -68,7 +68,9 @@ class HookContext:
     @classmethod
     def outside_runs(cls, task: Task) -> "HookContext":
         """With fixed cases, which are called a test only if evolution cannot have seen them."""
-        return cls(CaseSeed("test" if task.has_test_cases else "validation"), "kernel", [])
+        return cls(
+            CaseSeed("test" if task.has_test_cases else "validation"), backend_named("kernel"), []
+        )
 
     def rollout(self, task: Task, genome: Genome) -> Rollout:
         seat = 0
@@ -129,7 +131,7 @@ class HookContext:
     def _lay_out(self, task: Task) -> list[SeatResults]:
         """Makes the batches. Alone, a genome plays once however many line-ups it is in."""
         lineups: Any = self.lineups
-        batch_of = partial(Batch, task, self._cases_of(task), backend_named(self.backend))
+        batch_of = partial(Batch, task, self._cases_of(task), self.backend)
         results = {}
         if task.players == 1:
             for pool, seats in lineups.pools():

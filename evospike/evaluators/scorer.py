@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 
+from evospike.backends import backend_named
 from evospike.evaluators import builtin
 from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.columns import takes_columns
@@ -36,6 +37,7 @@ class Scorer:
     Attributes:
         signs: For each objective, 1 if the hook's own score is maximised, and -1 if not.
         firing_rates: For each seat of each line-up, its brain's mean; NaN if it was not simulated.
+        brains: What makes the brains.
         steps: Those of all rollouts that its hooks have read.
         first: The first table that was scored.
         cases: What built-in tasks have drawn. A user's task draws anew for each table, since its
@@ -48,7 +50,7 @@ class Scorer:
         self.evaluator, self.case_seed, self.backend = evaluator, case_seed, backend
         self.signs = signs_of(evaluator)
         self.firing_rates: list[Array] = []
-        self.steps = 0
+        self.steps, self.brains = 0, backend_named(backend)
         self.first: Scored | None = None
         self.cases: Cases = []
 
@@ -82,7 +84,7 @@ class Scorer:
 
     def score_table(self, hook: Hook, lineups: Lineups) -> Array:
         self.cases = [held for held in self.cases if is_built_in(type(held[0]))]
-        context = HookContext(self.case_seed, self.backend, self.cases, lineups)
+        context = HookContext(self.case_seed, self.brains, self.cases, lineups)
         try:
             scores = self._call_on_columns(hook, lineups, context)
             on_columns = scores is not None

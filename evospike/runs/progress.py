@@ -33,6 +33,8 @@ def progress_bar(
     print(run, file=bar.fp)
     if estimate := run.estimate:
         print(f"The champion has {estimate}: {estimate.verdict()}.", file=bar.fp)
+    if showing := run.against_random:
+        print(f"The champion's games against random play: {showing}.", file=bar.fp)
 
 
 def open_bar(title: str, total: int | None, unit: str, shown: bool = True, initial: int = 0) -> Any:

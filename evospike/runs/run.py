@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from deap import tools
 
+from evospike.evaluators.opponents import Showing
 from evospike.evaluators.schedules import Schedule, Solo
 from evospike.genomes.genome import Fitness, Genome
 from evospike.genomes.population import Population
@@ -91,6 +92,11 @@ class Run:
     def estimate(self) -> Estimate | None:
         """Once a run on a data set has ended: how well its champion does by the task's measure."""
         return Estimate(*self.schedule.estimate) if self.schedule.estimate else None
+
+    @property
+    def against_random(self) -> Showing | None:
+        """Once a run between rivals has ended: how its champion does against random play."""
+        return Showing(*self.schedule.against_random) if self.schedule.against_random else None
 
     @property
     def front(self) -> list[Genome]:
@@ -202,6 +208,8 @@ class Run:
             rows["steps"] = f"{self.steps:,}{since}"
         if estimate := self.estimate:
             rows |= {"champion": str(estimate), "verdict": estimate.verdict()}
+        if showing := self.against_random:
+            rows["against random play"] = str(showing)
         if self.schedule.best_team:
             rows["network"] = self.schedule.best_team[0].network
         return rows | ({"front": f"{len(self.front)} genomes"} if len(self.signs) > 1 else {})

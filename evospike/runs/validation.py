@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.opponents import against_random
 from evospike.evaluators.schedules import Schedule
 from evospike.evaluators.scorer import runs_outside_code
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
@@ -21,7 +22,7 @@ from evospike.search import Algorithm
 from evospike.search.stopping import StopRule
 from evospike.support.checks import Array
 from evospike.support.settings import restore, state_of
-from evospike.tasks import Dataset
+from evospike.tasks import CompiledTask, Dataset, PettingZoo
 
 _RESERVES = 16
 _REPEATS, _NOISE_MARGIN = 5, 3  # How often noise is measured, and how far a change must exceed it.
@@ -108,10 +109,14 @@ class Validator:
                 listener.rescore(old, new)
 
     def assess(self) -> None:
-        """Notes how sure the champion's score on a data set is, and what it has to beat."""
+        """Notes how sure the champion's score on a data set is, or how it meets random play."""
         schedule, task = self.run.schedule, self.state.evaluator.task
         if isinstance(task, Dataset) and len(schedule.best_team) == 1:
             schedule.estimate = tuple(task.estimate(schedule.best_team[0], self.scorer.backend))
+        elif isinstance(task, CompiledTask | PettingZoo) and task.rivals and schedule.best_team:
+            with self.state.restored() if self.may_change else nullcontext():
+                showing = against_random(task, schedule.best_team, self.scorer.backend)
+            schedule.against_random = tuple(showing)
 
     def _rescored(self) -> Schedule:
         again = copy(self.run.schedule)

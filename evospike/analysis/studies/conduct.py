@@ -16,11 +16,12 @@ from evospike.analysis.studies.cells import (
     stored_checkpoint,
 )
 from evospike.analysis.studies.folder import StudyFolder
-from evospike.analysis.studies.held_out import HeldOutTest, Team
+from evospike.analysis.studies.held_out import HeldOutTest
 from evospike.analysis.studies.measuring import CheckedMetric, Metrics
 from evospike.analysis.studies.plan import Arm, Key, Pair, arms_of, seeds_of
 from evospike.analysis.studies.tables import Record, Study
 from evospike.evaluators import BaseEvaluator
+from evospike.evaluators.opponents import Players
 from evospike.runs.resuming import take_stored_defaults
 from evospike.runs.run import Run
 from evospike.runs.storage.guards import exit_on_sigterm
@@ -41,7 +42,7 @@ def study(
     *,
     seeds: int | Iterable[int] = 5,
     metrics: Metrics | None = None,
-    opponents: Mapping[str, Team] | None = None,
+    opponents: Mapping[str, Players] | None = None,
     folder: PathLike | None = None,
     resume: bool = False,
     workers: Workers | None = None,
@@ -59,7 +60,7 @@ def study(
         seeds: How many, counting from 0, or a list.
         metrics: Metrics, or functions that make them. They stay in this process, and each is
             closed once. By default, the stock ones that suit the tasks.
-        opponents: For each game of rivals, by name, the genome that all champions meet.
+        opponents: For each game of rivals, by name, whom all champions meet, as for `measure`.
         folder: Keeps every cell's run. One that holds a study already is refused.
         resume: Continues the folder's study, without evolving its finished cells again.
         workers: Spreads the cells over processes, a Dask `Client` or an `Executor`.

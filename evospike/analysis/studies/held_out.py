@@ -13,6 +13,7 @@ from evospike.backends import backend_named
 from evospike.evaluators import Rollout, TaskEvaluator
 from evospike.evaluators.builtin import _MemberScoring
 from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.opponents import TEST, Opponent, Players
 from evospike.evaluators.rollout import Batch
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state.snapshots import EvaluatorState
@@ -23,17 +24,14 @@ from evospike.tasks import Probe, Task
 
 Team = Genome | Iterable[Genome]
 
-_TEST = CaseSeed("test")  # No run's seed is in it, so all champions meet the same cases.
-
 
 class HeldOutTest:
     """A task or an evaluator, checked to have a test that evolution cannot have seen."""
 
-    def __init__(self, given: Any, opponent: Team | None, backend: str) -> None:
+    def __init__(self, given: Any, opponent: Players | None, backend: str) -> None:
         self.evaluator = TaskEvaluator(given) if isinstance(given, Task) else given
         self._sign = signs_of(self.evaluator)[0]
         self.task: Task | None = self.evaluator.task
-        self.opponent = None if opponent is None else _listed(opponent)
         self.backend, self._brains = backend, backend_named(backend)
         self._is_warm = False
         task = self.task
@@ -46,12 +44,13 @@ class HeldOutTest:
             raise ValueError(f"{task!r} has no test cases; give it some, as with test=0.2")
         if task is not None and task.rivals != (opponent is not None):
             raise ValueError(
-                f"{task!r} needs an opponent for its test: a genome for every champion to meet"
+                f'{task!r} needs an opponent for its test: a genome, "random" or a function'
                 if task.rivals
                 else f"{task!r} has no rivals, so its test takes no opponent"
             )
-        for role, genome in zip(task.roles if task else (), self._rivals(), strict=False):
-            role.check(genome.network)
+        self.opponent = None if opponent is None else Opponent(opponent, task, backend)
+        if self.opponent:
+            self._brains = self.opponent.brains
 
     @contextmanager
     def leaving_no_trace(self, callbacks: Any = ()) -> Iterator[list[Genome]]:
@@ -64,7 +63,7 @@ class HeldOutTest:
         state.refuse_generators()
 
         def score() -> object:
-            scorer = Scorer(self.evaluator, CaseSeed("training"), self.backend)
+            scorer = self._scorer(CaseSeed("training"))
             hook = scorer.matches if self.opponent else scorer.teams
             return np.concatenate(hook(self._lineups(champions)), axis=None).tolist()
 
@@ -82,7 +81,7 @@ class HeldOutTest:
             # The run itself reports a real fault, and in its context.
             with suppress(Exception), EvaluatorState(self.evaluator).restored():
                 lineup = [role.network().population(1, seed=0)[0] for role in self.task.roles]
-                cases = self.task.cases("training", _TEST.stream("warm-up"))
+                cases = self.task.cases("training", TEST.stream("warm-up"))
                 _ = Batch(self.task, cases, self._brains, Lineups.of([lineup])).outcome
 
     def play(self, given: Team, **about: Any) -> tuple[Trial, list[Case]]:
@@ -92,7 +91,7 @@ class HeldOutTest:
         score = cache(lambda: self._score(lineups))
         if task is None:
             return Trial(team, None, None, self.backend, score, **about), []
-        drawn = task.cases("test", _TEST.stream("cases"))
+        drawn = task.cases("test", TEST.stream("cases"))
         cases: list[Case] = []
         for seat, lineup in enumerate(lineups):
             batch = Batch(task, drawn, self._brains, Lineups.of([lineup[: task.players]]))
@@ -100,21 +99,22 @@ class HeldOutTest:
         measured = team if task.rivals else list(lineups[0][: task.players])
         return Trial(measured, task, drawn, self.backend, score, **about), cases
 
-    def _rivals(self) -> Lineup:
-        """The opponent for the first seat, and for the second."""
-        return (self.opponent[0], self.opponent[-1]) if self.opponent else ()
+    def _scorer(self, case_seed: CaseSeed) -> Scorer:
+        scorer = Scorer(self.evaluator, case_seed, self.backend)
+        scorer.brains = self._brains
+        return scorer
 
     def _lineups(self, team: list[Genome]) -> list[Lineup]:
         """One line-up, or for a match one with the champion in either seat."""
-        if rivals := self._rivals():
-            return [(team[0], rivals[1]), (rivals[0], team[-1])]
+        if self.opponent:
+            return self.opponent.lineups(team)
         players = self.task.players if self.task else 1
         if players > 1 and len(team) not in (1, players):
             raise ValueError(f"{self.task!r} needs 1 genome or {players}, not {len(team)}")
         return [team * players if len(team) == 1 else team]
 
     def _score(self, lineups: list[Lineup]) -> float:
-        scorer = Scorer(self.evaluator, _TEST, self.backend)
+        scorer = self._scorer(TEST)
         if self.opponent:
             return float(scorer.matches(lineups)[..., 0].diagonal().mean() * self._sign)
         return float(scorer.teams(lineups)[0][0, 0] * self._sign)

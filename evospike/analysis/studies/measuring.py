@@ -11,6 +11,7 @@ from evospike.analysis.metrics.metric import Metric, MetricFactory
 from evospike.analysis.metrics.trial import Case, Trial
 from evospike.analysis.studies.held_out import HeldOutTest, Team
 from evospike.evaluators import BaseEvaluator, TaskEvaluator
+from evospike.evaluators.opponents import Players
 from evospike.tasks import Task
 
 if TYPE_CHECKING:
@@ -46,7 +47,7 @@ def measure(
     genome: Team,
     metrics: Metrics | None = None,
     *,
-    opponent: Team | None = None,
+    opponent: Players | None = None,
     backend: str = "kernel",
 ) -> Measurement:
     """Tests one genome, or a game's line-up, on the cases that a study would use.
@@ -54,7 +55,8 @@ def measure(
     Args:
         task: A task with test cases, or an evaluator.
         metrics: As for `study`. Each is closed before this returns.
-        opponent: Whom the genome meets in a game of rivals: a genome, or one for each seat.
+        opponent: Whom the genome meets in a game of rivals: a genome, `"random"`, a function from
+            the observation to an action, or one of these for each seat.
     """
     import pandas as pd
 

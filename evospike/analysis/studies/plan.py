@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
-from evospike.analysis.studies.held_out import HeldOutTest, Team
+from evospike.analysis.studies.held_out import HeldOutTest
 from evospike.evaluators import BaseEvaluator
+from evospike.evaluators.opponents import Players
 from evospike.runs import setup
 from evospike.runs.launch import evolve
 from evospike.search import Algorithm
@@ -27,11 +28,11 @@ class Arm(NamedTuple):
 
 
 def arms_of(
-    conditions: Any, tasks: Any, opponents: Mapping[str, Team] | None, shared: dict[str, Any]
+    conditions: Any, tasks: Any, opponents: Mapping[str, Players] | None, shared: dict[str, Any]
 ) -> dict[Pair, Arm]:
     conditions, tasks = _named(conditions, "condition"), _named(tasks, "task")
     if not isinstance(opponents, Mapping | None):
-        raise TypeError("opponents must be a dict from a task's name to a genome")
+        raise TypeError("opponents must be a dict from a task's name to its opponent")
     for name in opponents or ():
         one_of(name, "a key of opponents", tasks)
     shared, arms = _checked(shared), {}
@@ -60,7 +61,7 @@ def seeds_of(seeds: int | Iterable[int]) -> list[int]:
     return listed
 
 
-def _arm(given: Any, opponent: Team | None, settings: dict[str, Any]) -> Arm:
+def _arm(given: Any, opponent: Players | None, settings: dict[str, Any]) -> Arm:
     if not isinstance(given, Task | BaseEvaluator):
         raise TypeError(f"a task must be an instance such as tasks.CartPole(), not {given!r}")
     task = given if isinstance(given, Task) else given.task

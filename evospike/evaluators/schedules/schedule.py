@@ -24,6 +24,7 @@ class Schedule(Settings, ABC):
         peak_team: On few validation samples, the line-up that scored highest, perhaps by luck.
         peak_score: Its score.
         estimate: The fields of `Run.estimate`, once a run on a data set has ended.
+        against_random: The fields of `Run.against_random`, once a run between rivals has ended.
     """
 
     best_team: list[Genome] = state([])
@@ -31,6 +32,7 @@ class Schedule(Settings, ABC):
     peak_team: list[Genome] = state([])
     peak_score: float = state(0.0)
     estimate: tuple[Any, ...] = state(())
+    against_random: tuple[Any, ...] = state(())
 
     @abstractmethod
     def prepare(self, players: int, population_size: int) -> int:

@@ -21,6 +21,8 @@ class Turn(NamedTuple):
     slots: Array
     inputs: Floats
     legal: Array | None
+    observations: Sequence[Any] = ()  # These two as a game gave them, for a scripted opponent.
+    infos: Sequence[Any] = ()
 
 
 Player = Callable[[int, int, Turn], Array]  # From the step, the seat and its turn, to actions.
@@ -72,7 +74,7 @@ class BrainPlayer:
         seats: Each seat's brains, which are started afresh.
         cases: How many episodes each line-up plays.
         sizes, ticks, actions: For each seat, its count of agents, its ticks and its actions.
-        dice: Replaces some outputs with random ones.
+        dice: Replaces some outputs with random ones, unless a random opponent varies the games.
     """
 
     def __init__(
@@ -84,7 +86,8 @@ class BrainPlayer:
         actions: Sequence[Actions],
         dice: Dice | None,
     ) -> None:
-        self._dice = dice
+        meets_chance = any(brains.script and not brains.script.function for brains in seats)
+        self._dice = None if meets_chance else dice
         self._seats: list[Any] = []
         # For each seat and slot, the steps of its episode up to its last move.
         self._moved = [np.zeros((len(seats[0]), cases, size), np.int64) for size in sizes]
@@ -93,6 +96,11 @@ class BrainPlayer:
             x = np.zeros((len(brains), cases * size, brains.network.inputs), np.float32)
             self._seats.append((brains, x, x.reshape(-1, x.shape[2]), *rest))
 
+    @property
+    def needs_observations(self) -> bool:
+        """Whether a function plays, which must be shown what the environment itself gives."""
+        return any(brains.script and brains.script.function for brains, *_ in self._seats)
+
     def steps(self) -> Array:
         """For each line-up, the steps that its environments have taken."""
         return np.concatenate(self._moved, axis=2).max(axis=2).sum(axis=1)
@@ -100,6 +108,8 @@ class BrainPlayer:
     def __call__(self, step: int, seat: int, turn: Turn) -> Array:
         self._moved[seat].put(turn.slots, step + 1)
         brains, x, rows, ticks, actions = self._seats[seat]
+        if brains.script:
+            return self._scripted(step, seat, turn)
         slots, readout, live = turn.slots, brains.network.readout, np.zeros(len(rows), bool)
         rows[slots], live[slots] = turn.inputs, True
         # The spaces have checked the new rows; `step` would check all, ended episodes too.
@@ -107,6 +117,18 @@ class BrainPlayer:
         if self._dice:
             self._dice.overrule(step, seat, outputs, readout)
         return actions.decode(outputs.reshape(len(rows), -1).take(slots, 0), readout, turn.legal)
+
+    def _scripted(self, step: int, seat: int, turn: Turn) -> Array:
+        brains, x, rows, _, actions = self._seats[seat]
+        seen = turn.observations, turn.infos, turn.legal
+        moves = brains.script.act(step, turn.slots, actions, *seen)
+        if not self._dice:
+            return moves
+        outputs = np.full((*x.shape[:2], actions.outputs), np.nan, np.float32)
+        self._dice.overrule(step, seat, outputs, "membrane")
+        outputs = outputs.reshape(len(rows), -1).take(turn.slots, 0)
+        random = actions.decode(np.nan_to_num(outputs), "membrane", turn.legal)
+        return np.where(np.isnan(outputs[:, :1]), moves, random)
 
 
 class RandomPlayer:

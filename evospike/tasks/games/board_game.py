@@ -7,7 +7,7 @@ import numpy as np
 
 from evospike.support.checks import Array
 from evospike.support.randomness import Tripwire, seeded_globals
-from evospike.tasks.environments.loop import Episodes, Player, Turn, play_out
+from evospike.tasks.environments.loop import BrainPlayer, Episodes, Player, Turn, play_out
 from evospike.tasks.environments.runner import ENDLESS, random_player
 from evospike.tasks.games.episodes import TurnGame
 from evospike.tasks.games.petting_zoo import PettingZoo
@@ -58,6 +58,8 @@ class BoardGame(PettingZoo):
         self._factory_inputs = self._read_factory_inputs()
 
     def _returns(self, seeds: list[int], player: Player) -> Array:
+        if isinstance(player, BrainPlayer) and player.needs_observations:
+            return super()._returns(seeds, player)  # The table holds only a brain's inputs.
         limit = self.max_steps or ENDLESS
         if limit > self._verified_steps:
             self._verify()

@@ -127,7 +127,7 @@ class GameEpisodes(Episodes):
         numbers, agents, slots, seen, infos = zip(*due, strict=True)
         self._movers.append((numbers, agents))
         inputs = spaces.flatten(seen, agents)
-        return Turn(np.array(slots), inputs, spaces.legal(seen, infos, agents))
+        return Turn(np.array(slots), inputs, spaces.legal(seen, infos, agents), seen, infos)
 
 
 def _views(agents: Sequence[Any], seen: Any, infos: Any) -> Views:
