@@ -118,6 +118,7 @@ def test_workers_and_a_resume_count_the_same_in_teams(make, tmp_path):
     assert resumed.history["steps"].equals(whole)
 
 
+@pytest.mark.filterwarnings("ignore:.*may differ from an unbroken one")
 def test_a_run_stored_without_steps_counts_from_where_it_is_resumed(tmp_path):
     folder = shutil.copytree(Path(__file__).parent / "format1/defaults/control", tmp_path / "run")
     options = {"folder": folder, "resume": True, "progress": False}
