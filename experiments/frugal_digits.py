@@ -9,7 +9,8 @@ Operations include the multiply-adds on the analog inputs, and there are no dire
 import argparse
 
 import numpy as np
-from classification import digits
+from gauntlet_data import from_scikit_learn
+from sklearn.datasets import load_digits
 
 import evospike as es
 
@@ -18,7 +19,7 @@ parser.add_argument("kind", choices=["bits", "front"])
 parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
 parser.add_argument("--seconds", type=float, default=120)
 arguments = parser.parse_args()
-x, x_test, y, y_test = digits()
+x, y, x_test, y_test = from_scikit_learn(load_digits, has_classes=True)
 
 
 def evolve(task, share, *settings, fn=None, **options):

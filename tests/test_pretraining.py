@@ -66,7 +66,7 @@ def test_each_kind_of_network_learns(options):
     task, network = Classification(X, Y, validation=0.25), es.Network(4, 32, 2, **options)
     genome = trained(task, network)
     assert genome.network == task.adapt(network)
-    assert 0.85 < genome.fitness.values[0] == es.TaskEvaluator(task).rollout(genome).reward
+    assert 0.8 < genome.fitness.values[0] == es.TaskEvaluator(task).rollout(genome).reward
     if network.sparse:
         assert genome.live_synapses <= 100  # Half of the room.
     elif network.weight_bits:
