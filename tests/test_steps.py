@@ -89,6 +89,12 @@ def test_a_step_of_a_data_set_is_a_sample():
     assert scored(es.TaskEvaluator(task), alone(task))[0] == 4 * 16
 
 
+def test_a_step_of_link_prediction_is_a_triple():
+    triples = [(f"n{i}", f"plus {k}", f"n{(i + k) % 20}") for i in range(20) for k in (1, 2, 3)]
+    task = es.tasks.LinkPrediction(triples, batch_size=8)
+    assert scored(es.TaskEvaluator(task), alone(task))[0] == 4 * 8
+
+
 class Choosy(es.TaskEvaluator):
     """Reads only some genomes' rollouts, and for those also that of a genome from outside."""
 

@@ -106,7 +106,7 @@ class Brains(ABC):
         x, lengths, steps = self._checked(x, steps, lengths)
         size = 4 * len(self) * steps * len(lengths) * self.network.outputs
         require_memory(size, "the output", "simulate fewer genomes or samples at a time")
-        self.steps = self.steps + len(lengths)
+        self.count(len(lengths))
         return self._run(x, lengths, steps)
 
     def respond(
@@ -119,7 +119,7 @@ class Brains(ABC):
         """
         one_of(answer, "answer", ANSWERS)
         x, checked, _ = self._checked(x, steps, lengths)
-        self.steps = self.steps + len(checked)
+        self.count(len(checked))
         if lengths is None and len(x) == 1 and answer == "mean":
             return self._run_held(x, checked, 1)[:, 0]
         return self._run(x, checked, 1, answer)[:, 0]
@@ -148,8 +148,12 @@ class Brains(ABC):
             raise ValueError(f"live must have shape {shape[:2]}, not {live.shape}")
         if type(ticks) is not int or not 0 < ticks <= MAX_STEPS:  # Spares most steps the call.
             ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
-        self.steps = self.steps + live.sum(axis=1)
+        self.count(live.sum(axis=1))
         return self._step(x, live, ticks)
+
+    def count(self, steps: Array | int) -> None:
+        """Adds to `steps`. Most brains do so only once, and are spared the addition."""
+        self.steps = self.steps + steps if "steps" in vars(self) else steps
 
     def _step_on(self, x: Floats, ticks: int) -> Callable[[], Floats]:
         """A function that steps all cases on what `x` then holds. It may reuse its result."""

@@ -91,7 +91,8 @@ def _play_fused(
         return None
     for seat, own in zip(seats, activity, strict=True):
         seat.log(lengths, own)
-    first.steps = first.steps + np.einsum("ij->i", lengths) // episodes.ticks[0]
+    ticks = np.add.reduce(lengths, axis=1)
+    first.count(ticks if episodes.ticks[0] == 1 else ticks // episodes.ticks[0])
     return returns
 
 

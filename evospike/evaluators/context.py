@@ -110,7 +110,15 @@ class HookContext:
 
     def steps(self) -> int:
         """All that were simulated for `lineups`, whether or not a hook read their results."""
-        return sum(int(steps.sum()) for steps in self._steps)
+        total = 0
+        for steps in self._steps:
+            total += sum(steps.tolist())  # For a population, this is quicker than NumPy's sum.
+        return total
+
+    def is_all_read(self) -> bool:
+        """Whether hooks have read every result of `lineups`, and have asked for no others."""
+        readers = (own.readers for _, seats in self.results for own in seats)
+        return not self.unlisted and all(len(own) == len(self.lineups or ()) for own in readers)
 
     def results_of(self, task: Task) -> list[SeatResults]:
         for known, results in self.results:

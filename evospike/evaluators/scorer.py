@@ -100,8 +100,8 @@ class Scorer:
         return scores.reshape(len(lineups), -1, len(self.signs)) * self.signs
 
     def _count_steps(self, context: HookContext, lineups: Lineups, on_columns: bool) -> None:
-        """Hooks that take columns read every result, so those need no tally."""
-        if on_columns:
+        """Where every result was read, as by hooks that take columns, no tally is needed."""
+        if on_columns or context.is_all_read():
             self.steps += context.steps()
         else:
             self.steps += Tally.of(context, lineups, all_are_read=False).total(lineups)

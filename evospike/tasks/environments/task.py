@@ -44,7 +44,7 @@ class EnvironmentTask(Control):
             dice = self._dice(seeds)
             player = BrainPlayer(seats, len(seeds), self.side_sizes, ticks, actions, dice)
             parts.append(self._returns(seeds * lineups, player).reshape(lineups, len(seeds), -1))
-            seats[0].steps = seats[0].steps + player.steps()
+            seats[0].count(player.steps())
         self._factory_inputs = self._read_factory_inputs()
         return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 
