@@ -55,6 +55,12 @@ def test_a_window_is_exported_as_a_shift_register():
     np.testing.assert_allclose(output, genome.forward(X), atol=1e-4)
 
 
+def test_a_shift_register_that_memory_cannot_hold_is_refused():
+    genome = es.Network(500, 2, 2, window=4096).population(1, seed=0)[0]
+    with pytest.raises(MemoryError, match="shorter window"):
+        es.to_nir(genome)
+
+
 def through_a_file(genome, folder, **settings):
     nir.write(folder / "brain.nir", es.to_nir(genome, **settings))
     return nir.read(folder / "brain.nir")

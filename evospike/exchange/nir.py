@@ -9,7 +9,7 @@ from evospike.genomes.genome import Genome, checked_genomes
 from evospike.model.graph import Group
 from evospike.model.stock import Integrator, Leaky, Synaptic
 from evospike.model.window import bin_weights
-from evospike.support.checks import Array, Floats, number, optional_module
+from evospike.support.checks import Array, Floats, number, optional_module, require_memory
 from evospike.support.precision import raw_scaling
 
 _LEAST_LEAK = 1e-9  # Keeps the time constant of a decay of 1 finite; float32 cannot tell.
@@ -24,6 +24,7 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
     Raises:
         ValueError: For `reset="subtract"`, and for neurons other than leaky and synaptic ones,
             which NIR cannot express.
+        MemoryError: For a long window on many inputs, since NIR's matrices are dense.
     """
     nir = optional_module("nir", extra="nir")
     network, dt = checked_genomes([genome])[0].network, number(dt, "dt", 1e-12, 1e3)
@@ -45,6 +46,8 @@ def to_nir(genome: Genome, dt: float = 1e-4) -> Any:
     elif (scale != 1).any():
         inputs = add("input_scaling", nir.Scale(scale.copy()), inputs)
     if network.window > 1:  # A shift register, and then the bins' means.
+        size = 8 * (network.inputs * network.window) ** 2
+        require_memory(size, "the window's shift register in NIR", "evolve a shorter window")
         bins, each = bin_weights(network.window), np.eye(network.inputs, dtype=np.float32)
         newest, shift = (np.eye(len(bins), k=k, dtype=np.float32) for k in (0, -1))
         inputs = add("window_input", nir.Linear(np.kron(each, newest[:, :1])), inputs)
