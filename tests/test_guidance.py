@@ -45,8 +45,8 @@ def test_every_layer_starts_out_firing_whatever_the_inputs_size(x, scale):
 
 @pytest.mark.parametrize("inputs", [12, 1100])
 def test_steps_are_short_along_what_related_inputs_share(inputs):
-    x = 5 * RNG.normal(size=(320, 1)) + RNG.normal(size=(320, inputs))
-    _, guidance = guide(Classification(x, np.arange(320) % 2))
+    x = 5 * RNG.normal(size=(600, 1)) + RNG.normal(size=(600, inputs))
+    _, guidance = guide(Classification(x, np.arange(600) % 2))
     together, apart = guidance.reshaped(np.float32([np.ones(inputs), (-1) ** np.arange(inputs)]))
     assert np.linalg.norm(together) < 0.8 * np.linalg.norm(apart)
 

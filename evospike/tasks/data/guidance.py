@@ -168,7 +168,7 @@ def _axes(heard: Floats, is_whole_table: bool) -> tuple[Floats | None, Floats | 
     gains = (variances + _FLOOR) ** (-_WHITENING / 2)
     if inputs > _MANY_INPUTS:
         gains *= np.sqrt((variances + _FLOOR) / (variances + 1))
-    if is_whole_table and len(heard) < min(inputs, _MOST_AXES):
+    if is_whole_table and len(heard) < min(inputs, 2 * _MOST_AXES):
         # Weights along an axis that no sample has cannot be learnt, and would only add noise.
         kept = int((variances > _NO_VARIANCE).sum()) + 1
         axes, gains[kept - 1] = np.pad(axes[: kept - 1], ((0, 1), (0, 0))), 0
