@@ -8,7 +8,8 @@ from evospike.model.network import Network
 from evospike.model.window import MAX_WINDOW
 from evospike.tasks.data.samples import Samples
 
-# A wider layer overfits less, and on few frames there is time for it.
+# A wider layer overfits less, and on few frames there is time for it. A narrow table keeps
+# the smaller one, whose genes are few enough for CMAES.
 _HIDDEN, _WIDER, _FEW_FRAMES = 64, 128, 4000
 _MOST_CHANNELS = 64  # With more, a window would give the network too many inputs.
 _LONGEST_WINDOW, _WINDOW_FOR_EACH = 512, 48  # In frames: for one answer, and for one a step.
@@ -26,8 +27,10 @@ def default_network(
     Args:
         are_currents: Whether the inputs are the samples' own values, and those are no spikes.
     """
-    hidden = _WIDER if samples.lengths.sum() < _FEW_FRAMES else _HIDDEN
-    if samples.lengths.max() == 1:
+    is_table = samples.lengths.max() == 1
+    is_wide = samples.lengths.sum() < _FEW_FRAMES and (inputs >= _HIDDEN or not is_table)
+    hidden = _WIDER if is_wide else _HIDDEN
+    if is_table:
         return Network(inputs, hidden, outputs)
     if not are_currents or inputs > _MOST_CHANNELS:
         return Network(inputs, hidden, outputs, neuron="synaptic")
