@@ -37,6 +37,8 @@ def generation_ms(work, algorithm=es.ES, evaluator=None, seconds=2.0, **settings
     Also gives the run.
     """
     options = {"sigma": work.sigma} if algorithm is not es.RandomSearch else {}
+    if algorithm is es.ES:
+        options["low_rank"] = False  # As the peers' samples are.
     evolve = partial(
         es.evolve,
         evaluator or es.TaskEvaluator(work.task),
