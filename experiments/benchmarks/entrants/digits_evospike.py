@@ -1,4 +1,4 @@
-"""evospike, set for speed. Arguments: the data file, a seed and a deadline."""
+"""evospike's default search. Arguments: the data file, a seed and a deadline."""
 
 import sys
 import time
@@ -19,7 +19,7 @@ def solved(run):
 stop = es.TimeLimit(deadline - time.time())
 run = es.evolve(
     es.TaskEvaluator(task),
-    algorithm=es.ES(learning_rate=0.8),
+    es.Network(64, 64, 10),  # As the peers have.
     stop=stop,
     callbacks=solved,
     seed=seed,
