@@ -2,9 +2,12 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from sklearn.linear_model import RidgeCV
+from sklearn.metrics import r2_score
 
 import evospike as es
 from evospike.tasks import Classification, Regression
+from evospike.tasks.data.guidance import guidance as advise
 
 RNG = np.random.default_rng(0)
 Y = np.arange(240) % 2
@@ -61,6 +64,39 @@ def test_with_fewer_samples_than_inputs_weights_stay_in_their_span(inputs):
     np.testing.assert_allclose(spanned, weights, atol=1e-3 * abs(weights).max())
 
 
+def test_a_wide_table_with_a_linear_trend_is_learnt_about_as_well_as_by_ridge():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 100))
+    y = x @ rng.normal(size=100) + 3 * rng.normal(size=900)
+    task = Regression(x[:400], y[:400])
+    predicted = task.predict(evolved(task, generations=150).best, x[400:])
+    linear = RidgeCV().fit(x[:400], y[:400]).score(x[400:], y[400:])
+    assert r2_score(y[400:], predicted) > linear - 0.15
+
+
+def test_steps_favour_a_trend_but_leave_no_direction_out():
+    x = np.random.default_rng(0).normal(size=(600, 300))
+    _, guidance = guide(Regression(x, x[:, 0]))
+    lengths = np.linalg.norm(guidance.reshaped(np.eye(300, dtype=np.float32)), axis=1)
+    assert lengths[0] > 5 * lengths[1:].max()
+    assert lengths.min() > 0.1 * np.median(lengths)
+
+
+def test_weights_decay_more_for_noise_but_not_for_a_pattern_that_ridge_misses():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(240, 8))
+    targets = (x[:, 0], x[:, 0] + rng.normal(size=240), np.sign(x).prod(axis=1))
+    clean, noisy, parity = (guide(Regression(x, y))[1].weight_decay for y in targets)
+    assert noisy > 3 * max(clean, parity)
+
+
+def test_neurons_add_a_series_up_only_where_a_linear_model_does_well():
+    by_spread = np.random.default_rng(0).normal(size=(240, 60)) * (1 + Y[:, None])
+    guides = (guide(Classification(x[..., None], Y)) for x in (SERIES, by_spread))
+    linear, other = (es.Genome(n, g.start)["hidden1.beta"].max() for n, g in guides)
+    assert linear > 0.9 > other
+
+
 def test_outliers_in_many_rows_do_not_shrink_the_first_weights():
     rng = np.random.default_rng(0)
     clean = rng.normal(size=(240, 30))
@@ -89,6 +125,20 @@ def test_a_trained_start_takes_smaller_steps_than_a_fresh_one():
     assert slowed > 100 * (plain + 1)
     history = evolved(task, start=trained, generations=30).history
     assert history.validation.min() > trained.fitness.values[0] - 0.01
+
+
+def test_a_large_low_bit_start_varies_its_scales_less_but_moves_them_as_fast():
+    task, rng, found = Classification(TABLE, Y), np.random.default_rng(0), []
+    for hidden in (20, 2000):
+        start = task.adapt(es.Network(12, hidden, 2, weight_bits=2)).population(1, seed=0)[0]
+        genes = start.genes.copy()
+        guidance = advise(start.network, task.preview(start.network, rng), genes, 0.1, rng)
+        scale = start.network.segments["hidden1.weight_scale"]
+        step = (scale.of(guidance.scale) / scale.of(genes)).item()
+        found.append((step, step / guidance.head_start**0.5))
+    (small_step, small_speed), (large_step, large_speed) = found
+    assert large_step < small_step / 2
+    assert large_speed == pytest.approx(small_speed, rel=0.01)
 
 
 @pytest.mark.parametrize("x", [np.zeros((240, 12)), np.zeros((240, 5, 1))])

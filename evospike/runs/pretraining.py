@@ -20,7 +20,6 @@ from evospike.support.randomness import derive_seed, resolve_seed, stream
 from evospike.tasks import Dataset
 from evospike.tasks.data.dataset import MiniBatch
 from evospike.tasks.data.estimates import chance_gap
-from evospike.tasks.data.series import scored_targets
 
 if TYPE_CHECKING:
     from evospike.backends.torch.learner import Learner
@@ -29,7 +28,8 @@ _EPOCHS, _FEWEST_UPDATES = 10, 1000  # The default budget is whichever is more.
 _BATCH_SIZE = 128
 _MOST_NEURON_STEPS = 2**22  # In a batch. The backward pass keeps about 50 bytes for each.
 _LENGTH_JITTER = 0.5  # In the logarithm of a length. It keeps the batches changing.
-_MOST_DECAY = 0.03
+_MOST_DECAY = 0.03  # For few targets alone. Noisy ones add up to the next.
+_MOST_FOR_NOISE, _DECAY_FOR_NOISE = 1.0, 200
 _WARM_UP = 20  # The updates over which the rate rises.
 _CHECKS = 20
 _BRIEF_UPDATES = 100  # A shorter training is not expected to have learnt.
@@ -103,8 +103,7 @@ def pretrain(
 
     from evospike.backends.torch.learner import Learner
 
-    targets = len(scored_targets(task.splits["training"].targets))
-    decay = min(targets**-0.5, _MOST_DECAY)  # Fewer targets are more easily learnt by heart.
+    decay = _decay(task, network, seed)
     learner, checks, done = Learner(network, first.genes, is_fresh, decay), [], 0.0
     if not is_fresh and not synapses:
         checks.append(_Check(first, task.validation_rewards(first)))
@@ -163,6 +162,13 @@ def _with_unit_thresholds(network: Network, genes: Floats) -> Floats:
                 values[name][:] /= values["threshold"]
             values["threshold"][:] = 1
     return network.clipped(genes)
+
+
+def _decay(task: Dataset, network: Network, seed: int) -> float:
+    """Few targets are easily learnt by heart, and noisy ones must not be."""
+    preview = task.preview(network, stream(seed, "guidance"))
+    for_noise = min(_DECAY_FOR_NOISE * preview.target_noise(network), _MOST_FOR_NOISE)
+    return min(len(preview.targets) ** -0.5, _MOST_DECAY) + for_noise
 
 
 def _synapses_to_keep(network: Network, density: float | None, is_fresh: bool) -> int | None:

@@ -16,7 +16,8 @@ from evospike.support.checks import Array, Floats
 from evospike.tasks.data import defaults, series
 from evospike.tasks.data.answers import answer_in, answers, encoded
 from evospike.tasks.data.estimates import Estimate
-from evospike.tasks.data.guidance import Preview, guidance
+from evospike.tasks.data.guidance import guidance
+from evospike.tasks.data.preview import Preview
 from evospike.tasks.data.reading import read_in_parts
 from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, Split
 from evospike.tasks.data.split_data import SplitData, counted
@@ -164,21 +165,25 @@ class Dataset(SplitData):
         is_coarse = network.weight_bits or network.readout == "spikes"
         if network.sparse or (is_coarse and founder is None):
             return None  # From a fresh start, such networks need the plain search's long steps.
+        preview, unlearnt = self.preview(network, rng), 1.0
+        if founder is not None:
+            genes = np.array([founder, np.clip(0, *network.bounds)], np.float32)  # And an idle one.
+            brains = backend_named("kernel")(network, genes, np.arange(2))
+            batch = MiniBatch("training", self.splits["training"], preview.rows, True)
+            rewards = Dataset.play(self, [brains], batch)
+            own, idle = self._PERFECT_REWARD - rewards.mean(axis=1)
+            unlearnt = own / idle if idle > 0 else 1.0
+        return guidance(network, preview, founder, unlearnt, rng)
+
+    def preview(self, network: Network, rng: np.random.Generator) -> Preview:
+        """As many training samples as it takes to guide a search, as `network` gets them."""
         interface, split = self.interface_of(network), self.splits["training"]
         samples, steps = split.samples.matching(*interface["form"]), interface["steps"]
         size = VALUES_AT_ONCE / samples.lengths.mean() / network.sizes[0]
         usual = np.flatnonzero(samples.lengths <= _MOST_PADDING * samples.lengths.mean())
         rows = rng.permutation(usual)[: int(np.clip(size, 16, _MOST_PREVIEWED))]
-        unlearnt = 1.0
-        if founder is not None:
-            genes = np.array([founder, np.clip(0, *network.bounds)], np.float32)  # And an idle one.
-            brains = backend_named("kernel")(network, genes, np.arange(2))
-            rewards = Dataset.play(self, [brains], MiniBatch("training", split, rows, True))
-            own, idle = self._PERFECT_REWARD - rewards.mean(axis=1)
-            unlearnt = own / idle if idle > 0 else 1.0
         x, lengths = encoded(samples, rows, interface, network), samples.lengths[rows] * steps
-        preview = Preview(x, lengths, answer_in(interface), series.scored_targets(split.targets))
-        return guidance(network, preview, founder, unlearnt, rng)
+        return Preview(x, lengths, answer_in(interface), series.scored_targets(split.targets), rows)
 
     def _answers(self, brains: Brains, cases: MiniBatch) -> Iterator[tuple[Array, Floats]]:
         interface = self.interface_of(brains.network)
