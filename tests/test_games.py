@@ -75,7 +75,7 @@ class OneVolley(es.tasks.SlimeVolley):
 
 
 def test_policies_earn_their_slime_volley_score_in_slimevolleygym(volleyball):
-    task = OneVolley(episodes=1, training_steps=3000)
+    task = OneVolley(episodes=1, training_steps=3000, drills=0, possession_cost=0)
     population, scores = task.network().population(8, seed=0), []
     for pair in zip(population[::2], population[1::2], strict=True):
         right, left = map(task.policy, pair)
@@ -143,8 +143,8 @@ def test_drills_begin_in_mid_rally_and_only_in_training():
         np.testing.assert_allclose(cases.observations[:, 4:8], cases.states[:, 8:12] / 10)
         return cases.observations[:, 4]
 
-    assert np.count_nonzero(balls("training", drills=0.75)) == 12
-    assert not balls("training").any()
+    assert np.count_nonzero(balls("training", drills=0.75, episodes=16)) == 12
+    assert not balls("training", drills=0).any()
     assert not balls("validation", drills=1).any()
 
 
@@ -156,6 +156,48 @@ def test_possession_costs_the_player_whose_side_the_ball_is_on():
     state[8], state[12] = 10, 0
     compiled_step(task, state, np.zeros(6), seen, reward)
     assert reward.tolist() == [-0.25, 0.25]
+
+
+def test_rewards_are_shaped_only_in_training():
+    def are_whole_points(phase, **options):
+        task = es.tasks.SlimeVolley(**options)
+        population = task.network().population(2, seed=0)
+        seats = [KernelBrains(population.network, population.genes, np.array([n])) for n in (0, 1)]
+        rewards = task.play(seats, task.cases(phase, np.random.default_rng(0)))
+        assert rewards.any()
+        assert not rewards.sum(axis=1).any()
+        return (rewards == rewards.round()).all()
+
+    assert not are_whole_points("training")
+    assert are_whole_points("validation")
+    assert are_whole_points("test")
+    assert are_whole_points("training", shaping=False)
+    assert are_whole_points("training", possession_cost=0)
+    assert not are_whole_points("test", possession_cost=0.001)
+
+
+@pytest.mark.parametrize("players", [1, 4])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"hidden": ()},
+        {"hidden": 3},
+        {"hidden": (40, 4), "recurrent": True, "direct": True},
+        {"hidden": 40, "window": 2},
+        {"hidden": 40, "neuron": "izhikevich"},
+        {"hidden": 40, "readout": "spikes"},
+        {"hidden": 40, "weight_bits": 2},
+    ],
+    ids=str,
+)
+def test_a_game_guides_the_search_of_any_network(players, options):
+    task, rng = es.tasks.Spread(players), np.random.default_rng(0)
+    network = task.adapt(es.Network(task.inputs, outputs=task.outputs, **options))
+    founder = network.fresh_genes(1, rng)[0]
+    if fresh := task.guidance(network, None, rng):
+        np.testing.assert_array_equal(network.clipped(fresh.start.copy()), fresh.start)
+        np.testing.assert_array_equal(task.guidance(network, founder, rng).start, founder)
+    assert bool(fresh) != ("readout" in options or "weight_bits" in options)
 
 
 def test_a_team_learns_to_spread():
@@ -182,7 +224,7 @@ class NearestGuess(es.tasks.CompiledTask):
 
 
 def test_a_users_own_compiled_game_is_played_competitively():
-    run = es.evolve(es.TaskEvaluator(NearestGuess()), generations=30, seed=0, progress=False)
+    run = es.evolve(es.TaskEvaluator(NearestGuess()), generations=60, seed=0, progress=False)
     assert isinstance(run.schedule, es.Competitive)
     assert run.best_score > 0
 

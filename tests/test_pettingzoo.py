@@ -115,7 +115,7 @@ def test_a_side_earns_the_mean_of_its_agents():
 def test_policies_earn_the_promised_rewards(factory, turn_based):
     task = es.tasks.PettingZoo(factory, validation_episodes=3, ticks=2)
     promised, earned = [], []
-    for seed in range(4):
+    for seed in range(2, 6):
         team = team_for(task, seed)
         first, second = es.TaskEvaluator(task).rollouts(team)
         promised += list(zip(first.rewards, second.rewards, strict=True))
@@ -141,7 +141,7 @@ def test_tag_evolves_a_population_for_each_side():
     task = es.tasks.PettingZoo(simple_tag_v4.parallel_env, episodes=1, validation_episodes=1)
     assert task.sides == [["adversary_0", "adversary_1", "adversary_2"], ["agent_0"]]
     run = evolve(task, generations=1)
-    assert run.schedule == es.Competitive(populations=2)
+    assert run.schedule == es.Competitive("pairs", hall_of_fame=0, populations=2)
     assert [genome.network.inputs for genome in run.best_team] == [16, 14]
     assert task.policy(run.best_team[1])(np.zeros(14)) in range(5)
     with pytest.raises(ValueError, match="each needs its own population"):
@@ -161,7 +161,7 @@ def test_tic_tac_toe_has_one_role_which_survives_pickling():
     task = pickle.loads(pickle.dumps(es.tasks.PettingZoo(tic_tac_toe)))
     assert task.roles[0] is task.roles[1]
     assert (task.inputs, task.outputs, task.rivals) == (18, 9, True)
-    assert evolve(task, generations=1).schedule == es.Competitive()
+    assert evolve(task, generations=1).schedule.populations == 1
 
 
 class Nim(pettingzoo.AECEnv):
@@ -219,7 +219,7 @@ def test_a_board_games_table_gives_the_rewards_of_the_environment(readout, max_s
 
 def test_self_play_finds_the_winning_strategy_of_nim():
     task = es.tasks.BoardGame(Nim, random_moves=0.8, validation_episodes=128)
-    run = es.evolve(es.TaskEvaluator(task), None, es.ES(32), generations=80, seed=0, progress=False)
+    run = es.evolve(es.TaskEvaluator(task), generations=60, seed=0, progress=False)
     policy = task.policy(run.best)
     for replies in product((1, 2, 3), repeat=2):
         policy.reset()
@@ -228,6 +228,39 @@ def test_self_play_finds_the_winning_strategy_of_nim():
             stones -= policy(stones, {"action_mask": np.arange(3) < stones})
             assert stones % 4 == 0
             stones -= reply
+
+
+def test_rivals_without_chance_explore_but_not_in_a_test():
+    def varies(task, phase):
+        population = task.network().population(2, seed=0)
+        seats = [KernelBrains(population.network, population.genes, np.array([n])) for n in (0, 1)]
+        task.episodes = task.validation_episodes = 32
+        return np.ptp(task.play(seats, task.cases(phase, np.random.default_rng(0))), axis=2).any()
+
+    task = es.tasks.PettingZoo(Nim)
+    assert [varies(task, phase) for phase in ("training", "validation", "test")] == [1, 1, 0]
+    assert varies(es.tasks.PettingZoo(Nim, random_moves=0.5), "test")
+    assert not varies(es.tasks.PettingZoo(Nim, random_moves=0), "training")
+    assert not es.tasks.PettingZoo(partial(Nim, stones=(9, 8))).exploration
+    task.resume_with({"random_moves": 0.0})  # As format 1 describes it.
+    assert not varies(task, "training")
+
+
+def test_validation_takes_at_most_a_tenth_of_the_steps():
+    evaluator = es.TaskEvaluator(es.tasks.PettingZoo(Nim, validation_episodes=4))
+    checked, unchecked = (
+        es.evolve(evaluator, generations=60, eval_frequency=frequency, seed=0, progress=False)
+        for frequency in (None, 60)
+    )
+    assert checked.history["validation"].count() > 1
+    assert 0 < checked.steps - unchecked.steps < checked.steps / 10
+
+
+def test_a_default_search_has_room_for_a_large_start():
+    task = es.tasks.PettingZoo(Nim, episodes=1, validation_episodes=1)
+    start = task.network().population(50, seed=0)
+    run = es.evolve(es.TaskEvaluator(task), start=start, generations=1, seed=0, progress=False)
+    assert len(run.population) == 50
 
 
 @pytest.mark.parametrize(

@@ -107,6 +107,19 @@ def test_two_populations_keep_their_seats_and_their_own_scores(opponents):
     assert all(a < 10 <= b for a, b in game.met)
 
 
+@given(st.integers(4, 13), st.sampled_from([1, 2]))
+def test_in_pairs_everyone_plays_and_neighbours_meet_the_same_rivals(size, populations):
+    game, schedule = Game(lambda a, b: a[0]), es.Competitive("pairs", populations=populations)
+    firsts = [0, 20][:populations]
+    scores = fitness(schedule, game, *(numbered(size, first) for first in firsts))
+    assert scores == [list(range(first, first + size)) for first in firsts]
+    assert all(a != b for a, b in game.met)
+    if size % 4 == 0:
+        assert len(game.met) == 2 * size
+        assert set(game.met) == {(int(a) ^ 1, b) for a, b in game.met}
+        assert set(game.met) == {(a, int(b) ^ 1) for a, b in game.met}
+
+
 def test_everyone_meets_the_hall_of_fame():
     schedule, _ = ratings([genome(20)], lead)
     game = Game(lead)
@@ -120,6 +133,27 @@ def test_real_progress_is_rated_and_a_worse_champion_takes_no_title():
     assert schedule.ratings == [0, 2, 5]
     assert schedule.cross_play.tolist() == [[0, -2, -5], [2, 0, -3], [5, 3, 0]]
     assert schedule.best_team == [genome(6)]
+
+
+def test_ratings_follow_a_decline_to_below_the_start_although_wins_have_a_ceiling():
+    skills = [*range(8), *range(6, -3, -1)]
+    schedule, rated = ratings(map(genome, skills), lambda a, b: np.clip(lead(a, b), -1, 1))
+    assert rated == [*skills[:-1], -1]  # No game can show more than the ceiling.
+    assert schedule.best_team == [genome(7)]
+
+
+def test_the_curve_of_a_run_falls_when_training_turns_against_validation():
+    class Treacherous(TwoHooks):
+        def evaluate_competitive(self, genome1, genome2):
+            sign = -1 if self.phase == "training" and len(finished) >= 15 else 1
+            score = sign * np.tanh(4 * lead(genome1, genome2))
+            return {"genome1_score": score, "genome2_score": -score}
+
+    finished, schedule = [], es.Competitive("pairs", hall_of_fame=0)
+    options = {"generations": 60, "eval_frequency": 3, "callbacks": lambda _: finished.append(1)}
+    curve = evolve(Treacherous(), schedule, es.ES(16), **options).history["validation"].dropna()
+    assert curve.max() > 1
+    assert curve.iloc[-1] < curve.iloc[0] == 0
 
 
 def test_rock_paper_scissors_is_not_progress():
@@ -183,6 +217,13 @@ def test_team_credit_is_the_mean_of_a_members_teams():
 
 def test_clones_fill_a_team_with_one_genome():
     assert fitness(es.Teams(3, members="clones"), Game(), numbered(4)) == [[0, 3, 6, 9]]
+
+
+def test_neighbours_in_one_role_get_neighbours_in_the_other():
+    game = Game()
+    fitness(es.Teams(2, members="roles", rounds=1), game, numbered(8), numbered(8, 10))
+    assert len(game.met) == 8
+    assert set(game.met) == {(int(a) ^ 1, int(b) ^ 1) for a, b in game.met}
 
 
 def test_marginal_credit_gives_a_free_rider_nothing():

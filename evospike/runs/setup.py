@@ -31,8 +31,8 @@ def chosen_schedule(evaluator: BaseEvaluator, schedule: Schedule | None) -> Sche
         return Teams() if isinstance(evaluator, CooperativeEvaluator) else Solo()
     alike = all(role is task.roles[0] for role in task.roles)
     if task.rivals:
-        return Competitive(populations=1 if alike else 2)
-    return Teams(members="clones" if alike else "roles")
+        return Competitive(opponents="pairs", hall_of_fame=0, populations=1 if alike else 2)
+    return Teams(members="clones") if alike else Teams(members="roles", rounds=1)
 
 
 def chosen_stops(
@@ -80,7 +80,7 @@ def started_algorithms(
             f"the players of {task!r} differ, so each needs its own population: use "
             'Competitive(populations=2) or Teams(members="roles")'
         )
-    algorithms = []
+    starts = []
     for seat, (given, founders) in enumerate(
         zip(_networks(network, count), _founders(start, count), strict=True)
     ):
@@ -92,8 +92,14 @@ def started_algorithms(
         else:
             founders = _adopted(founders, given, roles[seat], room)
             fitted = founders.network
+        starts.append((fitted, founders))
+    size = room
+    if count == 1 or task.players > 1:
+        crowd = max(len(founders or ()) for _, founders in starts)
+        size = max(roles[0].default_population_size(starts[0][0]), crowd)
+    algorithms = []
+    for seat, (fitted, founders) in enumerate(starts):
         own_seed = derive_seed(seed, "population", seat)
-        size = roles[seat].default_population_size(fitted) if count == 1 else room
         default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES(size)
         algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
         if not stored:  # A run that resumes has its own.

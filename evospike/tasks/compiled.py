@@ -12,8 +12,12 @@ from evospike.backends import Brains
 from evospike.backends.episodes import Episodes, play
 from evospike.backends.kernel.world import is_on_vectors
 from evospike.support.checks import Array, read_only, whole
-from evospike.tasks.control import MAX_EPISODE_STEPS, Control
+from evospike.tasks.control import MAX_EPISODE_STEPS
+from evospike.tasks.games.game import Game, Pace
 from evospike.tasks.task import Phase
+
+_RIVALS = Pace(128, spread=1, learning_rate=0.5, weight_decay=0.003, settling=5000)
+_TEAM = Pace(128, spread=1.5, learning_rate=1.5, weight_decay=0.001, settling=3000)
 
 
 class Starts(NamedTuple):
@@ -23,7 +27,7 @@ class Starts(NamedTuple):
     observations: Array
 
 
-class CompiledTask(Control):
+class CompiledTask(Game):
     """An environment written as a `reset` method and a Numba `step`.
 
     A subclass sets `actions` and `max_steps`, and writes the two. `step` is a static method,
@@ -74,6 +78,9 @@ class CompiledTask(Control):
         ticks = tuple(self.ticks_of(seat.network) for seat in seats)
         max_steps = whole(self.max_steps, f"{name}.max_steps", maximum=MAX_EPISODE_STEPS)
         return play(seats, Episodes(self.step, self.actions, ticks, max_steps, *cases))
+
+    def _pace(self) -> Pace | None:
+        return None if self.players == 1 else _RIVALS if self.rivals else _TEAM
 
     def _starts(self, count: int, rng: np.random.Generator) -> Starts:
         starts = [self.reset(rng) for _ in range(count)]

@@ -79,5 +79,5 @@ def compare(task, generations, outside_speed, action):
 
 
 if __name__ == "__main__":
-    compare(es.tasks.SlimeVolley(), 2, volleyball_speed, action=[1, 0, 1])
-    compare(es.tasks.Spread(), 9, spread_speed, action=1)
+    compare(es.tasks.SlimeVolley(), 50, volleyball_speed, action=[1, 0, 1])
+    compare(es.tasks.Spread(), 100, spread_speed, action=1)

@@ -6,15 +6,17 @@ from itertools import permutations, product
 from typing import Literal
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from evospike.evaluators.schedules.schedule import Schedule, mean_credit
+from evospike.evaluators.schedules.schedule import Schedule, mean_credit, shuffled_pairs
 from evospike.evaluators.scorer import Scorer
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineup, Lineups, extended
 from evospike.support.checks import Array, one_of, whole
 from evospike.support.settings import state
+from evospike.tasks.games.game import HALL_SIZE
 
-_HALL_SIZE, _RECENT = 16, 8  # Recent holders expose short cycles, and old ones slow drift.
+_RECENT = 8  # Recent holders expose short cycles, and old ones slow drift.
 MAX_MATCHES = 10**7  # In one generation.
 
 
@@ -23,13 +25,16 @@ class Competitive(Schedule):
     """Scores matches through `evaluate_competitive`. Fitness is the mean of a genome's own scores.
 
     Progress is measured by cross-play. A champion's lead over a past title holder is how much
-    more it scores against that holder than the holder does against itself. Its rating is the
-    newest holder's plus its smallest lead, and it takes the title if that lead is not negative.
-    So strategies that beat each other in a circle earn nothing, and where the opponent does not
-    matter a rating is simply the genome's score.
+    more it scores against that holder than the holder does against itself. If no lead is
+    negative it takes the title, and its rating is the newest holder's plus its smallest lead.
+    Otherwise it is rated below every holder that it trails, by as much as it trails. So ratings
+    fall when champions get worse, strategies that beat each other in a circle earn nothing, and
+    where the opponent does not matter a rating is simply the genome's score.
 
     Args:
         opponents: How many rivals are drawn for all to meet, or `"all"` for a round robin.
+            With `"pairs"`, each pair of neighbours meets another pair and every match counts for
+            both players, which suits the mirrored samples of `ES`.
         hall_of_fame: How many past title holders all meet as well, against forgetting.
         populations: With 1, every match is played in both seats. With 2, each seat has its own.
 
@@ -39,7 +44,7 @@ class Competitive(Schedule):
         cross_play: Each holder's mean score (row) against each holder (column).
     """
 
-    opponents: int | Literal["all"] = 3
+    opponents: int | Literal["all", "pairs"] = 3
     _: KW_ONLY
     hall_of_fame: int = 1
     populations: int = 1
@@ -49,8 +54,8 @@ class Competitive(Schedule):
     cross_play: Array = state(np.zeros((0, 0)))
 
     def __post_init__(self) -> None:
-        if self.opponents != "all":
-            self.opponents = whole(self.opponents, 'opponents, unless it is "all",')
+        if self.opponents not in ("all", "pairs"):
+            self.opponents = whole(self.opponents, 'opponents, unless it is "all" or "pairs",')
         self.hall_of_fame = whole(self.hall_of_fame, "hall_of_fame", minimum=0)
         one_of(self.populations, "populations", (1, 2))
 
@@ -60,13 +65,17 @@ class Competitive(Schedule):
                 f"Competitive plays games of 2, not of {players}; use Teams, or split a PettingZoo "
                 "game into two sides with rivals=True"
             )
-        needed = (1 if self.opponents == "all" else self.opponents) + (self.populations == 1)
+        if self.opponents == "pairs":
+            rivals, needed = 1.0, 4 // self.populations
+        elif self.opponents == "all":
+            rivals, needed = population_size / 2, 1 + (self.populations == 1)
+        else:
+            rivals, needed = self.opponents, self.opponents + (self.populations == 1)
         if population_size < needed:
             raise ValueError(
                 f"opponents={self.opponents!r} needs {needed} genomes, not {population_size}"
             )
-        whole(self.hall_of_fame, "hall_of_fame", 0, _HALL_SIZE)
-        rivals = population_size / 2 if self.opponents == "all" else self.opponents
+        whole(self.hall_of_fame, "hall_of_fame", 0, HALL_SIZE)
         matches = int(2 * population_size * (rivals + self.hall_of_fame))
         whole(matches, "a generation's matches, by population_size and opponents,", 1, MAX_MATCHES)
         return self.populations
@@ -93,8 +102,10 @@ class Competitive(Schedule):
         """The rows that meet (matches, 2), and which of the two each match is credited to."""
         everyone = np.arange(size)[:, None]
         rivals = np.broadcast_to(np.arange(size, size + veterans), (size, veterans))
-        mutual: list[tuple[int, ...]] = []
-        if self.opponents == "all":
+        mutual: ArrayLike = []
+        if self.opponents == "pairs":
+            mutual = self._draw_pairs(size, rng)
+        elif self.opponents == "all":
             both = (
                 permutations(range(size), 2)
                 if self.populations == 1
@@ -108,9 +119,19 @@ class Competitive(Schedule):
                 shared[shared == everyone] = order[-1]
             rivals = np.hstack([shared, rivals])
         pairs = np.stack(np.broadcast_arrays(everyone, rivals), axis=2).reshape(-1, 2)
-        rows = np.concatenate([pairs, pairs[:, ::-1], np.array(mutual, int).reshape(-1, 2)])
+        mutual = np.array(mutual, int).reshape(-1, 2)
+        rows = np.concatenate([pairs, pairs[:, ::-1], mutual])
         credits = [(True, False), (False, True), (True, True)]
         return rows, np.repeat(credits, [len(pairs), len(pairs), len(mutual)], axis=0)
+
+    def _draw_pairs(self, size: int, rng: np.random.Generator) -> Array:
+        """Each pair of neighbours meets another pair. The first drawn also fill up the last."""
+        if self.populations == 2:
+            sides = [np.resize(shuffled_pairs(size, rng), (-(-size // 2), 2)) for _ in range(2)]
+        else:
+            groups = np.resize(shuffled_pairs(size, rng), (-(-size // 4), 4))
+            sides = [groups.reshape(-1, 2), np.roll(groups, 2, axis=1).reshape(-1, 2)]
+        return np.stack(np.broadcast_arrays(sides[0][:, :, None], sides[1][:, None]), axis=3)
 
     def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
         count = len(self.holders)
@@ -142,7 +163,9 @@ class Competitive(Schedule):
         ratings = gained[:, -1]
         if count and np.isfinite(self.ratings[-1]):
             leads = gained[:, :-1] - self.cross_play.diagonal()
-            ratings = self.ratings[-1] + leads.min(axis=1)
+            # Wins have a ceiling, so a deep fall shows only against the older holders.
+            limits = np.where(leads < 0, self.ratings, self.ratings[-1])
+            ratings = (limits + leads).min(axis=1)
         winner = int(ratings.argmax())
         rating = float(ratings[winner])
         if not count or rating >= self.ratings[-1]:
@@ -155,7 +178,7 @@ class Competitive(Schedule):
         holders, ratings = [*self.holders, self.best_team], [*self.ratings, self.best_scores[0]]
         cross_play = np.block([[self.cross_play, conceded[:-1, None]], [gained[None]]])
         kept = [i for i in range(len(holders)) if np.isfinite(ratings[i]) or i == len(holders) - 1]
-        if len(kept) > _HALL_SIZE:  # Drop the older one whose neighbours are closest in rating.
+        if len(kept) > HALL_SIZE:  # Drop the older one whose neighbours are closest in rating.
             gaps = np.subtract(ratings[2:], ratings[:-2])
             del kept[1 + int(gaps[: 1 - _RECENT].argmin())]
         self.holders, self.ratings = [holders[i] for i in kept], [ratings[i] for i in kept]

@@ -82,3 +82,9 @@ def mean_credit(members: Array, scores: Array, size: int) -> Array:
     members, columns = members.ravel(), scores.reshape(members.size, -1).T
     totals = np.column_stack([np.bincount(members, column, size) for column in columns])
     return totals / np.bincount(members, minlength=size)[:, None]
+
+
+def shuffled_pairs(size: int, rng: np.random.Generator) -> Array:
+    """All rows in an order that keeps neighbours together, since they may be mirrored samples."""
+    pairs = rng.permuted(2 * rng.permutation(size // 2)[:, None] + [0, 1], axis=1)
+    return np.append(pairs, np.arange(pairs.size, size))

@@ -6,7 +6,7 @@ from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
-from evospike.evaluators.schedules.schedule import Schedule, mean_credit
+from evospike.evaluators.schedules.schedule import Schedule, mean_credit, shuffled_pairs
 from evospike.evaluators.scorer import Scorer
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineup, Lineups, extended
@@ -96,7 +96,7 @@ class Teams(Schedule):
         if self.members == "clones":
             return np.arange(size).repeat(seats).reshape(size, seats)
         if self.members == "roles":
-            rounds = [[rng.permutation(size) for _ in range(seats)] for _ in range(self.rounds)]
+            rounds = [[shuffled_pairs(size, rng) for _ in range(seats)] for _ in range(self.rounds)]
             return np.concatenate(rounds, axis=1).T
         # Where the size does not divide, the first drawn also fill up the last team.
         shape = (-(-size // seats), seats)

@@ -10,11 +10,13 @@ from evospike.support.randomness import Tripwire, seeded_globals
 from evospike.tasks.environments.loop import BrainPlayer, Episodes, Player, Turn, play_out
 from evospike.tasks.environments.runner import ENDLESS, random_player
 from evospike.tasks.games.episodes import TurnGame
+from evospike.tasks.games.game import Pace
 from evospike.tasks.games.petting_zoo import PettingZoo
 
 MAX_POSITIONS = 50_000
 _OVER, _START = 0, 1  # Positions.
 _CHECKED_GAMES = 100
+_PACE = Pace(128, spread=1, learning_rate=1, weight_decay=0.0025, settling=10_000)
 
 
 class Table(NamedTuple):
@@ -56,6 +58,9 @@ class BoardGame(PettingZoo):
         self._lookup = self._tabulate()
         self._verify()
         self._factory_inputs = self._read_factory_inputs()
+
+    def _pace(self) -> Pace:
+        return _PACE
 
     def _returns(self, seeds: list[int], player: Player) -> Array:
         if isinstance(player, BrainPlayer) and player.needs_observations:

@@ -1,31 +1,39 @@
 """Any PettingZoo game, parallel or turn-based."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from evospike.genomes.genome import Genome, checked_genomes
+from evospike.model.network import Network
 from evospike.support.checks import Array, number, one_of, optional_module
 from evospike.support.defaults import notes_defaults
 from evospike.support.randomness import seeded_globals, stream
 from evospike.tasks.control import Policy
 from evospike.tasks.environments.dice import Dice
-from evospike.tasks.environments.loop import Turn, steps
+from evospike.tasks.environments.loop import RandomPlayer, Turn, steps
 from evospike.tasks.environments.pool import bare
 from evospike.tasks.environments.runner import ENDLESS, Rules, Runner
 from evospike.tasks.environments.task import EnvironmentTask
 from evospike.tasks.games.episodes import GameEpisodes, ParallelGame, TurnGame
+from evospike.tasks.games.game import Game, Pace
 from evospike.tasks.games.roles import AgentRole
 from evospike.tasks.games.sides import Payments, Sides, are_rivals, checked_sides, sides_by_name
 from evospike.tasks.scaling import standardisation
+from evospike.tasks.task import Phase
 
 _SURVEYED_EPISODES, _SURVEYED_MOVES = 32, 10_000
+# Steps in Python are costly, so generations are small and each moves far.
+_PACE = Pace(16, spread=1.5, learning_rate=2, weight_decay=0.002, settling=300)
+_EXPLORATION = 0.8
+_COMPARED_EPISODES, _COMPARED_STEPS = 8, 200  # In the search for chance.
+_EXPLORING = 2**31  # Cases from this seed on have the random moves of `exploration`.
 _FIXED = ("rivals", "sides", "players", "inputs", "outputs", "actions")  # They decide each other.
 
 
-class PettingZoo(EnvironmentTask):
+class PettingZoo(Game, EnvironmentTask):
     """Plays a PettingZoo environment, with the brains of all running episodes stepped at once.
 
     Each episode goes as it would in a new environment. A brain runs only when its agent acts, and
@@ -39,7 +47,10 @@ class PettingZoo(EnvironmentTask):
             return. By default rivals are split by name (`"wolf_0"`, `"wolf_1"`; `"sheep_0"`), and
             otherwise each agent is a player.
         random_moves: Each episode draws one player, who makes this share of its moves at random.
-            In a game without chance, this shows the players many more positions.
+            It holds in every phase.
+        exploration: The same, for training and validation only. Rivals in a game without chance
+            get some by default, unless `random_moves` is given: two brains would otherwise always
+            play the same game.
         max_steps: Ends an episode after this many steps or turns, up to ten million, if the game
             has not ended by then.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
@@ -50,6 +61,7 @@ class PettingZoo(EnvironmentTask):
     """
 
     episodes, validation_episodes = 2, 24
+    _as_in_format_1 = (("exploration", 0.0),)
 
     @notes_defaults
     def __init__(
@@ -58,13 +70,15 @@ class PettingZoo(EnvironmentTask):
         *,
         rivals: bool | None = None,
         sides: Sequence[Sequence[Any]] | None = None,
-        random_moves: float = 0.0,
+        random_moves: float | None = None,
+        exploration: float | None = None,
         max_steps: int | None = None,
         **settings: int,
     ) -> None:
         super().__init__(**settings)
         one_of(rivals, "rivals", (None, True, False))
-        self.random_moves = random_moves
+        self.random_moves = 0.0 if random_moves is None else random_moves
+        self.exploration = 0.0 if exploration is None else exploration
         self.max_steps = self.max_steps if max_steps is None else max_steps
         first, self._game = _first_environment(factory)
         self.name = getattr(first, "metadata", {}).get("name", type(first.unwrapped).__name__)
@@ -92,6 +106,8 @@ class PettingZoo(EnvironmentTask):
                 )
         self.players, role = len(self.sides), self.roles[0]
         self.inputs, self.outputs, self.actions = role.inputs, role.outputs, role.actions
+        if self.rivals and random_moves is None and exploration is None and not self._has_chance():
+            self.exploration = _EXPLORATION
         self._factory_inputs = self._read_factory_inputs()
 
     @property
@@ -101,6 +117,9 @@ class PettingZoo(EnvironmentTask):
     @property
     def side_sizes(self) -> list[int]:
         return [len(side) for side in self.sides]
+
+    def network(self) -> Network:
+        return self.roles[0].network()
 
     def scaling(self) -> tuple[Array, Array] | None:
         return self.roles[0].scaling()
@@ -121,6 +140,16 @@ class PettingZoo(EnvironmentTask):
         """Who plays against whom is no matter of tuning, so a stored run does not decide it."""
         super().resume_with({name: stored[name] for name in stored if name not in _FIXED})
 
+    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
+        """A seed for each episode."""
+        seeds = super().cases(phase, rng)
+        if self.exploration and phase != "test":
+            seeds[:] = (seed + _EXPLORING for seed in seeds)
+        return seeds
+
+    def _pace(self) -> Pace:
+        return _PACE
+
     def _rules(self, sides: Sides | None = None) -> Rules:
         sides = sides or self.sides
         spaces = [self._roles[side[0]].spaces for side in sides]
@@ -128,12 +157,24 @@ class PettingZoo(EnvironmentTask):
         return Rules(start, [each.actions for each in spaces], self.max_steps)
 
     def _dice(self, seeds: list[int]) -> Dice | None:
-        return Dice(seeds, self.players, self.random_moves) if self.random_moves else None
+        share = self.random_moves or (self.exploration if seeds[0] >= _EXPLORING else 0)
+        return Dice(seeds, self.players, share) if share else None
+
+    def _has_chance(self) -> bool:
+        """Whether the same moves go differently from different seeds."""
+        rules = self._rules([[agent] for agent in self._roles]).cut_to(_COMPARED_STEPS)
+        player = RandomPlayer(rules.actions, cache(lambda seat, _: stream(seat, "exploration")))
+        returns = self._runner.play(rules, list(range(_COMPARED_EPISODES)), player)
+        courses = {
+            tuple(tuple(player.seen.get((seat, episode), ())) for seat in range(len(rules.actions)))
+            for episode in range(_COMPARED_EPISODES)
+        }
+        return len(courses) > 1 or bool((returns != returns[0]).any())
 
     def _checked(self, name: str, value: Any) -> Any:
         if name in _FIXED and vars(self).get(name, value) != value:
             raise AttributeError(f"the {name} of {self!r} cannot change; make a new task instead")
-        if name == "random_moves":
+        if name in ("random_moves", "exploration"):
             return number(value, name, 0, 1)
         return super()._checked(name, value)
 

@@ -2,11 +2,16 @@
 
 from typing import Any
 
+import numpy as np
+
+from evospike.model.guidance import Guidance
 from evospike.model.network import Network
-from evospike.support.checks import Array
+from evospike.support.checks import Array, Floats
 from evospike.tasks.control import Control
 from evospike.tasks.environments.agent import Agent
 from evospike.tasks.environments.spaces import Spaces
+
+_NEURONS_PER_OUTPUT, _FEWEST_NEURONS, _MOST_NEURONS = 7, 32, 64
 
 
 class AgentRole(Agent):
@@ -26,6 +31,19 @@ class AgentRole(Agent):
 
     def interface(self) -> dict[str, Any]:
         return self._game.interface()
+
+    def network(self) -> Network:
+        """A choice among more moves takes more neurons."""
+        neurons = min(max(_NEURONS_PER_OUTPUT * self.outputs, _FEWEST_NEURONS), _MOST_NEURONS)
+        return self.adapt(Network(self.inputs, neurons, self.outputs))
+
+    def default_population_size(self, network: Network) -> int:
+        return self._game.default_population_size(network)
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        return self._game.guidance(network, founder, rng)
 
     def ticks_of(self, network: Network) -> int:
         return self._game.ticks_of(network)

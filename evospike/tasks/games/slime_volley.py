@@ -8,7 +8,9 @@ import numpy as np
 from evospike.backends import Actions
 from evospike.backends.kernel.world import on_vectors
 from evospike.model import ops
-from evospike.support.checks import Array, number, read_only, whole
+from evospike.model.guidance import Guidance
+from evospike.model.network import Network
+from evospike.support.checks import Array, Floats, number, one_of, read_only, whole
 from evospike.support.defaults import notes_defaults
 from evospike.tasks.compiled import CompiledTask, Starts
 from evospike.tasks.task import Phase
@@ -20,10 +22,11 @@ BALL_RADIUS, TOP_SPEED, SERVE_HEIGHT = 0.5, 22.5, 12.0
 PUSH_OUT = 0.1  # The ball leaves what it has hit in steps of this length.
 CLEARANCE = PUSH_OUT * TIME_STEP
 PAUSE_STEPS, WINNING_POINTS = 30, 5
+SHAPED_POSSESSION, SHAPED_MISS = 0.001, 0.1  # For a step with the ball, and a unit of distance.
 
 # The state. Each body is x, y and their speeds. A slime's x is its distance from the net, and the
 # ball's is positive on the first player's side. Every serve is drawn in advance.
-SLIMES, BALL, PAUSE, STEPS_LEFT, POINTS, COST, SERVES = 0, 8, 12, 13, 14, 16, 17
+SLIMES, BALL, PAUSE, STEPS_LEFT, POINTS, COST, MISS, SERVES = 0, 8, 12, 13, 14, 16, 17, 18
 
 Body = tuple[Any, Any, Any, Any]
 
@@ -40,28 +43,53 @@ class SlimeVolley(CompiledTask):
         drills: The share of training games that begin in mid-rally, with the players anywhere and
             the ball on any course. Rivals that always play alike would never show them such balls.
         possession_cost: What a player pays its rival for each step with the ball in play on its
-            side. Without it, juggling the ball is a perfect defence that never wins.
+            side, in every phase.
+        shaping: In training only, a point costs more the farther the loser is from the ball, which
+            leads beginners to it; and possession costs a little, since juggling the ball would be
+            a perfect defence that never wins. It is on unless `possession_cost` is given.
         **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
     """
 
     players, rivals = 2, True
     actions = Actions.binary(3)
     max_steps = 3000
-    episodes, validation_episodes = 16, 32
+    episodes, validation_episodes = 8, 64
+    _as_in_format_1 = (("shaping", False),)
 
     @notes_defaults
     def __init__(
         self,
         *,
-        training_steps: int = 400,
-        drills: float = 0,
-        possession_cost: float = 0,
+        training_steps: int = 150,
+        drills: float = 0.75,
+        possession_cost: float | None = None,
+        shaping: bool | None = None,
         **settings: int,
     ) -> None:
         super().__init__(**settings)
         self.training_steps = whole(training_steps, "training_steps")
         self.drills = number(drills, "drills", 0, 1)
-        self.possession_cost = number(possession_cost, "possession_cost", 0, 1)
+        cost = 0 if possession_cost is None else possession_cost
+        self.possession_cost = number(cost, "possession_cost", 0, 1)
+        one_of(shaping, "shaping", (None, False, True))
+        self.shaping = possession_cost is None if shaping is None else bool(shaping)
+
+    def network(self) -> Network:
+        return self.adapt(Network(self.inputs, 16, self.outputs))
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        """A fresh search ignores the rival.
+
+        A brain that only meets its like takes the rival's place as a hint about the ball, and is
+        lost against anyone who moves otherwise.
+        """
+        found = super().guidance(network, founder, rng)
+        if found and founder is None and network.window == 1:
+            for genes in (found.start, found.scale):
+                network.links[0].segment.of(genes)[-4:] = 0
+        return found
 
     def scaling(self) -> tuple[Array, Array]:
         """About two units for each deviation of what a player sees in a rally."""
@@ -77,6 +105,8 @@ class SlimeVolley(CompiledTask):
             return starts
         states, observations = (part.copy() for part in starts)
         states[:, STEPS_LEFT] = self.training_steps
+        if self.shaping:
+            states[:, [COST, MISS]] = self.possession_cost or SHAPED_POSSESSION, SHAPED_MISS
         for game in range(int(self.drills * len(states))):
             _begin_drill(states[game], rng)
             observations[game] = _seen(states[game].tolist())
@@ -90,6 +120,9 @@ class SlimeVolley(CompiledTask):
         _put(state, BALL, (0.0, SERVE_HEIGHT, state[SERVES], state[SERVES + 1]))
         state[PAUSE] = PAUSE_STEPS
         return state, np.array(_seen(state.tolist()))
+
+    def _length_ratio(self) -> float:
+        return self.max_steps / self.training_steps
 
     @staticmethod
     @on_vectors
@@ -106,7 +139,8 @@ class SlimeVolley(CompiledTask):
         ball = _bounce(ball, right, SLIME_RADIUS)
         ball = _bounce(ball, (0.0, NET_HEIGHT, 0.0, 0.0), NET_RADIUS)
         has_landed, point = ball[1] <= GROUND + BALL_RADIUS, ops.where(ball[0] > 0, -1.0, 1.0)
-        reward[0] = ops.where(has_landed, point, -cost)
+        miss = abs(abs(ball[0]) - ops.where(ball[0] > 0, right[0], left[0]))
+        reward[0] = ops.where(has_landed, point * (1 + state[MISS] * miss), -cost)
         reward[1] = -reward[0]
         state[POINTS] += has_landed & (point > 0)
         state[POINTS + 1] += has_landed & (point < 0)

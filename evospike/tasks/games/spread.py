@@ -9,12 +9,20 @@ from evospike.backends import Actions
 from evospike.backends.kernel.code import loop
 from evospike.backends.kernel.world import on_vectors
 from evospike.model import ops
+from evospike.model.guidance import Guidance
 from evospike.model.network import Network
-from evospike.support.checks import Array, whole
+from evospike.support.checks import Array, Floats, whole
 from evospike.tasks.compiled import CompiledTask
+from evospike.tasks.games.game import Pace
 
 TIME_STEP, DRAG, THRUST = 0.1, 0.25, 5.0
 DIAMETER, STIFFNESS, SOFTNESS = 0.3, 100.0, 0.001
+
+_SPEED_SCALE, _PLACE_SCALE = 8.0, 5.0
+_BEARINGS, _FEWEST_BEARINGS = 8, 4  # Neurons for each thing that a player sees.
+_TUNING, _TUNING_STEP = 3.0, 0.25  # The first weights, and their share of the usual step.
+_FORESIGHT = 0.3  # In seconds: about as far as a player glides.
+_PACE = Pace(128, spread=2, learning_rate=0.7, weight_decay=0.0001, settling=3000)
 
 
 class Spread(CompiledTask):
@@ -32,19 +40,45 @@ class Spread(CompiledTask):
 
     actions = Actions.discrete(5)
     max_steps = 25
-    episodes, validation_episodes, ticks = 16, 1024, 3
+    episodes, validation_episodes, ticks = 8, 1024, 1
 
     def __init__(self, players: int = 3, **settings: int) -> None:
         super().__init__(**settings)
         self.players = whole(players, "players")
 
     def network(self) -> Network:
-        """Larger ones take longer to give up on huddling in the middle."""
-        return self.adapt(Network(self.inputs, 16, self.outputs))
+        return self.adapt(Network(self.inputs, _BEARINGS * 2 * self.players, self.outputs))
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        """Each neuron begins by telling on which side of a line one landmark or player will be.
+
+        From neurons that mix all inputs, a team settles for one fixed landmark each. What to do
+        about the bearings is left to evolution, since the readout begins at zero.
+        """
+        found, segment = super().guidance(network, founder, rng), network.links[0].segment
+        things = np.array([0, *range(2, 1 + 2 * self.players)])  # Its velocity, but not its place.
+        inputs, neurons = segment.shape
+        if not (found and network.hidden) or inputs != self.inputs:
+            return found
+        if neurons < _FEWEST_BEARINGS * len(things):
+            return found
+        segment.of(found.scale)[:] *= _TUNING_STEP
+        segment.of(found.scale)[2:4] = 0
+        if founder is None:
+            turns, watched = np.divmod(np.arange(neurons), len(things))
+            angles = np.pi * turns / (turns[-1] + 1)
+            lines = _TUNING * np.array([np.cos(angles), np.sin(angles)])
+            weights = np.zeros((inputs // 2, 2, neurons))
+            weights[0] = -_FORESIGHT * _PLACE_SCALE / _SPEED_SCALE * lines
+            weights[things[watched], :, np.arange(neurons)] = lines.T
+            segment.of(found.start)[:] = weights.reshape(inputs, neurons)
+        return found
 
     def scaling(self) -> tuple[Array, Array]:
         """Strong inputs, so that a neuron can tell on which side of a near landmark it is."""
-        return np.zeros(self.inputs), np.repeat([8.0, 5.0], [2, self.inputs - 2])
+        return np.zeros(self.inputs), np.repeat([_SPEED_SCALE, _PLACE_SCALE], [2, self.inputs - 2])
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
         """The state holds x and y for the players, landmarks, velocities and forces, in turn."""
@@ -53,6 +87,9 @@ class Spread(CompiledTask):
         state[: 4 * count] = rng.uniform(-1, 1, 4 * count)
         _observe(state.tolist(), observation, count)
         return state, observation
+
+    def _pace(self) -> Pace:
+        return _PACE
 
     @staticmethod
     @on_vectors

@@ -1,0 +1,103 @@
+"""How a game is searched when `evolve` is told nothing."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from evospike.model.guidance import Guidance
+from evospike.model.network import Network
+from evospike.model.stock import Leaky
+from evospike.support.checks import Floats
+from evospike.support.defaults import left_to_default
+from evospike.tasks.control import Control
+
+HALL_SIZE = 16  # The most title holders that a champion meets in a validation.
+_TRAINING_PER_VALIDATION = 9
+_FIRST_WEIGHTS, _NEURON_STEP = 0.3, 0.1  # As shares of their `mutation_scale`.
+
+
+class Pace(NamedTuple):
+    """What suits a kind of game.
+
+    Attributes:
+        population_size: That of the default `ES`.
+        spread: How far weights and biases vary, in units of their `mutation_scale`.
+        learning_rate, weight_decay, settling: As in `Guidance`.
+    """
+
+    population_size: int
+    spread: float
+    learning_rate: float
+    weight_decay: float
+    settling: float
+
+
+class Game(Control):
+    """A task that may have several players, and whose `_pace` then guides the search."""
+
+    _as_in_format_1: tuple[tuple[str, Any], ...] = ()  # Settings that a stored run may lack.
+    _left_out: dict[str, Any]
+
+    def default_population_size(self, network: Network) -> int:
+        pace = self._pace()
+        return pace.population_size if pace else super().default_population_size(network)
+
+    def default_eval_frequency(self) -> int:
+        """So that validation takes at most a tenth of the steps of a default run."""
+        usual, pace = super().default_eval_frequency(), self._pace()
+        if pace is None:
+            return usual
+        trained, validated = pace.population_size, 2  # Line-ups: champions, and the last leaders.
+        if self.rivals:
+            trained, validated = 2 * pace.population_size, 2 * (HALL_SIZE + 1)
+        episodes = validated * self.validation_episodes / (trained * self.episodes)
+        return max(math.ceil(_TRAINING_PER_VALIDATION * episodes * self._length_ratio()), usual)
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        """For a dense network with full weights and a membrane readout."""
+        pace = self._pace()
+        if pace is None or network.sparse or network.weight_bits or network.readout != "membrane":
+            return None
+        start = _first_brain(network, rng) if founder is None else founder.copy()
+        scale = np.array(network.mutation_scale)
+        for layer in network.layers:
+            for segment in layer.segments.values():
+                segment.of(scale)[:] *= _NEURON_STEP if segment.role == "neuron" else pace.spread
+        return Guidance(start, scale, pace.learning_rate, pace.weight_decay, pace.settling)
+
+    def resume_with(self, stored: Mapping[str, Any]) -> None:
+        implied = dict(self._as_in_format_1)
+        newer = left_to_default(self) & (implied.keys() - stored.keys())
+        super().resume_with({**implied, **stored})
+        if newer:  # They still count as left out, and so are no difference from the stored run.
+            self._left_out |= {name: getattr(self, name) for name in newer}
+
+    def _pace(self) -> Pace | None:
+        return None
+
+    def _length_ratio(self) -> float:
+        """How many times as long as a training episode one of validation may be."""
+        return 1
+
+
+def _first_brain(network: Network, rng: np.random.Generator) -> Floats:
+    """It has no opinion yet, and answers only to what it sees now.
+
+    Memory is noise until there is something to remember, so leaky neurons begin without any, on
+    their thresholds. A recurrent layer was chosen for its memory, and keeps it.
+    """
+    genes = network.fresh_genes(1, rng)[0]
+    for layer in network.layers:
+        values = layer.of(genes)
+        if not layer.fires:
+            for part in values.values():
+                part[:] = 0
+        elif type(layer.stock) is Leaky and "recurrent" not in values:
+            values["beta"][:], values["bias"][:] = 0, values["threshold"]
+            if layer is network.layers[0]:
+                values["weight"][:] *= _FIRST_WEIGHTS
+    return genes
