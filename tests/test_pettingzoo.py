@@ -246,6 +246,19 @@ def test_rivals_without_chance_explore_but_not_in_a_test():
     assert not varies(task, "training")
 
 
+def test_a_board_game_weighs_losses_more_only_in_training():
+    def returns(phase, **options):
+        task = es.tasks.BoardGame(Nim, **options)
+        population = task.network().population(2, seed=0)
+        seats = [KernelBrains(population.network, population.genes, np.array([n])) for n in (0, 1)]
+        return np.unique(task.play(seats, task.cases(phase, np.random.default_rng(0)))).tolist()
+
+    loss, win = returns("training")
+    assert loss < -1 == -win
+    assert returns("validation") == returns("test") == [-1, 1]
+    assert returns("training", random_moves=0.5) == [-1, 1]
+
+
 def test_validation_takes_at_most_a_tenth_of_the_steps():
     evaluator = es.TaskEvaluator(es.tasks.PettingZoo(Nim, validation_episodes=4))
     checked, unchecked = (

@@ -12,11 +12,13 @@ from evospike.tasks.environments.runner import ENDLESS, random_player
 from evospike.tasks.games.episodes import TurnGame
 from evospike.tasks.games.game import Pace
 from evospike.tasks.games.petting_zoo import PettingZoo
+from evospike.tasks.task import Phase
 
 MAX_POSITIONS = 50_000
 _OVER, _START = 0, 1  # Positions.
 _CHECKED_GAMES = 100
-_PACE = Pace(128, spread=1, learning_rate=1, weight_decay=0.0025, settling=10_000)
+_CAUTIOUS, _CAUTION = 2**32, 4  # From this seed on, a loss counts so many times.
+_PACE = Pace(128, spread=1, learning_rate=1, weight_decay=0.002, settling=10_000)
 
 
 class Table(NamedTuple):
@@ -36,6 +38,9 @@ class BoardGame(PettingZoo):
     It asks the environment once for the result of every legal move in every position. So the game
     must be turn-based with a `Discrete` action, have no chance, and show the whole position to the
     player who is to move. The arguments are those of `PettingZoo`.
+
+    With `exploration`, a negative return counts four times in training. Against moves that are
+    mostly random, racing for a win would otherwise pay about as well as defending.
     """
 
     episodes, validation_episodes = 16, 512
@@ -59,6 +64,12 @@ class BoardGame(PettingZoo):
         self._verify()
         self._factory_inputs = self._read_factory_inputs()
 
+    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
+        seeds = super().cases(phase, rng)
+        if self.exploration and phase == "training":
+            seeds[:] = (seed + _CAUTIOUS for seed in seeds)
+        return seeds
+
     def _pace(self) -> Pace:
         return _PACE
 
@@ -70,7 +81,8 @@ class BoardGame(PettingZoo):
             self._verify()
         episodes = play_out(TableEpisodes(self._lookup, len(seeds)), player, limit)
         self._runner.check_ended(episodes, self.max_steps)
-        return episodes.returns()
+        returns = episodes.returns()
+        return np.minimum(returns, _CAUTION * returns) if seeds[0] >= _CAUTIOUS else returns
 
     def _forget_environments(self) -> None:
         super()._forget_environments()

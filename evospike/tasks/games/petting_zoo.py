@@ -27,7 +27,7 @@ from evospike.tasks.task import Phase
 _SURVEYED_EPISODES, _SURVEYED_MOVES = 32, 10_000
 # Steps in Python are costly, so generations are small and each moves far.
 _PACE = Pace(16, spread=1.5, learning_rate=2, weight_decay=0.002, settling=300)
-_EXPLORATION = 0.8
+_EXPLORATION = 0.9
 _COMPARED_EPISODES, _COMPARED_STEPS = 8, 200  # In the search for chance.
 _EXPLORING = 2**31  # Cases from this seed on have the random moves of `exploration`.
 _FIXED = ("rivals", "sides", "players", "inputs", "outputs", "actions")  # They decide each other.
