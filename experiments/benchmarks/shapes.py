@@ -47,6 +47,7 @@ SHAPES = {  # The network, samples, steps and options. Inputs are spikes unless 
         {},
     ),
 }
+PLAIN_VOLLEYBALL = {"episodes": 16, "training_steps": 400, "drills": 0, "shaping": False}
 TASKS = {  # The task, and the generations that its genomes have behind them.
     "solved CartPole": (es.tasks.CartPole, 100),
     "early CartPole": (es.tasks.CartPole, 0),
@@ -55,8 +56,8 @@ TASKS = {  # The task, and the generations that its genomes have behind them.
     "MountainCar": (es.tasks.MountainCar, 0),
     "MountainCarContinuous": (es.tasks.MountainCarContinuous, 0),
     "Pendulum": (es.tasks.Pendulum, 0),
-    "SlimeVolley": (es.tasks.SlimeVolley, 0),
-    "Spread": (es.tasks.Spread, 0),
+    "SlimeVolley": (lambda: es.tasks.SlimeVolley(**PLAIN_VOLLEYBALL), 0),
+    "Spread": (lambda: es.tasks.Spread(episodes=16, ticks=3), 0),
 }
 
 
