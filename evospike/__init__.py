@@ -13,12 +13,14 @@ from evospike.evaluators import (
     check_evaluator,
 )
 from evospike.evaluators.schedules import Competitive, Solo, Teams
-from evospike.exchange.nir import to_nir
+from evospike.exchange.nir import from_nir, to_nir
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population, simulate
 from evospike.model import ops
-from evospike.model.network import Layer, Network
+from evospike.model.layers import Connection, Conv, Layer
+from evospike.model.network import Network
 from evospike.model.neuron import Gene, Neuron
+from evospike.model.plasticity import STDP, Hebbian, Plasticity
 from evospike.runs.deap_toolbox import toolbox
 from evospike.runs.launch import evolve
 from evospike.runs.pretraining import pretrain
@@ -27,6 +29,7 @@ from evospike.runs.storage.folder import load
 from evospike.runs.workers import WorkerError
 from evospike.search import CMAES, ES, GA, NSGA2, RandomSearch
 from evospike.search.stopping import EarlyStop, StepLimit, Target, TimeLimit
+from evospike.tasks.last_reward import with_last_reward
 
 __version__ = "0.3.0"
 
@@ -35,18 +38,23 @@ __all__ = [
     "ES",
     "GA",
     "NSGA2",
+    "STDP",
     "BaseEvaluator",
     "Competitive",
+    "Connection",
+    "Conv",
     "CooperativeEvaluator",
     "CustomEvaluator",
     "DefaultEvaluator",
     "EarlyStop",
     "Gene",
     "Genome",
+    "Hebbian",
     "HookError",
     "Layer",
     "Network",
     "Neuron",
+    "Plasticity",
     "Population",
     "RandomSearch",
     "Rollout",
@@ -61,6 +69,7 @@ __all__ = [
     "WorkerError",
     "check_evaluator",
     "evolve",
+    "from_nir",
     "load",
     "measure",
     "metrics",
@@ -72,4 +81,5 @@ __all__ = [
     "tasks",
     "to_nir",
     "toolbox",
+    "with_last_reward",
 ]

@@ -312,6 +312,7 @@ def test_the_kernels_pass_with_bounds_checks_on():
         f"{__file__}::test_cases_that_are_not_live_stand_still",
         f"{__file__}::test_bounds_checks_see_inside_vector_loads",
         f"{here / 'test_control.py'}::test_every_layout_plays_as_brains_do_step_by_step",
+        f"{here / 'test_structures.py'}::test_a_graph_with_every_stage_does_what_the_brain_does",
     ]
     command = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", *tests]
 

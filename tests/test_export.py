@@ -3,6 +3,7 @@ from itertools import product
 import nir
 import numpy as np
 import pytest
+import torch
 
 import evospike as es
 
@@ -23,6 +24,17 @@ def traces_of(graph, x):
                 return current * node.scale
             case nir.Input() | nir.Output():
                 return current
+            case nir.Flatten():
+                return current.reshape(len(current), -1)
+            case nir.Conv1d() | nir.Conv2d():
+                convolve = torch.conv1d if node.weight.ndim == 3 else torch.conv2d
+                tensors = (torch.tensor(t).double() for t in (current, node.weight, node.bias))
+                sides = (np.ravel(n).tolist() for n in (node.stride, node.padding))
+                return convolve(*tensors, *sides).numpy()
+            case nir.Delay():
+                past = state[name] = [current, *state.get(name, [])]
+                (steps,) = set((node.delay / dt).round().astype(int))
+                return past[steps] if steps < len(past) else 0 * current
         synapse, voltage = state.get(name, (0, 0))
         if isinstance(node, nir.CubaLIF):
             current = synapse = synapse + dt / node.tau_syn * (node.w_in * current - synapse)
@@ -110,3 +122,32 @@ def test_parameters_are_per_neuron_finite_and_in_seconds(tmp_path):
 def test_a_subtracting_reset_is_refused_with_the_remedy():
     with pytest.raises(ValueError, match='reset="zero"'):
         es.to_nir(es.Network(3, 4, 2, reset="subtract").population(1, 0)[0])
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        es.Network(3, es.Layer(6, delays=4, recurrent=True), 2),
+        es.Network(3, (6, 5), 2, connections=es.Connection("hidden2", "hidden1", delays=2)),
+        es.Network(3, 6, 2, connections=es.Connection("output", "hidden1", sign=-1)),
+        es.Network((1, 3), es.Conv(4, 2, padding=1), 2, input_offset=[1, 0, 2], direct=True),
+        es.Network((2, 5, 6), (es.Conv(3, 3, stride=2, padding=1), es.Conv(4, 2), 5), 2),
+    ],
+    ids=str,
+)
+def test_delays_feedback_and_convolution_are_exported(network, tmp_path):
+    genome = network.population(1, seed=0)[0]
+    x = np.random.default_rng(0).standard_normal((20, 4, *(network.input_shape or [3]))) * 3
+    output = traces_of(through_a_file(genome, tmp_path), x)["output"]
+    assert output.std(axis=1).any()
+    np.testing.assert_allclose(output, genome.forward(x), atol=1e-4)
+
+
+def test_what_nir_lacks_is_refused_by_name():
+    skip = es.Connection("hidden2", "hidden1")
+    for network, message in {
+        es.Network(3, es.Layer(4, plasticity="stdp"), 2): r"no plasticity.*hidden1\.weight",
+        es.Network((1, 3), (es.Conv(2, 2), 3), 2, connections=skip): r"hidden1\.from_hidden2",
+    }.items():
+        with pytest.raises(ValueError, match=message):
+            es.to_nir(network.population(1, 0)[0])

@@ -129,16 +129,22 @@ BREEDING = {"population_size": 10, "sigma": 0.1, "crossover_rate": 0.9}
 OPTIONS = {
     es.Network: (
         partial(es.Network, inputs=4, hidden=5, outputs=2),
-        lambda network: (answers(network), network.interface),
+        lambda network: (
+            answers(network),
+            network.interface,
+            network.segments,
+            network.input_shape,
+        ),
         {"inputs": 3, "hidden": (5, 5), "outputs": 3, "neuron": "synaptic", "recurrent": True}
         | {"reset": "subtract", "readout": "spikes", "sparse": True, "direct": True}
         | {"weight_bits": 2, "input_offset": 1, "input_scale": 2, "interface": {"ticks": 2}}
-        | {"window": 3},
+        | {"window": 3, "connections": es.Connection("output", "hidden1"), "input_shape": (1, 4)}
+        | {"frozen": "*.bias", "tied": "*.beta"},
     ),
     es.Genome.converted: (
         genome().converted,
         lambda converted: converted.network,
-        {"sparse": True, "direct": True, "weight_bits": 3},
+        {"sparse": True, "direct": True, "weight_bits": 3, "frozen": "*.bias", "tied": "*.beta"},
     ),
     es.Network.population: (
         partial(NETWORK.population, size=2, seed=0),

@@ -30,6 +30,13 @@ MAX_INPUT_VALUES = 2**32 - 2
 
 
 def nan_error(group: Group) -> ValueError:
+    for link in group.links:
+        if link.rule:
+            return ValueError(
+                f"the state of {group.name} became NaN: its plasticity rule {link.rule.name} "
+                "diverged, unless its neurons did. Hold the rule's variables in range with "
+                "ops.clip, keep it from dividing 0 by 0, or narrow the genes' ranges"
+            )
     return ValueError(
         f"the state of {group.name}'s {group.equations.name} neurons became NaN: their dynamics "
         "overflowed, or divided 0 by 0. Hold the variable in range with ops.minimum and "
@@ -52,7 +59,11 @@ def fan_out(network: Network, genes: Floats) -> Array:
     counts = np.zeros((len(genes), sum(network.sizes)), np.int32)
     genes = read_only(np.ascontiguousarray(genes))
     for link in network.links:
-        _count_weights(genes, link.segment.start, *link.segment.shape, link.source.first, counts)
+        if link.rule or link.patches:
+            counts[:, link.source.nodes] += link.fan_out(genes)
+        else:  # The same, many times quicker.
+            first = link.source.first
+            _count_weights(genes, link.segment.start, *link.segment.shape, first, counts)
     return counts
 
 

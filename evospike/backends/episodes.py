@@ -66,7 +66,7 @@ def _play_fused(
     layout = layout_of(network, lanes, signal, tile_for(cases), episodes.ticks[0] > 1)
     has_jobs_to_spare = jobs_in_lanes >= 2 * _ENOUGH_JOBS * WIDTH
     rows = MOST_ROWS if lanes == 1 or (players == 1 and has_jobs_to_spare) else _FEW_ROWS
-    together = min(cases, rows)
+    together = min(cases, rows, layout.most_rows)
     heads = head_table(episodes.actions, network.readout)
     run = play_episodes(lanes, environment.on_vectors)
     returns = np.empty((len(lineups), players, cases))

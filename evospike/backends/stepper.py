@@ -8,7 +8,6 @@ import numpy as np
 
 from evospike.backends.brains import Brains
 from evospike.support.checks import MAX_STEPS, Floats, as_floats, whole
-from evospike.support.precision import network_inputs
 
 
 class Stepper:
@@ -34,7 +33,7 @@ class Stepper:
         Raises:
             ValueError: If `x` is not finite, does not fit, or changes its shape without a reset.
         """
-        x = as_floats(network_inputs(x, self._brain.network.interface), "x")
+        x = as_floats(self._brain.network.as_rows(x, (0, 1)), "x")
         output = self._advance(x)
         return (output[0] if x.ndim == 2 else output[0, 0]).copy()
 

@@ -10,13 +10,13 @@ from deap import base
 
 from evospike.backends import Brains, backend_named
 from evospike.backends.stepper import Stepper
+from evospike.genomes.foreign.nir_graph import read_nir
 from evospike.model import structure
 from evospike.model.network import Network
 from evospike.support import files
 from evospike.support.checks import Array, Floats, as_floats, one_of, read_only
 from evospike.support.display import as_html
 from evospike.support.gene_values import GeneValues
-from evospike.support.precision import network_inputs
 
 if TYPE_CHECKING:
     from evospike.backends.torch.brain import Brain
@@ -43,6 +43,7 @@ class Genome:
     An index into the segment may follow its name: `genome["output.weight", 0] = 0`.
     Reading gives read-only copies. Writing clears the fitness; by position or slice it clips values
     to their bounds, so that DEAP's operators are safe, and by name it refuses values outside them.
+    Only a write by name changes frozen genes.
 
     Args:
         network: The network that the genes describe.
@@ -73,6 +74,49 @@ class Genome:
         if not isinstance(brain, Brain):
             raise TypeError(f"from_brain needs a module made by genome.brain(), not {type(brain)}")
         return cls(brain.present_network(), brain.genes())
+
+    @classmethod
+    def from_module(cls, module: Any, *, inputs: int | Sequence[int] | None = None) -> "Genome":
+        """The genome that gives a snntorch `Sequential`'s spikes, as in the module's `eval` mode.
+
+        Its output is that of the last layer: spikes; or the membrane, for a `Leaky` with
+        `reset_mechanism="none"` and `output=True`.
+
+        Args:
+            module: Of `Linear`, `Conv1d`, `Conv2d`, `Flatten`, batch norms and dropout, and of
+                snntorch's `Leaky`, `Synaptic`, `RLeaky` and `RSynaptic`. Or a `genome.brain()`.
+            inputs: The shape of one input, with the channels first. A convolution needs it.
+
+        Raises:
+            TypeError: For any other kind of module.
+            ValueError: For a layer or an option that a genome cannot hold, by its name.
+        """
+        from torch.nn import Module
+
+        from evospike.backends.torch.brain import Brain
+        from evospike.genomes.foreign.sequential import read_sequential
+
+        if not isinstance(module, Module):
+            raise TypeError(f"from_module needs a torch.nn.Sequential, not {type(module)}")
+        if isinstance(module, Brain):
+            return cls.from_brain(module)
+        return cls(*read_sequential(module, inputs))
+
+    @classmethod
+    def from_nir(cls, graph_or_path: Any, *, dt: float | None = None) -> "Genome":
+        """The genome that gives a NIR graph's spikes under forward Euler steps.
+
+        The edge that closes a loop delivers a step later, and every other edge in the same step.
+
+        Args:
+            graph_or_path: A `nir.NIRGraph`, or its file.
+            dt: The seconds in a step. By default the graph's `metadata["dt"]`; or else snntorch's
+                1e-4, or 1 if no neuron has a time constant.
+
+        Raises:
+            ValueError: For a node or a value that a genome cannot hold, by its name.
+        """
+        return cls(*read_nir(graph_or_path, dt))
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Genome":
@@ -137,8 +181,7 @@ class Genome:
 
     def forward(self, x: Any, steps: int | None = None) -> Floats:
         """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
-        x = network_inputs(x, self.network.interface)
-        return self._on_kernel().forward(x, steps)[0]
+        return self._on_kernel().forward(self.network.sequence_as_rows(x, steps), steps)[0]
 
     def _on_kernel(self) -> Brains:
         return backend_named("kernel")(self.network, self.genes[None], np.zeros(1, int))
@@ -159,9 +202,12 @@ class Genome:
         return Genome(*structure.pruned(self.network, self.genes))
 
     def converted(self, **options: Any) -> "Genome":
-        """This genome for other `sparse`, `direct` or `weight_bits`. Fewer bits round it."""
+        """This genome for other `sparse`, `direct`, `weight_bits`, `frozen` or `tied`.
+
+        Fewer bits round it, and a segment that becomes tied takes its mean.
+        """
         for name in options:
-            one_of(name, "an option to convert", ("sparse", "direct", "weight_bits"))
+            one_of(name, "an option to convert", structure.CONVERTIBLE)
         network = replace(self.network, **options)
         return Genome(network, structure.converted(self.network, self.genes, network))
 
@@ -209,8 +255,10 @@ class Genome:
         if not self._matrix.flags.writeable:
             raise ValueError("the genomes of a run are read-only; change a genome.copy()")
         genes, (low, high) = self._matrix[self._row], self.network.bounds
+        network, is_plain = self.network, not self.network.is_constrained
         if isinstance(key, int) and isinstance(value, float) and value == value:
-            genes[key] = min(max(value, low.item(key)), high.item(key))
+            if is_plain or network.is_free.item(key):
+                genes[key] = min(max(value, low.item(key)), high.item(key))
         elif (named := _name_and_index(key))[0] is not None:
             changed = genes.copy()
             self.network.segment(named[0]).of(changed)[named[1]] = as_floats(value, named[0])
@@ -222,7 +270,10 @@ class Genome:
                     f"{values.size} values cannot replace {places.size} of a genome's genes: their "
                     "number is fixed, which rules out operators such as cxMessyOnePoint"
                 )
-            genes[key] = np.clip(values, low[key], high[key])
+            values = np.clip(values, low[key], high[key])
+            genes[key] = values if is_plain else np.where(network.is_free[key], values, places)
+        if not is_plain:
+            network.tie(genes)
         if self._fitness is not None:
             del self._fitness.values
 

@@ -13,7 +13,6 @@ from evospike.model.low_rank import GeneMatrix
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, read_only, require_memory, whole
-from evospike.support.precision import network_inputs
 from evospike.support.randomness import resolve_seed, stream
 
 
@@ -128,7 +127,7 @@ def simulate(
     if isinstance(genomes, Genome):
         raise TypeError("simulate takes several genomes: pass [genome], or call genome.forward(x)")
     brains = backend_named(backend)(*gather(genomes))
-    return brains.forward(network_inputs(x, brains.network.interface), steps)
+    return brains.forward(brains.network.sequence_as_rows(x, steps), steps)
 
 
 def gather(genomes: Iterable[Genome]) -> tuple[Network, Any, Array]:

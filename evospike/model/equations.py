@@ -1,10 +1,10 @@
-"""A neuron model as plain data, from which every back end is made."""
+"""A neuron model or a learning rule as plain data, from which every back end is made."""
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass
-from typing import Any
+from typing import Any, ClassVar, Self
 
-from evospike.model.neuron import LARGEST, Gene, Neuron
+from evospike.model.neuron import LARGEST, Gene
 from evospike.model.ops import Symbol
 from evospike.support.checks import number
 
@@ -19,7 +19,6 @@ _OPERAND_COUNTS = (
     | {"where": 3}
 )
 _SYNAPSES = ("weight", "recurrent", "direct")
-_TAKEN_BY_LAYERS = ("bias", *_SYNAPSES, *(f"{name}_scale" for name in _SYNAPSES))
 
 # A number, "current", "genes.beta", "state.membrane", or "#3" for the result of operation 3.
 Operand = float | str
@@ -38,6 +37,11 @@ class Equations:
         updates: Each variable's next value.
     """
 
+    KIND: ClassVar[str] = "neuron model"
+    RESULT: ClassVar[str] = "the spike"
+    INPUTS: ClassVar[tuple[str, ...]] = ("current",)  # What a step takes after genes and state.
+    TAKEN: ClassVar[tuple[str, ...]] = ("bias", *_SYNAPSES, *(f"{n}_scale" for n in _SYNAPSES))
+
     name: str
     genes: tuple[tuple[str, Gene], ...] = ()
     state: tuple[tuple[str, float], ...] = ()
@@ -46,22 +50,22 @@ class Equations:
     updates: tuple[Operand, ...] = ()
 
     @classmethod
-    def of(cls, neuron: Neuron) -> "Equations":
-        """Traces the neuron's step. Any fault in it raises `ValueError`, with the model's name."""
-        name = type(neuron).__name__
+    def of(cls, model: Any) -> Self:
+        """Traces the model's step. Any fault in it raises `ValueError`, with the model's name."""
+        name = type(model).__name__
         try:
-            equations = cls(name, *_trace(neuron))._checked()
-            if cls(name, *_trace(neuron)) != equations:
+            equations = cls(name, *_trace(model, cls))._checked()
+            if cls(name, *_trace(model, cls)) != equations:
                 raise ValueError(
                     "its step differs from call to call, as when it draws random numbers or "
                     "changes an attribute; keep what changes in its state"
                 )
             return equations
         except Exception as error:  # A step is the user's code, and may fail in any way.
-            raise ValueError(f"the neuron model {name} cannot be used: {error}") from error
+            raise ValueError(f"the {cls.KIND} {name} cannot be used: {error}") from error
 
     @classmethod
-    def from_settings(cls, settings: Mapping[str, Any]) -> "Equations":
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self:
         """The reverse of `settings`. The data is not trusted, and nothing in it is executed."""
         name = f"{settings.get('name')!s:.80}"
         try:
@@ -76,14 +80,14 @@ class Equations:
             )._checked()
         except (KeyError, OverflowError, TypeError, ValueError) as error:
             cause = f"they lack {error}" if isinstance(error, KeyError) else f"{error!s:.200}"
-            raise ValueError(f"the equations of the neuron model {name} are bad: {cause}") from None
+            raise ValueError(f"the equations of the {cls.KIND} {name} are bad: {cause}") from None
 
     def settings(self) -> dict[str, Any]:
         """The equations as JSON data."""
         return asdict(self)
 
     def evaluate(
-        self, apply: Callable[..., Any], genes: Iterable[Any], state: Iterable[Any], current: Any
+        self, apply: Callable[..., Any], genes: Iterable[Any], state: Iterable[Any], *inputs: Any
     ) -> tuple[Any, list[Any]]:
         """The output and the next state, in the values of any back end.
 
@@ -92,8 +96,9 @@ class Equations:
                 of each number, as `apply("number", 0.5)`.
             genes: A value for each gene, in order.
             state: A value for each variable, in order.
+            inputs: A value for each of `INPUTS`.
         """
-        known = dict(zip(self._given(), (current, *genes, *state), strict=True))
+        known = dict(zip(self._given(), (*inputs, *genes, *state), strict=True))
 
         def value(operand: Operand) -> Any:
             return known[operand] if isinstance(operand, str) else apply("number", operand)
@@ -131,11 +136,11 @@ class Equations:
 
     def _given(self) -> list[str]:
         genes = (f"genes.{name}" for name, _ in self.genes)
-        return ["current", *genes, *(f"state.{name}" for name in self.variables)]
+        return [*self.INPUTS, *genes, *(f"state.{name}" for name in self.variables)]
 
-    def _checked(self) -> "Equations":
+    def _checked(self) -> Self:
         _check_sizes(self.genes, self.state, self.operations)
-        for parts, taken in ((self.genes, _TAKEN_BY_LAYERS), (self.state, ("spikes",))):
+        for parts, taken in ((self.genes, self.TAKEN), (self.state, ("spikes",))):
             names = [name for name, _ in parts]
             for name in names:
                 if not isinstance(name, str) or not name.isidentifier() or name.startswith("_"):
@@ -214,8 +219,8 @@ class _Term(Symbol):
 class _Names:
     """The `genes` or the `state` that a step is given."""
 
-    def __init__(self, kind: str, names: Iterable[str], current: _Term) -> None:
-        vars(self).update({name: _Term(f"{kind}.{name}", current._operations) for name in names})
+    def __init__(self, kind: str, names: Iterable[str], operations: dict[Any, str]) -> None:
+        vars(self).update({name: _Term(f"{kind}.{name}", operations) for name in names})
         vars(self)["_kind"] = kind
 
     def __getattr__(self, name: str) -> Any:
@@ -228,18 +233,20 @@ class _Names:
         raise AttributeError(f"its step assigns to {self._kind}.{name}; return new values instead")
 
 
-def _trace(neuron: Neuron) -> tuple[Any, ...]:
-    genes, state, current = dict(neuron.genes), dict(neuron.state), _Term("current", {})
+def _trace(model: Any, kind: type[Equations]) -> tuple[Any, ...]:
+    operations: dict[tuple[Any, ...], str] = {}
+    genes, state = dict(model.genes), dict(model.state)
     for name, gene in genes.items():
         if not isinstance(gene, Gene):
             raise TypeError(f"genes[{name!r}] must be a Gene(low, high), not {gene!r:.80}")
-    result = neuron.step(_Names("genes", genes, current), _Names("state", state, current), current)
-    if kept := [key for key, value in vars(neuron).items() if isinstance(value, _Term)]:
+    names = _Names("genes", genes, operations), _Names("state", state, operations)
+    result = model.step(*names, *(_Term(name, operations) for name in kind.INPUTS))
+    if kept := [key for key, value in vars(model).items() if isinstance(value, _Term)]:
         raise ValueError(f"its step sets self.{kept[0]}; keep what changes in its state")
     if not (isinstance(result, tuple | list) and len(result) == 2) or not isinstance(
         updates := result[1], Mapping
     ):
-        raise TypeError("its step must return the spike, and a dict of the new state")
+        raise TypeError(f"its step must return {kind.RESULT}, and a dict of the new state")
     if omitted := [name for name in state if name not in updates]:
         raise ValueError(f"its step omits the state variable {omitted[0]!r}")
     if unknown := [name for name in updates if name not in state]:
@@ -247,7 +254,7 @@ def _trace(neuron: Neuron) -> tuple[Any, ...]:
     return (
         tuple(genes.items()),
         tuple((k, number(v, f"state[{k!r}]", -LARGEST, LARGEST)) for k, v in state.items()),
-        tuple(current._operations),
+        tuple(operations),
         _Term.operand(result[0]),
         tuple(_Term.operand(updates[name]) for name in state),
     )

@@ -75,6 +75,12 @@ class LowRankGenes:
             self.space, centre, floats[0], floats[1], floats[2], self.picks.astype(np.int64)
         )
 
+    def frozen_as(self, model: Floats) -> "LowRankGenes":
+        """These rows around a centre that obeys all constraints, with the model's frozen genes."""
+        centre = self.space.clipped(self.space.frozen_as(self.centre.copy(), model))
+        is_frozen = self.space.is_frozen[-len(self.scale) :]
+        return replace(self, centre=centre, scale=np.asarray(self.scale) * ~is_frozen)
+
     def __len__(self) -> int:
         return len(self.picks)
 
@@ -83,9 +89,12 @@ class LowRankGenes:
         return replace(self, picks=self.picks[rows].reshape(-1, 3))
 
     def tails(self, rows: Any, room: int = 0) -> Floats:
-        """The tails of these rows, each after `room` numbers that are not set."""
+        """The tails of these rows, each after `room` numbers that are not set. None is tied."""
         picks, size, neurons = self.picks[rows], len(self.scale), self.segment.shape[1]
         low, high = (np.asarray(bound)[-size:] for bound in self.space.bounds)
+        if self.segment in self.space.limits:  # They hold for weights, and not for their factors.
+            low, high = low.copy(), high.copy()
+            low[:neurons], high[:neurons] = self.segment.low, self.segment.high
         centre = self.centre[-size:].copy()
         centre[:neurons] = 0
         return perturbed(centre, self.scale, low, high, self.pool, picks[:, 1], picks[:, 2], room)
@@ -100,7 +109,8 @@ class LowRankGenes:
         given = read_only(self.centre), read_only(self.directions), picks[:, 0].astype(np.int64)
         limits = np.float32(segment.low), np.float32(segment.high)
         _fill_weights(*given, segment.shape[1], *limits, genes)
-        return self.space.regridded(genes, self.centre)
+        genes = self.space.regridded(genes, self.centre)
+        return self.space.clipped(genes) if self.space.is_constrained else genes
 
     def item(self, row: int, gene: int) -> float:
         return self._row(row).item(gene)

@@ -1,21 +1,34 @@
 """The shape of a spiking network, and what fits it."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import math
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass, fields, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, get_args
 
 import numpy as np
 
 from evospike.model.equations import Equations
-from evospike.model.graph import Graph, Group, GroupPlan, build
+from evospike.model.graph import Graph, Group, Link, build
 from evospike.model.initialisation import fresh_genes
-from evospike.model.neuron import Neuron
+from evospike.model.layers import (
+    Connection,
+    Conv,
+    Layer,
+    Model,
+    as_settings,
+    checked_connections,
+    checked_model,
+    hidden_layer,
+)
 from evospike.model.stock import MODELS, Integrator, Leaky, Stock
 from evospike.model.window import MAX_WINDOW, bin_edges
-from evospike.support.checks import MAX_STEPS, Floats, as_floats, one_of, read_only, whole
+from evospike.model.wiring import plan_groups
+from evospike.support.checks import MAX_STEPS, Floats, as_array, as_floats, one_of, read_only, whole
 from evospike.support.display import as_html
+from evospike.support.precision import network_inputs
 
 if TYPE_CHECKING:
     from evospike.genomes.population import Population
@@ -23,39 +36,7 @@ if TYPE_CHECKING:
 Reset = Literal["zero", "subtract"]
 Readout = Literal["membrane", "spikes"]
 
-Model = str | Neuron | Equations | Mapping[str, Any]  # The last is `Equations.settings()`.
-
-MAX_GENES = 2**30
-
-
-@dataclass(frozen=True, init=False, repr=False)
-class Layer:
-    """A hidden layer with options of its own. Those that it leaves out are the network's.
-
-    Args:
-        size: The number of neurons.
-        neuron: A stock model's name, or a `Neuron`.
-        recurrent: Whether the layer also hears its own spikes of the step before.
-    """
-
-    size: int
-    _: KW_ONLY
-    neuron: str | Equations | None
-    recurrent: bool | None
-
-    def __init__(
-        self, size: int, *, neuron: Model | None = None, recurrent: bool | None = None
-    ) -> None:
-        one_of(recurrent, "recurrent", (None, False, True))
-        vars(self).update(
-            size=whole(size, "a hidden layer's size"),
-            neuron=None if neuron is None else _model(neuron),
-            recurrent=None if recurrent is None else bool(recurrent),
-        )
-
-    def __repr__(self) -> str:
-        chosen = [f", {k}={v!r}" for k, v in vars(self).items() if k != "size" and v is not None]
-        return f"Layer({self.size}{''.join(chosen)})"
+MAX_GENES, MAX_NODES = 2**30, 2**30
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -63,8 +44,8 @@ class Network(Graph):
     """A frozen description of a spiking network, shared by all genomes of a population.
 
     Args:
-        inputs: The number of input features.
-        hidden: The hidden layer, or a tuple of them. Each is a size or a `Layer`.
+        inputs: The number of input features, or their shape with the channels first.
+        hidden: The hidden layer, or a tuple of them. Each is a size, a `Layer` or a `Conv`.
         outputs: The number of outputs.
         neuron: `"leaky"` or `"synaptic"`, for snntorch's `Leaky` or `Synaptic`; `"adaptive"`;
             `"izhikevich"`; or a `Neuron` of your own.
@@ -79,13 +60,17 @@ class Network(Graph):
             symmetric about zero, times one evolved scale.
         window: How many of the latest steps' inputs the network hears at once, up to 4,096. They
             reach it as up to 16 means for each input, over stretches that widen with age.
+        connections: `Connection`s, which add or replace the synapses between two layers.
+        frozen: Patterns of the names of segments that no search changes, such as `"hidden1.*"`.
+        tied: Patterns of the names of segments that have one value for their whole layer.
+        input_shape: Where a shape given as `inputs` is kept. `inputs` is then its size.
         input_offset: Subtracted from raw inputs: one number, or one for each input.
         input_scale: Then multiplies them. If neither is given, a task fills in both.
         interface: JSON data in which a task notes how inputs are fed and outputs are read.
     """
 
     inputs: int
-    hidden: tuple[int | Layer, ...]
+    hidden: tuple[int | Layer | Conv, ...]
     outputs: int
     _: KW_ONLY
     neuron: str | Equations
@@ -96,14 +81,18 @@ class Network(Graph):
     direct: bool
     weight_bits: int | None
     window: int
+    connections: tuple[Connection, ...]
+    frozen: tuple[str, ...]
+    tied: tuple[str, ...]
+    input_shape: tuple[int, ...] | None
     input_offset: tuple[float, ...] | None
     input_scale: tuple[float, ...] | None
     interface: dict[str, Any]
 
     def __init__(
         self,
-        inputs: int,
-        hidden: int | Layer | Iterable[int | Layer | Mapping[str, Any]],
+        inputs: int | Iterable[int],
+        hidden: int | Layer | Conv | Iterable[int | Layer | Conv | Mapping[str, Any]],
         outputs: int,
         *,
         neuron: Model = "leaky",
@@ -114,6 +103,10 @@ class Network(Graph):
         direct: bool | None = None,
         weight_bits: int | None = None,
         window: int = 1,
+        connections: Connection | Iterable[Connection | Mapping[str, Any]] = (),
+        frozen: str | Iterable[str] = (),
+        tied: str | Iterable[str] = (),
+        input_shape: Iterable[int] | None = None,
         input_offset: Any = None,
         input_scale: Any = None,
         interface: Mapping[str, Any] | None = None,
@@ -124,13 +117,14 @@ class Network(Graph):
         one_of(sparse, "sparse", (False, True))
         one_of(direct, "direct", (None, False, True))
         one_of(weight_bits, "weight_bits", (None, *range(2, 9)))
-        inputs = whole(inputs, "inputs")
+        shape = _shape(inputs, input_shape)
+        inputs = math.prod(shape)
         sizes = list(hidden) if isinstance(hidden, Iterable) else [hidden]
         vars(self).update(
             inputs=inputs,
-            hidden=tuple(map(_hidden_layer, sizes)),
+            hidden=tuple(map(hidden_layer, sizes)),
             outputs=whole(outputs, "outputs"),
-            neuron=_model(neuron),
+            neuron=checked_model(neuron),
             recurrent=bool(recurrent),
             reset=reset,
             readout=readout,
@@ -138,12 +132,18 @@ class Network(Graph):
             direct=bool(sizes and (sparse if direct is None else direct)),
             weight_bits=weight_bits and int(weight_bits),
             window=whole(window, "window", maximum=MAX_WINDOW),
-            input_offset=_per_input(input_offset, "input_offset", inputs),
-            input_scale=_per_input(input_scale, "input_scale", inputs),
+            connections=checked_connections(connections),
+            frozen=_patterns(frozen, "frozen"),
+            tied=_patterns(tied, "tied"),
+            input_shape=shape if len(shape) > 1 else None,
+            input_offset=_per_input(input_offset, "input_offset", shape),
+            input_scale=_per_input(input_scale, "input_scale", shape),
             interface=json.loads(json.dumps(dict(interface or {}))),
         )
-        if self.recurrent and not self.hidden:
-            raise ValueError("recurrent=True needs a hidden layer")
+        if self.recurrent and all(isinstance(entry, Conv) for entry in self.hidden):
+            raise ValueError("recurrent=True needs a hidden layer that is no Conv")
+        if self.window > 1 and self.input_shape:
+            raise ValueError("a window leaves the inputs no shape; give inputs as a number")
         if direct and not self.hidden:
             raise ValueError(
                 "direct=True needs a hidden layer; without one every synapse is direct"
@@ -155,6 +155,11 @@ class Network(Graph):
             )
         if self.gene_count > MAX_GENES:
             raise ValueError(f"{self} has {self.gene_count:,} genes; the limit is {MAX_GENES:,}")
+        if sum(self.sizes) > MAX_NODES:
+            raise ValueError(f"{self} has more than the limit of {MAX_NODES:,} inputs and neurons")
+        self._check_constraints_exist()
+        for link in self.links:
+            self._check_link(link)
 
     def population(self, size: int, seed: int | None = None) -> "Population":
         """`size` fresh genomes."""
@@ -167,7 +172,7 @@ class Network(Graph):
 
     def settings(self) -> dict[str, Any]:
         """The keyword arguments that build this network again, as JSON data."""
-        return _settings(self)
+        return {item.name: as_settings(getattr(self, item.name)) for item in fields(self)}
 
     def summary(self) -> dict[str, object]:
         """What a notebook shows."""
@@ -188,7 +193,9 @@ class Network(Graph):
         hidden = self.hidden[0] if len(self.hidden) == 1 else self.hidden
         options = [name for name in defaults if not name.startswith(("input_", "interface"))]
         chosen = [f", {n}={getattr(self, n)!r}" for n in options if getattr(self, n) != defaults[n]]
-        return f"Network({self.inputs}, {hidden}, {self.outputs}{''.join(chosen)})"
+        return (
+            f"Network({self.input_shape or self.inputs}, {hidden}, {self.outputs}{''.join(chosen)})"
+        )
 
     def __hash__(self) -> int:
         return self._hash
@@ -206,7 +213,9 @@ class Network(Graph):
     @cached_property
     def groups(self) -> tuple[Group, ...]:  # type: ignore[override]
         heard = self.inputs * (len(bin_edges(self.window)) - 1)
-        return build(heard, self._plans(), self.top_level)
+        shape = self.input_shape or (heard,)
+        plans = plan_groups(shape, self._layers(), self.direct, self.connections)
+        return build(heard, plans, self.top_level, self.frozen, self.tied)
 
     @cached_property
     def behind_window(self) -> "Network":
@@ -217,19 +226,40 @@ class Network(Graph):
     def top_level(self) -> int:  # type: ignore[override]
         return 2 ** ((self.weight_bits or 1) - 1) - 1
 
-    def _plans(self) -> Iterator[GroupPlan]:
-        below = "input"
-        for depth, entry in enumerate(self.hidden, start=1):
-            layer, name = entry if isinstance(entry, Layer) else Layer(entry), f"hidden{depth}"
-            links = {"weight": (below, 1.0)}
-            if self.recurrent if layer.recurrent is None else layer.recurrent:
-                links["recurrent"] = (name, 0.5)
-            yield GroupPlan(name, layer.size, self._spiking(layer.neuron), True, links)
-            below = name
-        fires = self.readout == "spikes"
-        model, gain = (self._spiking(None), 1.0) if fires else (Integrator(), 0.5)
-        links = {"weight": (below, gain)} | ({"direct": ("input", gain / 2)} if self.direct else {})
-        yield GroupPlan("output", self.outputs, model, fires, links)
+    def _layers(self) -> Iterator[tuple[Layer | Conv, Stock | Equations]]:
+        """Each layer with all its options filled in, and its neuron model."""
+        for entry in self.hidden:
+            layer = Layer(entry) if isinstance(entry, int) else entry
+            if isinstance(layer, Layer) and layer.recurrent is None:
+                layer = replace(layer, recurrent=self.recurrent)
+            yield layer, self._spiking(layer.neuron)
+        yield Layer(self.outputs), self._spiking(None) if self.readout == "spikes" else Integrator()
+
+    def _check_constraints_exist(self) -> None:
+        for option in ("frozen", "tied"):
+            for pattern in getattr(self, option):
+                if not any(fnmatchcase(name, pattern) for name in self.segments):
+                    names = ", ".join(self.segments)
+                    raise ValueError(f"{option}={pattern!r} matches no segment; there are {names}")
+        if all(segment.frozen for segment in self.segments.values()):
+            raise ValueError("every segment is frozen, so nothing could evolve; leave one free")
+
+    def _check_link(self, link: Link) -> None:
+        """Refuses options that contradict each other."""
+        name, gate = f"{link.target.name}.{link.name}", link.rule.gate if link.rule else None
+        if link.rule and (self.sparse or self.weight_bits):
+            raise ValueError(
+                f"the plasticity of {name} would grow absent synapses and leave low-bit levels, so "
+                "it excludes sparse and weight_bits; a Connection's mask can leave synapses out"
+            )
+        if self.sparse and (link.patches or link.segment.tied):
+            raise ValueError(f"the synapses of {name} share their weights, so cannot be sparse")
+        if link.segment.tied and link.signs is not None and np.ptp(link.signs):
+            raise ValueError(f"{name} is tied to one value, so it cannot have several signs")
+        if gate is not None and self.window > 1:
+            raise ValueError(f"a window blends the gate of {name} away; use delays in its place")
+        if gate is not None and not -self.inputs <= gate < self.inputs:
+            raise ValueError(f"the gate of {name} is input {gate}, but there are {self.inputs}")
 
     def _spiking(self, own: str | Equations | None) -> Stock | Equations:
         neuron = own or self.neuron
@@ -244,6 +274,23 @@ class Network(Graph):
         offset = self.input_offset or np.zeros(self.inputs)
         scale = self.input_scale or np.ones(self.inputs)
         return read_only(np.array([offset, scale], np.float32))
+
+    def as_rows(self, x: Any, leading: Collection[int]) -> Any:
+        """A user's raw inputs, flat and in the units that the scaling expects.
+
+        Args:
+            leading: How many axes may come before an `input_shape`.
+        """
+        if self.input_shape:
+            x = x if hasattr(x, "detach") else as_array(x, "x")
+            before = x.ndim - len(self.input_shape)
+            if before in leading and tuple(x.shape[before:]) == self.input_shape:
+                x = x.reshape(*x.shape[:before], self.inputs)
+        return network_inputs(x, self.interface)
+
+    def sequence_as_rows(self, x: Any, steps: int | None) -> Any:
+        """`as_rows` for (steps, batch, ...), or for (batch, ...) that is held for `steps`."""
+        return self.as_rows(x, (2,) if steps is None else (1, 2))
 
     def check_step(self, shape: tuple[int, ...]) -> None:
         """Refuses the input of a single step if it does not fit the network."""
@@ -267,43 +314,34 @@ class Network(Graph):
         return whole(shape[0], "the number of steps in x", maximum=MAX_STEPS)
 
 
-def _model(neuron: Any) -> str | Equations:
-    if isinstance(neuron, type) and issubclass(neuron, Neuron):
-        raise TypeError(f"neuron must be an instance: write {neuron.__name__}(), with brackets")
-    if isinstance(neuron, Neuron):
-        neuron = Equations.of(neuron)
-    elif isinstance(neuron, Mapping):
-        neuron = Equations.from_settings(neuron)
-    elif not isinstance(neuron, Equations) and neuron not in tuple(MODELS):
-        names = ", ".join(map(repr, MODELS))
-        raise ValueError(f"neuron must be one of {names}, or a Neuron, not {neuron!r:.80}")
-    if isinstance(neuron, Equations) and not neuron.gives_spikes():
+def _shape(inputs: Any, stored: Any) -> tuple[int, ...]:
+    if isinstance(inputs, Iterable) and not isinstance(inputs, str):
+        stored = inputs
+    elif stored is None:
+        return (whole(inputs, "inputs"),)
+    shape = tuple(whole(side, "a side of the inputs' shape") for side in stored)
+    if len(shape) not in (1, 2, 3):
         raise ValueError(
-            f"the neuron model {neuron.name} cannot be used: its spike may be other than 0 or 1; "
-            "make it with ops.fire"
+            f"inputs must be a number, (channels, length) or (channels, height, width), not {shape}"
         )
-    return neuron
+    if stored is not inputs and math.prod(shape) != inputs:
+        raise ValueError(f"{inputs} inputs cannot have the shape {shape}")
+    return shape
 
 
-def _hidden_layer(entry: Any) -> int | Layer:
-    """A layer without options of its own is just its size."""
-    if not isinstance(entry, Layer):
-        entry = Layer(**entry) if isinstance(entry, Mapping) else Layer(entry)
-    return entry.size if entry == Layer(entry.size) else entry
+def _patterns(given: Any, name: str) -> tuple[str, ...]:
+    is_many = isinstance(given, Iterable) and not isinstance(given, str)
+    patterns = tuple(given) if is_many else () if given is None else (given,)
+    if not all(isinstance(pattern, str) for pattern in patterns):
+        raise TypeError(f'{name} must be patterns of names, such as "hidden1.*", not {given!r:.80}')
+    return tuple(sorted(set(patterns)))
 
 
-def _settings(value: Any) -> Any:
-    if isinstance(value, Network | Layer):
-        return {item.name: _settings(getattr(value, item.name)) for item in fields(value)}
-    if isinstance(value, tuple) and any(isinstance(item, Layer) for item in value):
-        return tuple(map(_settings, value))
-    return value.settings() if isinstance(value, Equations) else value
-
-
-def _per_input(value: Any, name: str, inputs: int) -> tuple[float, ...] | None:
+def _per_input(value: Any, name: str, shape: tuple[int, ...]) -> tuple[float, ...] | None:
     if value is None:
         return None
-    values = as_floats(value, name)
+    values, inputs = as_floats(value, name), math.prod(shape)
+    values = values.ravel() if values.shape == shape else values
     if values.shape not in ((), (inputs,)):
         raise ValueError(f"{name} must be one number or {inputs}, not of shape {values.shape}")
     return tuple(np.broadcast_to(values, inputs).tolist())

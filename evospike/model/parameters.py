@@ -22,7 +22,9 @@ class Segment(NamedTuple):
     low: float
     high: float
     scale: float  # The size of a large mutation.
-    role: str  # "weight", "bias", "scale" for low-bit weights, or "neuron".
+    role: str  # "weight", "bias", "scale" for low-bit weights, "delay", "rule" or "neuron".
+    frozen: bool = False  # Whether searches leave it as they found it.
+    tied: bool = False  # Whether all its genes have one value.
 
     @property
     def span(self) -> slice:
@@ -69,6 +71,11 @@ class ParameterSpace(ABC):
     def edges(self) -> Edges:
         """What rewiring may connect."""
 
+    @property
+    @abstractmethod
+    def limits(self) -> Mapping[Segment, tuple[Floats, Floats]]:
+        """Each gene's bounds, in the segments where a mask or signs make them narrower."""
+
     @abstractmethod
     def fresh_genes(self, size: int, rng: np.random.Generator) -> Floats:
         """A (size, genes) matrix of random genomes from which a search can start."""
@@ -92,12 +99,41 @@ class ParameterSpace(ABC):
     @cached_property
     def bounds(self) -> tuple[Floats, Floats]:
         """Each gene's lowest and highest legal value."""
-        return self._per_gene("low"), self._per_gene("high")
+        low, high = self._per_gene("low"), self._per_gene("high")
+        for segment, limits in self.limits.items():
+            segment.of(low)[:], segment.of(high)[:] = limits
+        return GeneValues.of(low), GeneValues.of(high)
 
     @cached_property
     def mutation_scale(self) -> Floats:
         """The size of a large mutation of each gene. Algorithms step in these units."""
-        return self._per_gene("scale")
+        return GeneValues.of(self._per_gene("scale") * ~self.is_frozen)
+
+    @cached_property
+    def is_constrained(self) -> bool:
+        """Whether anything is frozen, tied, masked or signed."""
+        return bool(self.limits) or any(s.frozen or s.tied for s in self.segments.values())
+
+    @cached_property
+    def is_frozen(self) -> Array:
+        """For each gene, whether its segment is frozen."""
+        return read_only(self._per_gene("frozen", bool))
+
+    @cached_property
+    def is_free(self) -> Array:
+        """For each gene, whether a search chooses it. In a tied segment it chooses only one."""
+        flags = np.less(*map(np.asarray, self.bounds)) & ~self._per_gene("tied", bool)
+        flags[list(self.leaders.values())] = True
+        return read_only(flags & ~self.is_frozen)
+
+    @cached_property
+    def leaders(self) -> Mapping[Segment, int]:
+        """For each tied segment, the gene whose value all take: the first that no mask hides."""
+        return {
+            s: s.start + (int(np.less(*self.limits[s]).argmax()) if s in self.limits else 0)
+            for s in self.segments.values()
+            if s.tied
+        }
 
     @cached_property
     def is_weight(self) -> Array:
@@ -107,12 +143,27 @@ class ParameterSpace(ABC):
     @cached_property
     def decays(self) -> Array:
         """For each gene, whether weight decay pulls it toward zero."""
-        return self._have_role("weight", "bias")
+        return read_only(self._have_role("weight", "bias") & ~self.is_frozen)
 
     def clipped(self, genes: Floats) -> Floats:
-        """Brings genes within `bounds`, in place."""
+        """Brings genes within `bounds` and into line with their ties, in place."""
         low, high = self.bounds
-        return np.minimum(np.maximum(genes, low, out=genes), high, out=genes)
+        return self.tie(np.minimum(np.maximum(genes, low, out=genes), high, out=genes))
+
+    def tie(self, genes: Floats) -> Floats:
+        """Gives each tied segment the value of its leader, in place."""
+        for segment, leader in self.leaders.items():
+            genes[..., segment.span] = genes[..., [leader]]
+            if segment in self.limits:
+                segment.of(genes)[:] = segment.of(genes).clip(*self.limits[segment])
+        return genes
+
+    def frozen_as(self, genes: Floats, model: Floats) -> Floats:
+        """Gives genes the frozen segments of one genome's genes, in place."""
+        for segment in self.segments.values():
+            if segment.frozen:
+                genes[..., segment.span] = model[segment.span]
+        return genes
 
     def regridded(self, genes: Floats, before: Floats) -> Floats:
         """Counts low-bit weights in their new scale, in place, as they were in that of `before`.
@@ -140,13 +191,28 @@ class ParameterSpace(ABC):
                     raise ValueError(
                         f"{name} must be from {segment.low:g} to {segment.high:g}, not {value:g}"
                     )
+            if segment.tied or segment in self.limits:
+                self._check_constraints(name, segment, genes)
         return genes
 
-    def _per_gene(self, attribute: str) -> Floats:
-        values = np.empty(self.gene_count, np.float32)
+    def _check_constraints(self, name: str, segment: Segment, genes: Floats) -> None:
+        values, (low, high) = segment.of(genes), (segment.of(bound) for bound in self.bounds)
+        for *row, source, neuron in np.argwhere((values < low) | (values > high))[:1].tolist():
+            raise ValueError(
+                f"by its mask and sign, {name}[{source}, {neuron}] must be from "
+                f"{low[source, neuron]:g} to {high[source, neuron]:g}, not "
+                f"{values[*row, source, neuron]:g}"
+            )
+        if segment.tied:
+            differs = genes[..., segment.span] != genes[..., [self.leaders[segment]]]
+            if (differs & (low < high).ravel()).any():
+                raise ValueError(f"{name} is tied, so all its values must be equal")
+
+    def _per_gene(self, attribute: str, kind: type = np.float32) -> Array:
+        values: Array = np.empty(self.gene_count, kind)
         for segment in self.segments.values():
             values[segment.span] = getattr(segment, attribute)
-        return GeneValues.of(values)
+        return values
 
     def _have_role(self, *roles: str) -> Array:
         flags = np.empty(self.gene_count, bool)

@@ -14,7 +14,7 @@ from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.genomes.genome import Fitness, Genome, checked_genomes
 from evospike.genomes.lineups import Lineups
-from evospike.genomes.population import gather
+from evospike.genomes.population import Population, gather
 from evospike.model.network import Network
 from evospike.search import GA
 from evospike.search.breeding import tournaments, vary
@@ -54,7 +54,7 @@ def toolbox(
         network: By default the task's suggestion.
         draws: A score is the mean over this many draws of a generation's training cases. By
             default 4, or 1 if the evaluator only probes the brain.
-        seed: Decides those cases.
+        seed: Decides those cases, and the frozen genes that all individuals share.
         backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
 
     Raises:
@@ -70,8 +70,11 @@ def toolbox(
     seed, weights = resolve_seed(seed), tuple(signs.tolist())
     case_seeds = [CaseSeed("training", seed, n) for n in range(whole(draws, "draws", 1, MAX_DRAWS))]
 
+    held = fitted.population(1, seed).genes[0]
+
     def population(n: int) -> list[Genome]:
-        genomes = list(fitted.population(n, random.getrandbits(32)))
+        genes = fitted.population(n, random.getrandbits(32)).genes
+        genomes = list(Population(fitted, fitted.frozen_as(genes.copy(), held)))
         for genome in genomes:
             genome.fitness = Fitness(weights=weights)
         return genomes

@@ -190,7 +190,10 @@ def _synapses_left(network: Network, at_last: int, done: float) -> int:
 
 def _batch_size(task: Dataset, network: Network) -> int:
     steps = int(task.splits["training"].samples.lengths.max()) * task.steps
-    return max(1, min(_BATCH_SIZE, _MOST_NEURON_STEPS // (steps * sum(network.sizes[1:]))))
+    # The backward pass keeps about a neuron's bytes for a plastic synapse, or for 8 delayed ones.
+    synapses = sum(k.size // (1 if k.rule else 8) for k in network.links if k.has_memory)
+    neurons = sum(network.sizes[1:]) + synapses
+    return max(1, min(_BATCH_SIZE, _MOST_NEURON_STEPS // (steps * neurons)))
 
 
 def _batches(task: Dataset, per_epoch: int, seed: int) -> Iterator[MiniBatch]:

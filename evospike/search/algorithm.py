@@ -10,7 +10,7 @@ import numpy as np
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population, difference, gather, require_room
 from evospike.model.guidance import Guidance
-from evospike.model.low_rank import GeneMatrix
+from evospike.model.low_rank import GeneMatrix, LowRankGenes
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
@@ -23,6 +23,7 @@ class Algorithm(Settings, ABC):
     """Call `start` once; then `ask` for a population and `tell` its scores, over and over.
 
     A search works on gene matrices in `space`. The network only makes genomes of their rows.
+    Whatever a search proposes is brought into line with the network's constraints here.
     """
 
     population_size: int = 128
@@ -32,6 +33,7 @@ class Algorithm(Settings, ABC):
     generation: int = state(0)
     founders: Floats | None = state()
     asked: Any = state()
+    held: Floats | None = state()  # The genes whose frozen segments all genomes have.
 
     def __post_init__(self) -> None:
         self.population_size = whole(self.population_size, "population_size", 2, MAX_GENOMES)
@@ -82,7 +84,7 @@ class Algorithm(Settings, ABC):
         if self.network is None:
             raise RuntimeError("call start(network) before ask")
         if self.asked is None:
-            self.asked = read_only(self._propose(self.stream("variation")))
+            self.asked = read_only(self._constrained(self._propose(self.stream("variation"))))
         return self._genomes(self.asked)
 
     def tell(self, scores: Any) -> None:
@@ -103,7 +105,7 @@ class Algorithm(Settings, ABC):
         """The genomes most worth validating after a `tell`, the likeliest first."""
         if not self.generation:
             raise RuntimeError("there are no champions before the first tell")
-        return self._genomes(read_only(np.array(self._champions())))
+        return self._genomes(read_only(self._constrained(np.array(self._champions()))))
 
     def review(self, score: float) -> None:
         """Hears the champions' best validation score, by which a search can tell it is stuck."""
@@ -138,6 +140,18 @@ class Algorithm(Settings, ABC):
     def _founders_among(self, rows: Array) -> Array:
         """Which of the given genomes, whose best comes first, the search has a use for."""
         return rows
+
+    def _constrained(self, genes: Any) -> Any:
+        """A `GeneMatrix` with its ties, masks and signs, and with the first frozen genes."""
+        space, is_low_rank = self.space, isinstance(genes, LowRankGenes)
+        if not space.is_constrained:
+            return genes
+        if self.held is None:
+            first = genes.centre if is_low_rank else genes[0]
+            self.held = np.array(first if self.founders is None else self.founders[0])
+        if is_low_rank:
+            return genes.frozen_as(self.held)
+        return space.clipped(space.frozen_as(np.require(genes, requirements="W"), self.held))
 
     def _genomes(self, genes: GeneMatrix) -> Population:
         return Population.over(self.network, genes)

@@ -30,7 +30,7 @@ class CMAES(Algorithm):
     """Learns which genes to change together. It suits networks of a few hundred genes.
 
     A search begins at the best of a fresh population, and begins again when its distribution has
-    collapsed or exploded. Networks of more than 4,000 genes are refused.
+    collapsed or exploded. Networks of more than 4,000 free genes are refused.
 
     Args:
         population_size: The samples in a generation.
@@ -63,7 +63,8 @@ class CMAES(Algorithm):
 
     def check_space(self, space: ParameterSpace) -> None:
         super().check_space(space)
-        genes, size = space.gene_count, 8 * _MATRICES * space.gene_count**2
+        genes = int(space.is_free.sum()) if space.is_constrained else space.gene_count
+        size = 8 * _MATRICES * genes**2
         if genes > MAX_GENES:
             raise ValueError(
                 f"CMAES on {genes:,} genes would need {size / 2**30:,.1f} GiB, and its time grows "
@@ -85,19 +86,20 @@ class CMAES(Algorithm):
     def _learn(self, genes: Floats, scores: Array) -> None:
         space, self.leader = self.space, genes[scores.argmax()].copy()
         samples, self.samples = self.samples, None
+        free, scale = self._free, space.mutation_scale[self._free]
         if samples is None:
-            self.centroid = self.leader / space.mutation_scale.astype(np.float64)
-            self.pc = self.ps = np.zeros(space.gene_count)
-            self.C, self.factor, self.step_size = np.eye(space.gene_count), None, self.sigma
+            self.centroid = self.leader[free] / scale.astype(np.float64)
+            self.pc = self.ps = np.zeros(len(scale))
+            self.C, self.factor, self.step_size = np.eye(len(scale)), None, self.sigma
             self.update_count, self.is_searching = 0, True
             return
-        rates = _rates(space.gene_count, self.population_size)
+        rates = _rates(len(scale), self.population_size)
         with one_blas_thread():
             noise, steps = samples[:, np.argsort(-scores, kind="stable")[: rates.mu]]
             self._adapt(noise, steps, rates)
             if self.update_count % rates.decomposition_gap == 0:
                 self._renew_factor()
-        self.centroid = np.clip(self.centroid, *np.divide(space.bounds, space.mutation_scale))
+        self.centroid = np.clip(self.centroid, *np.array(space.bounds)[:, free] / np.asarray(scale))
         least, most = _SPREAD_RANGE
         spread = self.step_size * math.sqrt(self.C.diagonal().max()) / self.sigma
         self.is_searching = self.is_searching and least < spread < most
@@ -131,8 +133,15 @@ class CMAES(Algorithm):
         news = np.sqrt([rates.ccov1, *rates.ccovmu * rates.weights])[:, None] * [self.pc, *steps]
         self.C = kept * self.C + news.T @ news
 
+    @property
+    def _free(self) -> Array | slice:
+        """Picks the genes that the covariance is of."""
+        return self.space.is_free if self.space.is_constrained else slice(None)
+
     def _as_genes(self, samples: Array) -> Floats:
-        return self.space.clipped((samples * self.space.mutation_scale).astype(np.float32))
+        genes = np.tile(self.leader, (*samples.shape[:-1], 1))
+        genes[..., self._free] = samples * self.space.mutation_scale[self._free]
+        return self.space.clipped(genes)
 
     def _champions(self) -> list[Floats]:
         return [self._as_genes(self.centroid), self.leader]

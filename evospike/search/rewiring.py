@@ -28,15 +28,18 @@ def rewire(
 ) -> Array:
     """Makes the moves in place, and flags the children that grew."""
     edges = space.edges
+    free = space.is_free[edges.genes] if space.is_constrained else slice(None)
     wiring = _Wiring(
-        edges.genes,
-        edges.sources,
-        edges.targets,
+        edges.genes[free],
+        edges.sources[free],
+        edges.targets[free],
         space.mutation_scale.view(np.ndarray),
+        space.bounds[0].view(np.ndarray),
         space.bounds[1].view(np.ndarray),
         bool(space.top_level),
         edges.hidden.start,
         edges.hidden.stop,
+        _always_in_use(space),
         np.empty(edges.nodes, bool),
         np.empty(len(edges.genes), np.int64),
         np.empty(len(edges.genes), np.int64),
@@ -47,6 +50,15 @@ def rewire(
     return (moves == _ADD_SYNAPSES) | (moves == _ADD_NEURON)
 
 
+def _always_in_use(space: ParameterSpace) -> Array:
+    """Flags for the inputs, the outputs, and the neurons that have frozen synapses to send by."""
+    edges, flags = space.edges, np.ones(space.edges.nodes, bool)
+    flags[edges.hidden.start : edges.hidden.stop] = False
+    if space.is_constrained:
+        flags[edges.sources[space.is_frozen[edges.genes]]] = True
+    return flags
+
+
 class _Wiring(NamedTuple):
     """A network's possible synapses, and room to work on one child's."""
 
@@ -54,11 +66,13 @@ class _Wiring(NamedTuple):
     sources: Array
     targets: Array
     scale: Floats
+    lowest: Floats
     highest: Floats
     is_low_bit: bool
     first_hidden: int
     first_output: int
-    in_use: Array  # Flags for the inputs, the outputs, and the neurons that send to anything.
+    always_in_use: Array
+    in_use: Array  # Flags for those, and for the neurons that send to anything.
     present: Array  # Lists the child's synapses.
     options: Array  # Lists what a move may choose from.
     strengths: Array
@@ -86,7 +100,7 @@ def _make_moves(wiring: _Wiring, children: Floats, moves: Array) -> None:
 def _survey(wiring: _Wiring, child: Floats) -> int:
     """Fills in `in_use` and `present`, and counts the synapses."""
     for node in range(len(wiring.in_use)):
-        wiring.in_use[node] = not wiring.first_hidden <= node < wiring.first_output
+        wiring.in_use[node] = wiring.always_in_use[node]
     count = 0
     for edge in range(len(wiring.genes)):
         if child[index(wiring.genes[edge])] != 0:
@@ -132,8 +146,10 @@ def _connect(
         size = gain * math.sqrt(outputs / max(synapses, outputs))
         if wiring.is_low_bit:  # Anything less than one level would be no synapse.
             size = max(wiring.scale[gene] * gain, 1)
-        size = min(size * (0.6 + 0.8 * _uniform(wiring)), wiring.highest[gene])
-        child[gene] = size if _uniform(wiring) < 0.5 else -size
+        low, high = wiring.lowest[gene], wiring.highest[gene]
+        size = min(size * (0.6 + 0.8 * _uniform(wiring)), max(high, -low))
+        excites = _uniform(wiring) < 0.5
+        child[gene] = size if high > 0 and (excites or low == 0) else -size
 
 
 @inlined

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from evospike.analysis.metrics.meter import Activity, weights
+from evospike.analysis.metrics.meter import Activity
 from evospike.analysis.metrics.metric import DataclassMetric, MeanMetric
 from evospike.analysis.metrics.trial import Case, Trial
 from evospike.genomes.genome import Genome
@@ -67,11 +67,12 @@ class _OfTheTeam(DataclassMetric[list[Genome]]):
         return trial.team
 
     def synapses(self, team: list[Genome]) -> tuple[int, int]:
-        """The non-zero weights, and all weights."""
+        """The weights that are not zero or can learn not to be, and all weights."""
         matrices = [
-            matrix
+            link.present(genes)
             for genome in team
-            for matrix in weights(genome.network, genome.network.expressed(genome.genes))
+            for genes in [genome.network.expressed(genome.genes)]
+            for link in genome.network.links
         ]
         return int(sum(map(np.count_nonzero, matrices))), sum(map(np.size, matrices))
 

@@ -7,7 +7,6 @@ import numpy as np
 from evospike.backends import Brains
 from evospike.backends.stand_in import StandIn
 from evospike.backends.windowed import WindowedBrains
-from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
 
 
@@ -17,13 +16,8 @@ class Activity(NamedTuple):
     spikes: int
     activations: int  # Spiking neurons times steps: the spikes that there could have been.
     effective_acs: int  # Non-zero weights crossed by a spike.
-    effective_macs: int  # Non-zero weights crossed by a non-zero input that is no spike.
+    effective_macs: int  # Non-zero weights crossed by a non-zero input or membrane.
     dense_ops: int  # All weights times steps.
-
-
-def weights(network: Network, genes: Floats) -> list[Floats]:
-    """Every weight matrix, feed-forward or recurrent, as (sources, neurons)."""
-    return [link.segment.of(genes) for link in network.links]
 
 
 def _are_spikes(inputs: Floats) -> Array:
@@ -38,14 +32,15 @@ class Meter(StandIn):
         super().__init__(brain)
         self._counts: list[Array] = []
         genes, network = brain.genes[brain.members[0]], brain.network
-        self._weights = sum(matrix.size for matrix in weights(network, genes))
-        # The non-zero weights from each input and neuron, to the next layer and to its own.
-        fan_outs = np.zeros((2, network.sizes[0] + network.spiking_neurons), np.int64)
+        self._weights = sum(link.size for link in network.links)
+        # The non-zero weights from each input and neuron, onward and back.
+        fan_outs = np.zeros((2, sum(network.sizes)), np.int64)
         for link in network.links:
-            counts = np.count_nonzero(link.segment.of(genes), axis=1)
-            fan_outs[link.delay, link.source.nodes] += counts
-        self._from_inputs = fan_outs[0, : network.sizes[0]]
-        self._onward, self._back = fan_outs[:, network.sizes[0] :]
+            fan_outs[link.delay, link.source.nodes] += link.fan_out(genes)
+        ends = np.cumsum([network.sizes[0], network.spiking_neurons])
+        (self._from_inputs, _), (self._onward, self._back), (_, self._from_readout) = np.split(
+            fan_outs, ends, axis=1
+        )
 
     def counts(self) -> Array:
         """A row of `Activity` for each case so far."""
@@ -53,7 +48,7 @@ class Meter(StandIn):
 
     def _start(self) -> None:
         self._counts.append(np.zeros((self._cases, len(Activity._fields)), np.int64))
-        self._pending = np.zeros(self._cases, np.int64)  # Recurrent spikes arrive a step later.
+        self._pending = np.zeros((2, self._cases), np.int64)  # What goes back arrives a step later.
 
     def _watch(self, x: Floats, live: Array, output: Floats) -> None:
         rows = np.flatnonzero(live[0])
@@ -66,7 +61,10 @@ class Meter(StandIn):
         are_spikes = _are_spikes(inputs)
         from_inputs = (inputs != 0) @ self._from_inputs
         fired = self.neurons()[0][0, rows] != 0
-        accumulates = from_inputs * are_spikes + fired @ self._onward + self._pending[rows]
-        counts = (fired.sum(axis=1), fired.shape[1], accumulates, from_inputs * ~are_spikes)
+        accumulates = from_inputs * are_spikes + fired @ self._onward + self._pending[0, rows]
+        products = from_inputs * ~are_spikes + self._pending[1, rows]
+        counts = (fired.sum(axis=1), fired.shape[1], accumulates, products)
         self._counts[-1][rows] += np.stack(np.broadcast_arrays(*counts, self._weights), axis=1)
-        self._pending[rows] = fired @ self._back
+        self._pending[0, rows] = fired @ self._back
+        if self._from_readout.any():
+            self._pending[1, rows] = (output[0, rows] != 0) @ self._from_readout

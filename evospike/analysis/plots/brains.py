@@ -1,12 +1,12 @@
 """Inside one brain."""
 
 from collections.abc import Iterable
-from itertools import accumulate
 
 import numpy as np
 
 from evospike.evaluators import Rollout
 from evospike.genomes.genome import Genome
+from evospike.model.graph import whole_delays
 from evospike.model.structure import live_parts
 from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, legend_above, style
 from evospike.support.checks import Array, whole
@@ -71,7 +71,11 @@ def membrane(
 
 
 def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes:
-    """The live synapses, or the `most` strongest of them. Recurrent and direct ones are curved."""
+    """The live synapses, or the `most` strongest of them.
+
+    Those that do not go to the next layer are curved. Plastic ones show their first weights, and
+    delayed ones are dashed, with longer gaps for longer delays.
+    """
     from matplotlib.collections import LineCollection
     from matplotlib.lines import Line2D
 
@@ -81,12 +85,15 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
     heights = np.concatenate([1 - (np.arange(size) + 0.5) / size for size in sizes])
     places = np.stack([columns, heights], axis=1)
     nodes, live = live_parts(network, genome.genes)
-    weights = network.expressed(genome.genes)[edges.genes]
+    genes = network.expressed(genome.genes)
+    strengths, lags = np.zeros((2, len(genes)))
     # Matrices differ in the size of their weights, so each is judged against its own strongest.
-    ends = list(accumulate(link.segment.span.stop - link.segment.start for link in network.links))
-    strengths = np.concatenate(
-        [part / (part.max() or 1) for part in np.split(np.abs(weights), ends[:-1])]
-    )
+    for link in network.links:
+        own = np.abs(link.segment.of(genes))
+        link.segment.of(strengths)[:] = own / (own.max() or 1)
+        if link.delays:
+            link.segment.of(lags)[:] = whole_delays(link.delays.of(genes)) / link.delays.high
+    weights, strengths, lags = genes[edges.genes], strengths[edges.genes], lags[edges.genes]
     shown = np.flatnonzero(live)
     shown = shown[np.argsort(strengths[shown])[-whole(most, "most") :]]
     curves = _curves(places[edges.sources[shown]], places[edges.targets[shown]])
@@ -94,7 +101,10 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
     colours = np.where(weights[shown] > 0, BLUE, VERMILION).tolist()
     widths, alpha = (0.6 + 2 * strengths[shown]) * crowding, 0.5 + crowding / 3
     ax = canvas(ax, "layer", "neuron", height=4.2)
-    ax.add_collection(LineCollection(list(curves), colors=colours, linewidths=widths, alpha=alpha))
+    lines = LineCollection(list(curves), colors=colours, linewidths=widths, alpha=alpha)
+    if lags[shown].any():
+        lines.set_linestyle([(0, (4, 0.5 + 5 * lag)) if lag else "solid" for lag in lags[shown]])
+    ax.add_collection(lines)
     areas = np.repeat(np.clip(150 / np.array(sizes), 1, 13) ** 2, sizes)
     ax.scatter(
         columns,
@@ -116,10 +126,14 @@ def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes
 
 
 def _curves(starts: Array, ends: Array) -> Array:
-    """Cubic Bézier curves: straight to the next layer, looped within one, and bowed past one."""
+    """Cubic Bézier curves: straight to the next layer, looped within one, and otherwise bowed.
+
+    What skips a layer bows up, and what goes back bows down.
+    """
     span = (ends - starts)[:, :1]
-    out = np.where(span == 0, [0.25, 0.06], (ends - starts) / 3 + (span > 1) * [0, 0.12])
-    back = np.where(span == 0, [0.25, -0.06], (starts - ends) / 3 + (span > 1) * [0, 0.12])
+    bow = (span > 1) * [0, 0.12] - (span < 0) * [0, 0.12]
+    out = np.where(span == 0, [0.25, 0.06], (ends - starts) / 3 + bow)
+    back = np.where(span == 0, [0.25, -0.06], (starts - ends) / 3 + bow)
     t = np.linspace(0, 1, 16)[:, None]
     basis = np.hstack([(1 - t) ** 3, 3 * t * (1 - t) ** 2, 3 * t**2 * (1 - t), t**3])
     return basis @ np.stack([starts, starts + out, ends + back, ends], axis=1)

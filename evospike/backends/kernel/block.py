@@ -6,9 +6,10 @@ from typing import Any
 from evospike.backends.kernel import code
 from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, value, when
 from evospike.backends.kernel.compiler import HAS_MASKS, WIDTH
-from evospike.backends.kernel.layout import STAGE_SIZE, Plan
+from evospike.backends.kernel.layout import Plan
 from evospike.backends.kernel.memory import Float32s, Int32s, Ints, Memory, call
 from evospike.backends.kernel.rows import Row, Rows
+from evospike.backends.kernel.space import STAGE_SIZE
 from evospike.model import ops
 from evospike.support.compiled.threads import CANCELLED
 

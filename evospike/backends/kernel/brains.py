@@ -9,12 +9,14 @@ from evospike.backends.brains import ANSWERS, Answer, Brains, nan_error
 from evospike.backends.kernel import open_loop
 from evospike.backends.kernel.compiler import WIDTH, Function
 from evospike.backends.kernel.helpers import WORK_PER_HELPER, run_together
-from evospike.backends.kernel.layout import layout_of, round_up
+from evospike.backends.kernel.layout import layout_of
+from evospike.backends.kernel.links import needs_one_lane
 from evospike.backends.kernel.periodic import is_periodic
-from evospike.backends.kernel.rows import MOST_ROWS, tile_for
+from evospike.backends.kernel.rows import tile_for
+from evospike.backends.kernel.space import round_up
 from evospike.backends.kernel.synapses import Signal
 from evospike.model.network import Network
-from evospike.support.checks import Array, Floats, read_only, require_memory
+from evospike.support.checks import Array, Floats, read_only
 from evospike.support.compiled.threads import WORK_PER_THREAD, thread_count
 
 _JOBS_PER_THREAD = 4  # Enough that the threads finish together.
@@ -54,7 +56,7 @@ class KernelBrains(Brains):
         Lanes of genomes add up every synapse, and lists of spikes only those that were crossed.
         """
         network, most = self.network, WIDTH * (2 * filled - 1) * (2 if in_closed_loop else 1)
-        if network.gene_count > _GENES * most:
+        if network.gene_count > _GENES * most or any(map(needs_one_lane, network.links)):
             return 1
         synapses = sum(k.source.size * k.target.size for k in network.links if k.source.fires)
         return WIDTH if synapses <= _SYNAPSES * most else 1
@@ -115,7 +117,7 @@ class KernelBrains(Brains):
         cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
         cost += brains * _BRAIN_OVERHEAD
         longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
-        together, threads = MOST_ROWS, thread_count(cost, WORK_PER_HELPER)
+        together, threads = layout.most_rows, thread_count(cost, WORK_PER_HELPER)
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
         most = _COUNTER_LIMIT // lengths.item(longest_first[0])
         part_size = round_up(min(-(-batch // parts), most), together)
@@ -140,8 +142,6 @@ class KernelBrains(Brains):
     def _start(self) -> None:
         brains, cases = len(self), self._cases
         layout = self._layout = layout_of(self.network, 1, Signal.VALUES, tile_for(cases), True)
-        size = 4 * brains * (layout.rows + cases * layout.pitch)
-        require_memory(size, "stepping these brains", "step fewer genomes or cases at a time")
         self._memory, self._step_cost = layout.memory(brains, cases), self.cost(cases, 1)
         start = open_loop.start_steps().run
         start(layout.plan, self._memory, cases, self.genes, self.members, brains)

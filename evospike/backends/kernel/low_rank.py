@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
 from evospike.backends.brains import Answer, Brains, fan_out
 from evospike.backends.kernel.brains import Inputs, KernelBrains
 from evospike.backends.kernel.compiler import WIDTH
-from evospike.backends.kernel.layout import round_up
 from evospike.backends.kernel.periodic import is_periodic
+from evospike.backends.kernel.space import round_up
 from evospike.backends.kernel.synapses import Signal
 from evospike.model.low_rank import LowRankGenes
 from evospike.model.network import Network
@@ -33,8 +34,7 @@ class LowRankBrains(Brains):
         self._input_counts = np.zeros(network.sizes[0], np.int64)
         self._spike_counts = np.zeros((len(genes), sum(network.sizes[1:])), np.int64)
         self._counted: Array | None = None
-        has_one_link = sum(link.source is network.groups[0] for link in network.links) == 1
-        self._shares = has_one_link and not network.weight_bits and genes.is_unclipped
+        self._shares = _can_share(network) and genes.is_unclipped
 
     @cached_property
     def stored(self) -> KernelBrains:
@@ -64,7 +64,7 @@ class LowRankBrains(Brains):
             return self.stored._fan_out() if self._counted is None else self._counted
         # A sum with a Gaussian number is as good as never zero, but the centre itself may be.
         own = np.count_nonzero(genes.segment.of(genes.centre), axis=1)
-        inputs = np.where(genes.picks[:, 2:], network.sizes[1], own)
+        inputs = np.where(genes.picks[:, 2:] * (not genes.segment.frozen), network.sizes[1], own)
         parts = self._parts(len(genes.scale))
         neurons = [fan_out(_reduced(network), self._reduced_genes(p))[:, 2:] for p in parts]
         return np.concatenate([inputs, np.concatenate(neurons)], axis=1)
@@ -111,7 +111,7 @@ class LowRankBrains(Brains):
         neurons = self.network.sizes[1]
         genes = self._genes.tails(part, room=neurons)
         genes[:, :neurons] = neurons + self._genes.picks[part, :1]
-        return genes
+        return _reduced(self.network).tie(genes)
 
     def _shared_inputs(self, x: Floats, lengths: Array) -> Inputs:
         """For each frame, its product with the centre and then with each direction.
@@ -142,8 +142,18 @@ class LowRankBrains(Brains):
 
 
 @lru_cache(maxsize=16)
+def _can_share(network: Network) -> bool:
+    """Whether the inputs reach the network only as their product with the first segment."""
+    first, *others = network.links
+    if any(link.source is first.source or link.is_gated for link in others):
+        return False
+    return first.is_matrix and not (first.scale or first.limits or first.segment.tied)
+
+
+@lru_cache(maxsize=16)
 def _reduced(network: Network) -> Network:
-    return replace(network, inputs=2, input_offset=None, input_scale=None, interface={})
+    unscaled: dict[str, Any] = dict.fromkeys(("input_shape", "input_offset", "input_scale"))
+    return replace(network, inputs=2, interface={}, **unscaled)
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,7 @@
 """Arrays as compiled code sees them. Under `NUMBA_BOUNDSCHECK=1` every access is checked."""
 
 from collections.abc import Callable, Iterable
+from itertools import accumulate
 from typing import Any, ClassVar, Self, TypeVar
 
 import numba
@@ -136,6 +137,11 @@ class Ints(Memory):
         """One row of a table of these named tuples."""
         size = len(fields._fields)  # type: ignore[attr-defined]
         return fields(*(self[index * size + position] for position in range(size)))
+
+    def records(self, *kinds: Any) -> list[Any]:
+        """Named tuples of these kinds, which follow one another."""
+        starts = accumulate((len(kind._fields) for kind in kinds), initial=0)
+        return [self.at(start).record(kind) for start, kind in zip(starts, kinds, strict=False)]
 
     def take_number(self) -> Value:
         """The first element, which is raised by one. Threads may do so at the same time."""

@@ -43,16 +43,14 @@ class Neurons(NamedTuple):
         return loop((self.size + (WIDTH - 1)) // WIDTH)
 
 
-def step_neurons(
-    equations: Equations, genes: list[Value], state: list[Value], current: Value
-) -> Any:
+def evaluate(equations: Equations, genes: list[Value], state: list[Value], *inputs: Value) -> Any:
     """The model's output and next state, on vectors."""
 
     def apply(name: str, *operands: Any) -> Value:
         result = operands[0] if name == "number" else operands[0].apply(name, *operands)
         return value(result, FLOAT, WIDTH)
 
-    return equations.evaluate(apply, genes, state, current)
+    return equations.evaluate(apply, genes, state, *inputs)
 
 
 def load_each(memory: Float32s, vector: Any, count: int) -> list[Value]:
@@ -102,7 +100,7 @@ class Step(NamedTuple):
             genes, column, results = load_each(all_genes, vector, gene_count), vector * WIDTH, []
             for row, current in enumerate(own_currents):  # A row may be there twice,
                 state = load_each(states[row], vector, variables)  # so all loads come first.
-                output, state = step_neurons(self.equations, genes, state, current)
+                output, state = evaluate(self.equations, genes, state, current)
                 total = totals[row].load(column, WIDTH) + output if self.is_output else None
                 results.append((output, state, total))
             for row, (output, state, total) in enumerate(results):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from evospike.backends.kernel.code import FLOAT, INT32, Value, Variable, loop, multiply_add, value
 from evospike.backends.kernel.compiler import WIDTH, compiled
 from evospike.backends.kernel.memory import Float32s, Int32s, Ints
-from evospike.backends.kernel.neurons import load_each, step_neurons
+from evospike.backends.kernel.neurons import evaluate, load_each
 from evospike.backends.kernel.rows import tiles
 from evospike.model import ops
 from evospike.model.graph import Graph
@@ -24,7 +24,8 @@ _MOST_STEPS = 4096  # Keeps the table of gains small, and its counting exact in 
 def is_periodic(graph: Graph, steps: int) -> bool:
     """Whether these stages can answer inputs that are held for `steps`."""
     models = [layer.stock for layer in graph.layers]
-    return models == [Leaky(), Integrator()] and len(graph.links) == 2 and 1 < steps <= _MOST_STEPS
+    is_plain = len(graph.links) == 2 and not any(link.has_memory for link in graph.links)
+    return models == [Leaky(), Integrator()] and is_plain and 1 < steps <= _MOST_STEPS
 
 
 class Periods(NamedTuple):
@@ -44,7 +45,7 @@ class Periods(NamedTuple):
 
 
 def _charged(beta: Value, membrane: Value, current: Value) -> Value:
-    return step_neurons(equations_of(Integrator()), [beta], [membrane], current)[0]
+    return evaluate(equations_of(Integrator()), [beta], [membrane], current)[0]
 
 
 @compiled

@@ -27,6 +27,8 @@ class Signal(Enum):
     SHARED = auto()  # The currents that low-rank genomes share, and then their directions' numbers.
     LANE_VALUES = auto()  # A number for each source in each lane.
     LANE_SPIKES = auto()  # A bit for each source in each lane.
+    MEMBRANES = auto()  # Those of a readout that feeds back, as `VALUES` are but in its state.
+    LANE_MEMBRANES = auto()
 
     @property
     def is_list(self) -> bool:
@@ -39,7 +41,7 @@ class Synapses(NamedTuple):
     weights: Any
     panels: Any
     sources: Any
-    spikes: Any  # In a row: the sources' bits, or the length of their list and then the list.
+    spikes: Any  # In a row: the sources' bits or membranes, or their list after its length.
     first: Any  # The vector of the target at which the first panel begins.
     from_bias: Any  # Whether `start` is the bias. Otherwise it is a sum so far, in the row.
     start: Any
@@ -79,7 +81,7 @@ def add_currents(
             # Some processors have separate units for sums and for products, so rows use both.
             if HAS_MASKS and any(row is other for other in some[::2]):
                 return index, lambda total, w: ops.where(fired, total + w, total)
-            ones = _as_numbers(fired)
+            ones = as_numbers(fired)
             return index, lambda total, w: code.multiply_add(ones, w, total)
         if signal is Signal.SHARED:  # Source 0 holds the place of the genome's direction.
             index, x = value(1), values[row.first + memory[link.weights].to(code.INT)]
@@ -87,8 +89,10 @@ def add_currents(
             event = ops.where(is_listed, row.first + index, 0)  # Event 0 has that source.
             index, x = sources[event], values[event]
         else:
-            lanes = WIDTH if signal is Signal.LANE_VALUES else 1
-            x = values.at(row.first).load(index * lanes, lanes)
+            lanes = WIDTH if signal in (Signal.LANE_VALUES, Signal.LANE_MEMBRANES) else 1
+            is_input = signal in (Signal.VALUES, Signal.LANE_VALUES)
+            numbers = values.at(row.first) if is_input else memory.at(row.start + link.spikes)
+            x = numbers.load(index * lanes, lanes)
         return index, lambda total, w: code.multiply_add(x, w, total)
 
     parts = _count_parts(link, rows, count, length) if signal.is_list else 1
@@ -125,7 +129,7 @@ def add_currents(
                         step.take(group, memory, some, vector, currents)
 
 
-def _as_numbers(flags: Value) -> Value:
+def as_numbers(flags: Value) -> Value:
     """1 or 0 in each lane. A product with either is exact."""
     if HAS_MASKS:
         return ops.where(flags, value(1, code.FLOAT), 0)

@@ -121,7 +121,9 @@ class _Vectors:
     def __len__(self) -> int:
         return self._size
 
-    def __getitem__(self, index: Any) -> Value:
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Vectors(self._memory, *index.indices(self._size)[:2])
         return self._memory.load(self._checked(index) * WIDTH, WIDTH)
 
     def __setitem__(self, index: Any, new: Any) -> None:

@@ -1,6 +1,6 @@
 """snntorch modules built from genes. They define what a genome does."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,11 +16,13 @@ from evospike.backends.torch.neurons import (
     is_neuron_of,
     neuron_of,
 )
+from evospike.backends.torch.synapses import synapses_of, tensor_of, weights_of
 from evospike.model.graph import Group, Link
 from evospike.model.network import Network
 from evospike.model.window import bin_weights
 from evospike.support.checks import Floats, as_floats
-from evospike.support.precision import network_inputs
+
+Heard = Mapping[Group | Link, Tensor]  # The scaled inputs, and what they give through each link.
 
 
 class LayerState:
@@ -33,10 +35,14 @@ class LayerState:
         variables: The model's variables, by name.
         membrane: The variable of that name, or else the first.
         synapse: The variable of that name, or else zeros.
+        links: By name, the memory of each link that has delays or learns. What it has learnt is
+            `links["weight"]["weight"]`, for instance: (..., neurons, sources).
     """
 
-    def __init__(self, spikes: Tensor, variables: dict[str, Tensor]) -> None:
-        self.spikes, self.variables = spikes, variables
+    def __init__(
+        self, spikes: Tensor, variables: dict[str, Tensor], links: dict[str, dict[str, Tensor]]
+    ) -> None:
+        self.spikes, self.variables, self.links = spikes, variables, links
 
     def __getattr__(self, name: str) -> Tensor:
         variables = vars(self).get("variables", {})
@@ -52,38 +58,54 @@ class LayerState:
 
     def map(self, function: Callable[..., Tensor], *others: "LayerState") -> "LayerState":
         """Applies a function to each tensor, together with its like in the other states."""
+
+        def each(*dicts: dict[str, Tensor]) -> dict[str, Tensor]:
+            return {key: function(*(own[key] for own in dicts)) for key in dicts[0]}
+
         states = (self, *others)
-        variables = {key: function(*(s.variables[key] for s in states)) for key in self.variables}
-        return LayerState(function(*(state.spikes for state in states)), variables)
+        return LayerState(
+            function(*(state.spikes for state in states)),
+            each(*(state.variables for state in states)),
+            {name: each(*(state.links[name] for state in states)) for name in self.links},
+        )
 
 
 class SpikingLayer(nn.Module):
-    """`synapses`, a snntorch `neuron`, and perhaps `recurrent` or `direct` synapses."""
+    """`synapses`, a snntorch `neuron`, and any further links by name, such as `recurrent`."""
 
     def __init__(self, network: Network, group: Group, genes: Floats) -> None:
         super().__init__()
-        values = {name: torch.tensor(part) for name, part in group.of(genes).items()}
-        if genes.ndim == 2:  # A population: leave an axis for the batch.
-            values = {name: v.unsqueeze(1) if v.ndim == 2 else v for name, v in values.items()}
         self.synapses = self.recurrent = self.direct = None
         for link in group.links:
-            parts = (values[link.name], values.pop("bias", None), values.get(f"{link.name}_scale"))
-            setattr(self, _attribute(link), _linear(network, *parts))
-        self.equations = group.equations
-        self.neuron = neuron_of(group, {name: values[name] for name, _ in group.equations.genes})
+            setattr(self, _attribute(link.name), synapses_of(network, link, genes))
+        self.equations, self.size = group.equations, group.size
+        self.stateful = [link.name for link in group.links if link.has_memory]
+        names = [name for name, _ in group.equations.genes]
+        values = {name: tensor_of(network, group.segments[name], genes) for name in names}
+        self.channels = group.links[0].patches.channels if group.links[0].patches else None
+        if self.channels and genes.ndim == 2:  # An axis for the positions.
+            values = {name: value.unsqueeze(1) for name, value in values.items()}
+        self.neuron = neuron_of(group, values)
 
-    def linear(self, link: Link) -> Any:
-        return getattr(self, _attribute(link))
+    def link(self, name: str) -> Any:
+        return getattr(self, _attribute(name))
 
     def rest(self, like: Tensor) -> LayerState:
-        return self._state(torch.zeros_like(like), *at_rest(self.equations, like))
+        """For a batch with the axes of `like`, but for its last."""
+        zeros = like.new_zeros(*like.shape[:-1], self.size)
+        variables = dict(zip(self.equations.variables, at_rest(self.equations, zeros), strict=True))
+        return LayerState(zeros, variables, {k: self.link(k).rest(zeros) for k in self.stateful})
 
     def forward(self, current: Tensor, state: LayerState | None) -> LayerState:
         """The neurons' step on the sum of all currents. A state of `None` is rest."""
-        return self._state(*self.neuron(current, *(state or self.rest(current)).variables.values()))
-
-    def _state(self, spikes: Tensor, *variables: Tensor) -> LayerState:
-        return LayerState(spikes, dict(zip(self.equations.variables, variables, strict=True)))
+        state = state or self.rest(current)
+        given = (current, *state.variables.values())
+        if self.channels:  # Their genes are those of their channel.
+            by_channel = (torch.unflatten(part, -1, (-1, self.channels)) for part in given)
+            spikes, *after = (part.flatten(-2) for part in self.neuron(*by_channel))
+        else:
+            spikes, *after = self.neuron(*given)
+        return LayerState(spikes, dict(zip(state.variables, after, strict=True)), state.links)
 
 
 class Brain(nn.Module):
@@ -120,7 +142,7 @@ class Brain(nn.Module):
         Returns:
             (steps, batch, outputs).
         """
-        return self.run(self._checked(x), steps)
+        return self.run(self._checked(self.network.sequence_as_rows(x, steps)), steps)
 
     def run(self, x: Tensor, steps: int | None) -> Tensor:
         """`forward` for inputs that are checked, and in the units that the scaling expects."""
@@ -129,20 +151,20 @@ class Brain(nn.Module):
         if self.network.window > 1:
             x = x.expand(steps, -1, -1)
             x = self._binned(torch.cat([x.new_zeros(len(self.bins) - 1, *x.shape[1:]), x]))
-        currents = self._currents(x)
+        heard = self._heard(x)
         state: list[LayerState] = []
         outputs = []
         # Indexing by step instead would make the backward pass quadratic in the steps.
-        frames = [[c] * steps if x.ndim == 2 else c.unbind() for c in currents.values()]
+        frames = [[part] * steps if x.ndim == 2 else part.unbind() for part in heard.values()]
         for frame in zip(*frames, strict=True):
-            state = self.advance(dict(zip(currents, frame, strict=True)), state)
+            state = self.advance(dict(zip(heard, frame, strict=True)), state)
             outputs.append(self.output(state))
         self.refuse_nan(state)
         return torch.stack(outputs)
 
     def step(self, x: Any) -> Tensor:
         """Advances one tick on (inputs,) or (batch, inputs), and gives that tick's output."""
-        x = self._checked(x)
+        x = self._checked(self.network.as_rows(x, (0, 1)))
         self.network.check_step(tuple(x.shape))
         if self.state and self.state[0].spikes.shape[:-1] != x.shape[:-1]:
             raise ValueError("the batch size changed between steps; call reset() first")
@@ -151,7 +173,7 @@ class Brain(nn.Module):
             past = x.new_zeros(len(self.bins), *x.shape) if self._past is None else self._past
             self._past = torch.cat([past[1:], x[None]])
             x = self._binned(self._past)[0]
-        self.state = self.advance(self._currents(x), self.state)
+        self.state = self.advance(self._heard(x), self.state)
         self.refuse_nan(self.state)
         return self.output(self.state)
 
@@ -159,9 +181,9 @@ class Brain(nn.Module):
         """Puts this brain, and no other, at rest."""
         self.state, self._past = [], None
 
-    def input_currents(self, x: Tensor) -> dict[Link, Tensor]:
-        """What each link from the inputs carries, in a network without a window."""
-        return self._currents(self._scaled(x))
+    def hear(self, x: Tensor) -> Heard:
+        """What `advance` needs of an input, in a network without a window."""
+        return self._heard(self._scaled(x))
 
     def _scaled(self, x: Tensor) -> Tensor:
         offset, scale = self.scaling
@@ -171,38 +193,46 @@ class Brain(nn.Module):
         """The window's means at each step that has a whole window behind it."""
         return (x.unfold(0, len(self.bins), 1) @ self.bins).flatten(-2)
 
-    def _currents(self, scaled: Tensor) -> dict[Link, Tensor]:
+    def _heard(self, scaled: Tensor) -> Heard:
         inputs = self.network.groups[0]
-        return {
-            link: layer.linear(link)(scaled)
+        return {inputs: scaled} | {
+            link: layer.link(link.name)(scaled)
             for group, layer in zip(self.network.layers, self.layers, strict=True)
             for link in group.links
-            if link.source is inputs
+            if link.source is inputs and not link.has_memory
         }
 
-    def advance(self, currents: Mapping[Link, Tensor], state: list[LayerState]) -> list[LayerState]:
-        """The state one tick after `state`, given the `input_currents`."""
-        latest = dict(zip(self.network.layers, state, strict=False))
-        for group, layer in zip(self.network.layers, self.layers, strict=True):
-            first, *others = (
-                currents[link]
-                if link in currents
-                else layer.linear(link)(latest[link.source].spikes)
-                for link in group.links
-                if link in currents or link.source in latest  # At rest nothing has fired.
-            )
-            latest[group] = layer(sum(others, first), latest.get(group))
-        return list(latest.values())
+    def advance(self, heard: Heard, state: list[LayerState]) -> list[LayerState]:
+        """The state one tick after `state`, given what `hear` made of the inputs."""
+        inputs, *groups = self.network.groups
+        state = state or [layer.rest(heard[inputs]) for layer in self.layers]
+        sent = {group: _sent(group, own) for group, own in zip(groups, state, strict=True)}
+        sent[inputs], after = heard[inputs], []
+        for group, layer, before in zip(groups, self.layers, state, strict=True):
+            currents, memories = [], {}
+            for link in group.links:
+                synapses, x = layer.link(link.name), sent[link.source]
+                if link.has_memory:
+                    current, memories[link.name] = synapses(x, before.links[link.name])
+                else:
+                    current = heard[link] if link in heard else synapses(x)
+                currents.append(current)
+            after.append(own := layer(sum(currents[1:], currents[0]), before))
+            sent[group] = post = _sent(group, own)
+            own.links = {k: layer.link(k).learn(m, post, sent[inputs]) for k, m in memories.items()}
+        return after
 
     def refuse_nan(self, state: list[LayerState], live: Tensor | bool = True) -> None:
-        """snntorch's own neurons cannot overflow by themselves, so they are spared the check."""
+        """snntorch's neurons cannot overflow under bounded currents, and are spared the check."""
         for group, layer, own in zip(self.network.layers, self.layers, state, strict=True):
-            variables = own.variables.values() if isinstance(layer.neuron, EquationNeuron) else ()
-            if any((variable.isnan() & live).any() for variable in variables):
+            is_safe = not isinstance(layer.neuron, EquationNeuron) and not any(
+                link.rule or (link.delay and not link.source.fires) for link in group.links
+            )
+            if not is_safe and any((v.isnan() & live).any() for v in own.variables.values()):
                 raise nan_error(group)
 
     def output(self, state: list[LayerState]) -> Tensor:
-        return state[-1].spikes if self.network.readout == "spikes" else state[-1].membrane
+        return _sent(self.network.groups[-1], state[-1])
 
     def present_network(self) -> Network:
         """The network with the scaling that the brain has now. Refuses swapped neurons."""
@@ -215,30 +245,41 @@ class Brain(nn.Module):
             return network
         return replace(network, input_offset=offset, input_scale=scale)
 
-    def genes(self) -> Floats:
-        """The present parameters as genes, with those of neurons clamped as they are in use."""
-        genes = np.empty(self.network.gene_count, np.float32)
+    def tensors(self) -> Iterator[tuple[str, Tensor]]:
+        """The tensor that holds each segment, by its name. A matrix is (neurons, sources)."""
         for group, layer in zip(self.network.layers, self.layers, strict=True):
-            tensors = {name: gene_of(layer.neuron, name) for name, _ in group.equations.genes}
-            tensors["bias"] = layer.linear(group.links[0]).bias
+            own = {"bias": layer.synapses.bias}
+            own |= {name: gene_of(layer.neuron, name) for name, _ in group.equations.genes}
             for link in group.links:
-                tensors[link.name] = layer.linear(link).weight.T
+                synapses = layer.link(link.name)
+                own[link.name] = synapses.weight
                 if link.scale:
-                    tensors[f"{link.name}_scale"] = layer.linear(link).scale
-            for name, segment in group.segments.items():
-                value = as_floats(tensors[name], f"{group.name}.{name}")
-                is_clamped = segment.role == "neuron"
-                segment.of(genes)[:] = (
-                    value.clip(segment.low, segment.high) if is_clamped else value
-                )
-        for link in self.network.links:
-            if link.scale:
-                levels = link.segment.of(genes) / link.scale.of(genes)
-                link.segment.of(genes)[:] = levels.clip(link.segment.low, link.segment.high)
+                    own[f"{link.name}_scale"] = synapses.scale
+                if link.delays:
+                    own[f"{link.name}_delay"] = synapses.delay
+                for name in link.rule_genes:
+                    own[f"{link.name}_{name}"] = synapses.genes[f"{name}_"]
+            yield from ((f"{group.name}.{name}", tensor) for name, tensor in own.items())
+
+    def genes(self) -> Floats:
+        """The present parameters as genes, clamped as they are in use."""
+        genes = np.empty(self.network.gene_count, np.float32)
+        for name, tensor in self.tensors():
+            segment = self.network.segments[name]
+            if segment.role == "weight":
+                continue
+            value, is_clamped = as_floats(tensor, name).T, segment.role not in ("bias", "scale")
+            segment.of(genes)[:] = value.clip(segment.low, segment.high) if is_clamped else value
+        for group, layer in zip(self.network.layers, self.layers, strict=True):
+            for link in group.links:
+                weights = as_floats(weights_of(layer.link(link.name)), f"{group.name}.{link.name}")
+                if link.scale:
+                    levels = weights / link.scale.of(genes)
+                    weights = levels.clip(link.segment.low, link.segment.high)
+                link.segment.of(genes)[:] = weights
         return genes
 
     def _checked(self, x: Any) -> Tensor:
-        x = network_inputs(x, self.network.interface)
         if not isinstance(x, Tensor):
             x = torch.tensor(as_floats(x, "x"))
         elif x.is_complex() or not x.isfinite().all():
@@ -255,51 +296,9 @@ class Brain(nn.Module):
         return {**vars(self), "state": state, "_past": past}
 
 
-class _PopulationLinear(nn.Module):
-    """`nn.Linear` with weights (genomes, sources, neurons)."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(weight)
-        self.bias = None if bias is None else nn.Parameter(bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        x = x.expand(len(self.weight), -1, -1)
-        return x @ self.weight if self.bias is None else torch.baddbmm(self.bias, x, self.weight)
+def _sent(group: Group, state: LayerState) -> Tensor:
+    return state.spikes if group.fires else state.membrane
 
 
-class _ConstrainedLinear(nn.Linear):
-    """Stays sparse or low-bit under gradients, which pass straight through the rounding."""
-
-    present: Tensor | None
-    scale: Tensor | None
-    top_level: int
-
-    def forward(self, x: Tensor) -> Tensor:
-        weight = self.weight if self.present is None else self.weight * self.present
-        if self.scale is not None:
-            levels = (weight / self.scale).round().clamp(-self.top_level, self.top_level)
-            weight = (levels * self.scale).detach() + (weight - weight.detach())
-        return nn.functional.linear(x, weight, self.bias)
-
-
-def _linear(
-    network: Network, weight: Tensor, bias: Tensor | None, scale: Tensor | None
-) -> nn.Module:
-    if weight.ndim == 3:
-        return _PopulationLinear(weight, bias)
-    kind = _ConstrainedLinear if network.sparse or network.weight_bits else nn.Linear
-    # On the meta device, initialisation draws nothing from torch's global generator.
-    linear = kind(weight.shape[0], weight.shape[1], bias=bias is not None, device="meta")
-    linear.weight = nn.Parameter(weight.T.contiguous())
-    if bias is not None:
-        linear.bias = nn.Parameter(bias)
-    if isinstance(linear, _ConstrainedLinear):
-        linear.register_buffer("present", linear.weight != 0 if network.sparse else None)
-        linear.register_buffer("scale", scale)
-        linear.top_level = network.top_level
-    return linear
-
-
-def _attribute(link: Link) -> str:
-    return "synapses" if link.name == "weight" else link.name
+def _attribute(link: str) -> str:
+    return "synapses" if link == "weight" else link

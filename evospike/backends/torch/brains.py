@@ -46,8 +46,8 @@ class TorchBrains(Brains):
         output = inputs.new_zeros(len(self), frames, len(lengths), self.network.outputs)
         for step in range(lengths.max()):
             if step < len(x):
-                frame, currents = inputs[step], self._brain.input_currents(inputs[step])
-            state = self._brain.advance(currents, state)
+                frame, heard = inputs[step], self._brain.hear(inputs[step])
+            state = self._brain.advance(heard, state)
             live = (remaining > step).float()
             self._count(frame, state, live)
             if step + 1 in lengths:
@@ -68,26 +68,31 @@ class TorchBrains(Brains):
     def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
         frame = torch.tensor(x, device=self._device)
         mask = torch.tensor(live, device=self._device)[:, :, None]
-        currents, state = self._brain.input_currents(frame), self._state
+        heard, state = self._brain.hear(frame), self._state
         total = torch.zeros_like(state[-1].membrane)
         for _ in range(ticks):
-            state = self._brain.advance(currents, state)
+            state = self._brain.advance(heard, state)
             self._count(frame, state, mask.float())
             total += self._brain.output(state)
         self._brain.refuse_nan(state, mask)
-        self._state = [
-            after.map(lambda new, old: new.where(mask, old), before)
-            for after, before in zip(state, self._state, strict=True)
-        ]
+
+        def where_live(new: Tensor, old: Tensor) -> Tensor:
+            return new.where(mask[..., None] if new.ndim > mask.ndim else mask, old)
+
+        pairs = zip(state, self._state, strict=True)
+        self._state = [after.map(where_live, before) for after, before in pairs]
         self._elapsed += ticks * live
         return (total * (1 / ticks) * mask).cpu().numpy()
 
     def _rest(self, cases: int) -> list[LayerState]:
         if self._device.type == "cpu":
-            size = 4 * _TENSORS_PER_NEURON * len(self) * cases * sum(self._sizes)
+            links = [link for link in self.network.links if not link.is_matrix]
+            pasts = sum(link.delays.high * link.source.size for link in links if link.delays)
+            values = sum(self._sizes) + sum(link.size for link in links) + pasts
+            size = 4 * _TENSORS_PER_NEURON * len(self) * cases * values
             require_memory(size, "the snntorch back end", 'use backend="kernel" or a smaller batch')
-        zeros = (torch.zeros(len(self), cases, n, device=self._device) for n in self._sizes[1:])
-        return [layer.rest(zero) for layer, zero in zip(self._brain.layers, zeros, strict=True)]
+        like = torch.zeros(len(self), cases, 0, device=self._device)
+        return [layer.rest(like) for layer in self._brain.layers]
 
     def _count(self, frame: Tensor, state: list[LayerState], live: Tensor) -> None:
         offset, scale = self._brain.scaling

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from evospike.backends.brains import Answer
 from evospike.backends.torch.brain import Brain
-from evospike.backends.torch.neurons import gene_of
+from evospike.backends.torch.synapses import tensor_of
 from evospike.model.graph import LEAST_SCALE, SCALE_MUTATIONS, WEIGHT_LIMIT
 from evospike.model.network import Network
 from evospike.model.parameters import Segment
@@ -32,33 +32,42 @@ class Learner:
     """
 
     def __init__(self, network: Network, genes: Floats, is_fresh: bool, decay: float) -> None:
-        self.network, self._is_fresh = network, is_fresh
+        self.network, self._first_genes = network, genes
         self._brain = Brain(network, genes)
-        self._linears: list[Any] = []
+        self._linears: list[Any] = []  # Those that learn.
+        self._limited: list[Any] = []  # By a mask or signs.
+        self._rescaled: list[Any] = []  # Whose low-bit scale follows the weights.
         self._bounded: list[tuple[Tensor, Segment]] = []
         groups: list[dict[str, Any]] = []
         for group, layer in zip(network.layers, self._brain.layers, strict=True):
-            for link in group.links:
-                linear = layer.linear(link)
-                size = link.segment.scale * min(1, math.sqrt(_WIDE / link.source.size))
+            for link in (link for link in group.links if not link.segment.frozen):
+                linear = layer.link(link.name)
+                size = link.segment.scale * min(1, math.sqrt(_WIDE / link.segment.shape[0]))
                 if link.scale:  # The brain has rounded weights, and training needs the latent ones.
-                    latent = link.segment.of(genes) * link.scale.of(genes)
-                    linear.weight.data = torch.tensor(latent).T.contiguous()
+                    latent = tensor_of(network, link.segment, genes) * link.scale.of(genes).item()
+                    linear.weight.data = latent.view_as(linear.weight)
                     size *= link.scale.scale * SCALE_MUTATIONS
                 else:
                     self._bounded.append((linear.weight, link.segment))
                 if network.sparse and is_fresh:
-                    linear.present[:] = True
+                    linear.present[:] = True if link.mask is None else torch.tensor(link.mask.T)
+                if link.limits and not link.segment.tied:
+                    self._limited.append(linear)
+                if link.scale and is_fresh and not link.scale.frozen:
+                    self._rescaled.append(linear)
                 self._linears.append(linear)
                 groups.append(
                     {"params": [linear.weight], "size": size, "weight_decay": decay / size}
                 )
-            own = {name: gene_of(layer.neuron, name) for name, _ in group.equations.genes}
-            for name, values in {"bias": layer.linear(group.links[0]).bias, **own}.items():
-                if values.requires_grad:
-                    segment = group.segments[name]
-                    groups.append({"params": [values], "size": _NEURON_RATE * segment.scale})
-                    self._bounded.append((values, segment))
+        for name, values in self._brain.tensors():
+            if values.requires_grad and (segment := network.segments[name]).role != "weight":
+                groups.append({"params": [values], "size": _NEURON_RATE * segment.scale})
+                self._bounded.append((values, segment))
+        if not groups:
+            raise ValueError(
+                f"no free gene of {network} has a gradient: delays have none, nor have the "
+                "thresholds of leaky and synaptic neurons; freeze less, or use evolve"
+            )
         self._optimiser = torch.optim.AdamW(groups, weight_decay=0, fused=True)
 
     def __len__(self) -> int:
@@ -99,14 +108,18 @@ class Learner:
         with torch.no_grad():
             for values, segment in self._bounded:
                 values.clamp_(segment.low, segment.high)
+            for linear in self._limited:  # Beyond its limit a weight would have no gradient.
+                linear.weight.clamp_(linear.low, linear.high)
             for linear in self._linears if self.network.top_level else ():
                 self._fit_levels(linear)
 
     def prune(self, synapses: int) -> None:
-        """Leaves a sparse network with its strongest synapses."""
+        """Leaves a sparse network with its strongest synapses, beside any frozen ones."""
+        if not self._linears:
+            return
         strengths = [(own.weight.detach().abs() * own.present).ravel() for own in self._linears]
-        strongest = torch.cat(strengths).topk(synapses, sorted=False).indices
         is_kept = torch.zeros(sum(map(len, strengths)), dtype=torch.bool)
+        strongest = torch.cat(strengths).topk(min(synapses, len(is_kept)), sorted=False).indices
         is_kept[strongest] = True
         for linear, kept in zip(
             self._linears, torch.split(is_kept, [*map(len, strengths)]), strict=True
@@ -119,11 +132,11 @@ class Learner:
         if self.network.sparse:
             for linear in self._linears:  # Adam's momentum moves a pruned weight on for a while.
                 linear.weight.data *= linear.present
-        return self._brain.genes()
+        return self.network.frozen_as(self._brain.genes(), self._first_genes)
 
     def _fit_levels(self, linear: Any) -> None:
         top, weights = linear.top_level, linear.weight
-        if self._is_fresh:
+        if linear in self._rescaled:
             count = weights.numel() if linear.present is None else max(int(linear.present.sum()), 1)
             step = weights.abs().sum() / count * _LEVEL_STEP / math.sqrt(top)
             linear.scale[:] = step.clamp(LEAST_SCALE, WEIGHT_LIMIT)

@@ -42,6 +42,19 @@ _OPERATIONS: dict[str, Callable[..., Tensor]] = {
 }
 
 
+def evaluate(
+    equations: Equations, genes: Any, state: Any, *inputs: Tensor, fire: Any = _arctan_surrogate
+) -> tuple[Tensor, list[Tensor]]:
+    """A model's output and next state, on tensors."""
+
+    def apply(name: str, *operands: Any) -> Tensor:
+        if name == "number":
+            return inputs[0].new_tensor(operands[0])
+        return (fire if name == "fire" else _OPERATIONS[name])(*operands).to(inputs[0].dtype)
+
+    return equations.evaluate(apply, genes, state, *inputs)
+
+
 class EquationNeuron(snntorch.SpikingNeuron):
     """A snntorch neuron that follows a model's equations: `spikes, *state = neuron(x, *state)`.
 
@@ -63,19 +76,12 @@ class EquationNeuron(snntorch.SpikingNeuron):
 
     def forward(self, current: Tensor, *state: Tensor) -> tuple[Tensor, ...]:
         """One step, from rest if no state is given."""
-
-        def apply(name: str, *operands: Any) -> Tensor:
-            if name == "number":
-                return current.new_tensor(operands[0])
-            function = self.spike_grad if name == "fire" else _OPERATIONS[name]
-            return function(*operands).to(current.dtype)
-
         genes = [
             getattr(self, self.attributes[name]).clamp(gene.low, gene.high)
             for name, gene in self.equations.genes
         ]
         state = state or at_rest(self.equations, current)
-        spikes, after = self.equations.evaluate(apply, genes, state, current)
+        spikes, after = evaluate(self.equations, genes, state, current, fire=self.spike_grad)
         return tuple(part.expand_as(current) for part in (spikes, *after))
 
     def extra_repr(self) -> str:
@@ -99,6 +105,9 @@ def neuron_of(group: Group, genes: dict[str, Tensor]) -> nn.Module:
         )
     else:
         neuron = EquationNeuron(group.equations, genes)
+    for name in genes:
+        if group.segments[name].frozen:
+            gene_of(neuron, name).requires_grad_(False)
     snntorch.SpikingNeuron.instances.remove(neuron)  # That list would keep it alive for ever.
     return neuron
 

@@ -64,7 +64,7 @@ class Trend(NamedTuple):
         cls, plain: Guidance, network: Network, preview: Preview, heard: Floats
     ) -> "Trend":
         """By ridge regression that expects weights as `plain` would draw them."""
-        if plain.axes is None or not preview.suits_ridge(network):
+        if plain.axes is None or network.links[0].patches or not preview.suits_ridge(network):
             return cls(np.empty(0), 0)
         means, targets = preview.means(network), preview.targets[preview.rows]
         weights, explained = ridge.linear_model(plain.reshaped(means), targets)

@@ -10,6 +10,7 @@ import numpy as np
 
 from evospike.model.graph import Group
 from evospike.model.guidance import Guidance
+from evospike.model.initialisation import give_signs
 from evospike.model.network import Network
 from evospike.model.stock import Leaky
 from evospike.support.checks import Array, Floats
@@ -80,6 +81,10 @@ def guidance(
                 leaning = weights[: int(_LEANING_SHARE * len(weights))]
                 leaning = trend.favoured(plain, _TREND_AT_START).reshaped(leaning)
                 first.of(start)[:, : len(leaning)] = leaning.T
+            if network.links[0].signs is not None:
+                give_signs(network.links[0], start)
+            if network.is_constrained:
+                network.clipped(start)
         current = _root_mean_square(heard @ first.of(network.expressed(start)))
     if founder is None:
         for layer in network.layers:
@@ -96,6 +101,7 @@ def guidance(
         if link.scale:  # Any flip is a large change, however small the step that causes it.
             link.segment.of(found.scale)[:] = fineness * link.segment.scale
             link.scale.of(found.scale)[:] = fineness * _GRID_STEP * link.scale.of(start)
+    found.scale[network.is_frozen] = 0
     return found
 
 
@@ -123,17 +129,19 @@ def _prepare(
     Args:
         adding: How many of the first neurons add the whole sample up.
     """
-    values = layer.of(genes)
+    values, (size,) = layer.of(genes), layer.segments["bias"].shape
     if not layer.fires:
-        for part in values.values():
-            part[:] = 0
+        for name, segment in layer.segments.items():
+            if segment.role in ("weight", "bias") and not segment.frozen:
+                values[name][:] = 0
         values["beta"][:] = 1 - 1 / _readout_memory(preview)
         return
-    if "recurrent" in values:
-        values["recurrent"][:] *= _RECURRENT_GAIN
+    for link in layer.links:
+        if link.delay:
+            values[link.name][:] *= _RECURRENT_GAIN
     if not isinstance(layer.stock, Leaky):
         return
-    values["bias"][:] = _BIAS_SPREAD * rng.standard_normal(layer.size)
+    values["bias"][:] = _BIAS_SPREAD * rng.standard_normal(size)
     memories: Mapping[str, Any] = _SHORT_MEMORIES if len(preview.x) > 1 else _HELD_MEMORIES
     if preview.needs_memory(network):
         shares = _LONG_MEMORIES if "alpha" in values else {"beta": _LONG_MEMORIES["alpha"]}
@@ -142,11 +150,11 @@ def _prepare(
             memories = {name: (1, longest) for name, (_, longest) in memories.items()}
     for name in sorted(memories.keys() & values.keys()):
         shortest, longest = np.log(np.maximum(memories[name], 1))
-        values[name][:] = 1 - np.exp(-rng.uniform(shortest, longest, layer.size))
+        values[name][:] = 1 - np.exp(-rng.uniform(shortest, longest, size))
     shortest, longest = np.log(_ADDING_MEMORY)
     values["beta"][:adding] = 1 - np.exp(-rng.uniform(shortest, longest, adding))
     values["bias"][:adding] += _ADDING_BIAS
-    rates = np.where(np.arange(layer.size) < adding, _ADDING_RATE, _firing_rate(preview))
+    rates = np.where(np.arange(size) < adding, _ADDING_RATE, _firing_rate(preview))
     _calibrate(layer, network, network.clipped(genes), preview, rates)
 
 
@@ -176,12 +184,14 @@ def _calibrate(
 ) -> None:
     """Finds by bisection the thresholds at which the layer's neurons fire at the wanted rates."""
     segment, first = layer.segments["threshold"], layer.first - network.sizes[0]
-    logarithms = np.full(layer.size, 4.0)
+    logarithms = np.full(segment.shape, 4.0)
     for step in 4 * 0.5 ** np.arange(_HALVINGS):
         segment.of(genes)[:] = np.exp(logarithms)
         brain, _ = preview.shown_to(network, genes[None])
         rates = brain.spike_rates()[0, first : first + layer.size]
-        logarithms += np.where(rates > wanted, step, -step)
+        # The neurons of a channel share a threshold, and under a tie all do.
+        rates = rates.reshape(-1, 1 if segment.tied else len(wanted)).mean(axis=0)
+        logarithms += np.where(rates > (wanted.mean() if segment.tied else wanted), step, -step)
     # A neuron that hardly ever gets a positive current must not become a hair trigger.
     lowest = max(np.exp(np.median(logarithms)) / 2, segment.low)
     segment.of(genes)[:] = np.exp(logarithms).clip(lowest)

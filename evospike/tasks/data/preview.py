@@ -17,6 +17,7 @@ _LONGEST = 200  # In steps. Longer samples get no longer memories.
 _HEARD_TOGETHER = 0.15  # The share of a sample over which neurons with a memory blend inputs.
 _OUTLIER = 3  # A value counts as at most this many times the usual peak of nine inputs in ten.
 _SURVEYED_ROWS, _CALIBRATED_SAMPLES = 256, 64
+_MOST_PATCHES = 2**15
 _TELLING = 0.2  # The share of the variance that ridge must explain, for all the rest to be noise.
 
 
@@ -56,12 +57,16 @@ class Preview(NamedTuple):
         return self.answer == "mean" and network.window > 1 and len(self.targets) < _AMPLE_SERIES
 
     def heard(self, network: Network) -> Floats:
-        """Rows of scaled inputs, blended over about as long as the first layer blends them."""
+        """Rows of scaled inputs, blended over about as long as the first layer blends them.
+
+        For a convolution they are some of the patches that its neurons hear.
+        """
         x = self._scaled(network)
         size = max(int(_HEARD_TOGETHER * self.length) if self.needs_memory(network) else 1, 1)
         means = x[: len(x) // size * size].reshape(-1, size, *x.shape[1:]).mean(axis=1)
         rows = means[np.arange(len(means))[:, None] < np.maximum(self.lengths // size, 1)]
-        return _without_outliers(rows)
+        rows, patches = _without_outliers(rows), network.links[0].patches
+        return patches.of(rows, _MOST_PATCHES) if patches else rows
 
     def means(self, network: Network) -> Floats:
         """Each sample's scaled inputs, as means over its steps."""

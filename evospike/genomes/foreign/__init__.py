@@ -1,0 +1,1 @@
+"""Reads the networks of other tools as a network and its genes."""
