@@ -192,7 +192,16 @@ def test_signed_networks_begin_neither_silent_nor_saturated(sign):
         assert 0.01 < rates.mean() < 0.7
 
 
-def test_a_data_set_leaves_a_frozen_readout_something_to_say():
-    network = es.Network(10, 8, 2, frozen="output.*")
-    run = es.evolve(es.TaskEvaluator(TASK), network, es.ES(8), generations=2, **QUIET)
+def test_a_start_takes_the_constraints_of_the_network_beside_it():
+    start, network = es.Network(10, 8, 2).population(1, 0)[0], es.Network(10, 8, 2, frozen="hid*")
+    run = es.evolve(es.TaskEvaluator(TASK), network, es.ES(8), start=start, generations=3, **QUIET)
+    np.testing.assert_array_equal(run.population[0]["hidden1.weight"], start["hidden1.weight"])
+
+
+@pytest.mark.parametrize(
+    "task", [TASK, es.tasks.Spread(episodes=1, validation_episodes=1)], ids=str
+)
+def test_guidance_leaves_a_frozen_readout_something_to_say(task):
+    network = es.Network(task.inputs, 8, task.outputs, frozen="output.*")
+    run = es.evolve(es.TaskEvaluator(task), network, es.ES(8), generations=2, **QUIET)
     assert abs(run.best["output.weight"]).mean() > network.segment("output.weight").scale / 3

@@ -11,6 +11,7 @@ from evospike.evaluators.schedules import Competitive, Schedule, Solo, Teams
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.population import Population, difference, gather
 from evospike.model.network import Network
+from evospike.model.structure import CONVERTIBLE
 from evospike.search import ES, GA, NSGA2, Algorithm
 from evospike.search.stopping import EarlyStop, StopRule
 from evospike.support.randomness import derive_seed, stream
@@ -145,7 +146,7 @@ def _adopted(
 ) -> Population:
     """The founders under the task's interface. They keep their scaling, and so their behaviour."""
     genomes = checked_genomes(founders)
-    options = {name: getattr(given, name) for name in ("sparse", "direct", "weight_bits") if given}
+    options = {name: getattr(given, name) for name in CONVERTIBLE if given}
     is_alike = all(getattr(genomes[0].network, name) == value for name, value in options.items())
     own, genes, rows = gather(genomes if is_alike else [g.converted(**options) for g in genomes])
     role.check(own)

@@ -94,10 +94,11 @@ def _first_brain(network: Network, rng: np.random.Generator) -> Floats:
     for layer in network.layers:
         values = layer.of(genes)
         if not layer.fires:
-            for part in values.values():
-                part[:] = 0
+            for name, segment in layer.segments.items():
+                if segment.role not in ("delay", "rule") and not segment.frozen:
+                    values[name][:] = 0
         elif type(layer.stock) is Leaky and "recurrent" not in values:
             values["beta"][:], values["bias"][:] = 0, values["threshold"]
             if layer is network.layers[0]:
                 values["weight"][:] *= _FIRST_WEIGHTS
-    return genes
+    return network.clipped(genes)
