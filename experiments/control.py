@@ -15,20 +15,17 @@ TASKS = {  # How to make the task, its Gymnasium id, and the seconds allowed.
     "mountain-car": (es.tasks.MountainCar, "MountainCar-v0", 60),
     "mountain-car-continuous": (es.tasks.MountainCarContinuous, "MountainCarContinuous-v0", 60),
     "pendulum": (es.tasks.Pendulum, "Pendulum-v1", 60),
-    "lunar-lander": (lambda: es.tasks.Gym("LunarLander-v3"), "LunarLander-v3", 600),
 }
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("tasks", nargs="+", choices=TASKS)
 parser.add_argument("--seeds", nargs="+", type=int, default=range(10))
 parser.add_argument("--seconds", type=float, help="instead of the task's own time limit")
-parser.add_argument("--target", type=float, help="also stop at this validation score")
 arguments = parser.parse_args()
 
 for name in arguments.tasks:
     make, environment_id, seconds = TASKS[name]
     task, stop = make(), [es.EarlyStop(), es.TimeLimit(arguments.seconds or seconds)]
-    stop += [] if arguments.target is None else [es.Target(arguments.target)]
     for seed in arguments.seeds:
         run = es.evolve(es.TaskEvaluator(task), stop=stop, seed=seed, progress=False)
         score = mean_return(task.policy(run.best), environment_id, 1000)

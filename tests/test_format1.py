@@ -5,7 +5,7 @@ import shutil
 
 import pandas as pd
 import pytest
-from format1 import scripts
+from format1 import robot, scripts
 from small_runs import TESTS
 
 import evospike as es
@@ -119,3 +119,17 @@ def test_a_history_that_was_saved_again_loads(tmp_path, options):
     path.unlink()
     with pytest.warns(RuntimeWarning, match="the history is blank"):
         assert es.load(path.parent).best_score == EXPECTED["table"]["best_score"]
+
+
+@pytest.mark.parametrize("left_out", [(), ("network", "algorithm")])
+def test_a_robot_keeps_its_one_tick_and_its_plain_reward(tmp_path, left_out):
+    folder = shutil.copytree(robot.FOLDER, tmp_path / "run")
+    for generations in (4, 5):
+        arguments = {k: v for k, v in robot.arguments().items() if k not in left_out}
+        run = es.evolve(**arguments, generations=generations, folder=folder, resume=True)
+    task = arguments["evaluator"].task
+    assert (run.best.network.interface["ticks"], task.validation_episodes) == (1, 48)
+    assert not task.shaped
+    assert run.history["mean"][:3].equals(es.load(robot.FOLDER).history["mean"])
+    continued = es.evolve(**robot.arguments(), start=run.best, generations=1)
+    assert continued.best.network == run.best.network

@@ -1,12 +1,14 @@
 """Simulation results: made for a whole batch on the first request, and looked up afterwards."""
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evospike.backends import Backend, Brains
+from evospike.backends.finished import Finished
 from evospike.backends.recorder import Recorder
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineups
@@ -15,6 +17,31 @@ from evospike.support.checks import Array, Floats, as_array, read_only
 from evospike.tasks import Task
 
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.
+
+
+Outcome = tuple[list[Brains], Array]  # Each seat's brains, and rewards (line-ups, players, cases).
+
+
+class Played(NamedTuple):
+    """A batch's outcome as plain arrays, each with a row for each line-up."""
+
+    rewards: Array
+    steps: Array
+    activity: list[Array]  # This and the next are for each seat.
+    lengths: list[Array]
+
+    @classmethod
+    def joined(cls, parts: Sequence["Played"], by_cases: bool) -> "Played":
+        """From parts that each had all line-ups on some cases, or else some line-ups on all."""
+        listed = partial(np.concatenate, axis=-1 if by_cases else 0)
+        counted: Any = sum if by_cases else np.concatenate
+        rewards, steps, activity, lengths = zip(*parts, strict=True)
+        return cls(
+            listed(rewards),
+            counted(steps),
+            [*map(counted, zip(*activity, strict=True))],
+            [*map(listed, zip(*lengths, strict=True))],
+        )
 
 
 class _Tape(NamedTuple):
@@ -36,10 +63,27 @@ class Batch:
         self._window_size, self._with_neurons = 1, False
 
     @cached_property
-    def outcome(self) -> tuple[list[Brains], Array]:
-        """The brains of each seat, and their rewards (line-ups, players, cases)."""
+    def outcome(self) -> Outcome:
+        return outcome_of.get()(self)
+
+    def play(self) -> Outcome:
+        """Plays in this process."""
         seats = self._seats(self.lineups)
         return seats, read_only(self._play(seats, 0))
+
+    def played(self) -> Played:
+        """`play`, for another process to `adopt`."""
+        seats, rewards = self.play()
+        activity, lengths = [each.activity() for each in seats], [each.lengths for each in seats]
+        return Played(rewards, self.steps, activity, lengths)
+
+    def adopt(self, played: Played) -> Outcome:
+        """What `play` would give."""
+        seats: list[Brains] = [
+            *map(Finished, self._seats(self.lineups), played.activity, played.lengths)
+        ]
+        self._note(seats, played.steps, 0)
+        return seats, read_only(played.rewards)
 
     @cached_property
     def mean_rewards(self) -> Array:
@@ -107,10 +151,17 @@ class Batch:
         if np.isnan(rewards).any():
             case = np.argwhere(np.isnan(rewards))[0, 2]
             raise ValueError(f"{name} gave a NaN reward or observation in case {case}")
-        self.steps[first : first + wanted[0]] = self.task.count_steps(seats, self.cases)
+        self._note(seats, self.task.count_steps(seats, self.cases), first)
+        return rewards
+
+    def _note(self, seats: Sequence[Brains], steps: Array | int, first: int) -> None:
+        self.steps[first : first + len(seats[0])] = steps
         for number, seat in enumerate(seats):
             self.firing_rates[first : first + len(seat), number] = seat.firing_rates()
-        return rewards
+
+
+# A run may play elsewhere.
+outcome_of: ContextVar[Callable[[Batch], Outcome]] = ContextVar("playing", default=Batch.play)
 
 
 class Rollout:

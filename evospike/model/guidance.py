@@ -2,7 +2,22 @@
 
 from typing import NamedTuple
 
-from evospike.support.checks import Floats
+from evospike.support.checks import Array, Floats
+
+
+class Source(NamedTuple):
+    """Weights whose mean current a search should take out of their neurons' biases.
+
+    Attributes:
+        weights, biases: The names of their segments.
+        resting: The usual activity of each source; `None` for the inputs, which are surveyed.
+        mixing: If given, the weights are this (sources, sources) matrix times those of the search.
+    """
+
+    weights: str
+    biases: str
+    resting: Array | None
+    mixing: Array | None = None
 
 
 class Guidance(NamedTuple):
@@ -19,6 +34,8 @@ class Guidance(NamedTuple):
         axes: Orthonormal directions among the inputs, (axes, inputs), or `None`.
         gains: How much the weights from the inputs vary along each axis. The last gain also holds
             for all directions that the axes leave out.
+        sources: If given, `start` and `scale` hold for standardised inputs, and the search is one
+            for a few costly episodes.
     """
 
     start: Floats
@@ -30,6 +47,7 @@ class Guidance(NamedTuple):
     easing: float = 0
     axes: Floats | None = None
     gains: Floats | None = None
+    sources: tuple[Source, ...] = ()
 
     def reshaped(self, directions: Floats) -> Floats:
         """Rows of weights from the inputs, stretched along the axes by their gains."""

@@ -26,6 +26,7 @@ from evospike.runs.storage.checkpoint import Checkpoint
 from evospike.runs.storage.description import as_stored, describe
 from evospike.runs.storage.folder import Folder, ended, restored_run, versions
 from evospike.runs.workers import Workers
+from evospike.runs.workers.cores import all_cores
 from evospike.runs.workers.scoring import RemoteScoring
 from evospike.search import Algorithm
 from evospike.search.stopping import StopRule
@@ -72,7 +73,8 @@ def evolve(
         generations: The most to run.
         stop: A rule or several. `EarlyStop()` is added if nothing else is sure to end the run.
         eval_frequency: The generations between validations, by default 10, or more on a large
-            data set. The last is validated too.
+            data set, or where checks would take over a tenth of a robot's steps. The last is
+            validated too.
         seed: Decides the whole run. Without one, see `run.seed`.
         start: A genome or a population to continue from; or a list, of one for each population.
         folder: Keeps the run, for `load` and `resume`. One that holds a run already is refused.
@@ -82,7 +84,8 @@ def evolve(
         save_every: The generations between checkpoints. By default they come as often as about
             1% of the time allows.
         workers: A number of local processes (-1 for one a core), a Dask `Client` or an
-            `Executor`. By default the hooks run in this process. The result is the same.
+            `Executor`. By default the hooks run in this process, and the episodes of
+            `Gym` and `PettingZoo` move to all cores once that pays. The result is the same.
         backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
         callbacks: Each is called with the run after every generation. `True` stops the run.
         progress: Whether to show a progress bar.
@@ -111,8 +114,10 @@ def evolve(
 
     files = None if folder is None else Folder(folder)
     checkpoint, stored = _contents(files, resume) if files else (None, {})
+    task, share = task_of(evaluator), stored.get("validation_share")
     if eval_frequency is None:
-        eval_frequency = stored.get("eval_frequency", task_of(evaluator).default_eval_frequency())
+        eval_frequency = stored.get("eval_frequency", task.default_eval_frequency())
+        share = share if checkpoint else task.validation_share()
     eval_frequency = whole(eval_frequency, "eval_frequency")
     seed = resolve_seed(stored.get("seed") if seed is None else seed)
     with accepting_unused(checkpoint is not None):
@@ -138,14 +143,16 @@ def evolve(
         if checkpoint:
             resuming.check_settings(files.path, checkpoint, description["settings"])
             resuming.check_networks(files.path, networks, algorithms, network)
+        description["settings"]["validation_share"] = share
         saver = Saver(files, description, run, algorithms, state, scorers, save_every)
     loop = Loop(
-        run, algorithms, stops, generations, eval_frequency, callbacks, state, scorers, saver
+        run, algorithms, stops, generations, eval_frequency, share, callbacks, state, scorers, saver
     )
     if saver and checkpoint and _resume(loop, saver, checkpoint, resume):
         return run
     with (
         lent(*given),
+        all_cores(task, loop.validator.may_change),
         saver.saving() if saver else nullcontext(),
         progress_bar(run, _title(evaluator, algorithms[0], run), generations, progress) as show,
     ):

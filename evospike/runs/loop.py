@@ -10,13 +10,14 @@ import numpy as np
 
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.schedules import Solo
+from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed, of_evaluator
 from evospike.runs.resuming import Scorers
 from evospike.runs.run import Run
 from evospike.runs.saver import Saver
 from evospike.runs.storage.checkpoint import Unfinished
 from evospike.runs.validation import Validator
-from evospike.search import Algorithm
+from evospike.search import ES, Algorithm
 from evospike.search.stopping import Progress, StepLimit, StopReason, StopRule
 from evospike.support.checks import Array
 from evospike.support.randomness import generation_stream
@@ -35,6 +36,7 @@ class Loop:
     stops: list[StopRule]
     generations: int | None
     eval_frequency: int
+    validation_share: float | None
     callbacks: Sequence[Callback]
     state: EvaluatorState
     scorers: Scorers
@@ -114,10 +116,13 @@ class Loop:
         if self.saver:
             self.saver.keep_replay(scorer, self.saver.snapshot)
         for algorithm, scores in zip(self.algorithms, fitness, strict=True):
+            if isinstance(algorithm, ES) and scorer.steps:  # Else the hooks do not play the task.
+                algorithm.watch(self.validator.survey)
             algorithm.tell(scores)
         scored = list(zip(populations, fitness, strict=True))
         self.validator.reserve(scored)
-        validation = self._check() if (generation + 1) % self.eval_frequency == 0 else math.nan
+        is_due = (generation + 1) % self.eval_frequency == 0 and self._can_afford_check(scorer)
+        validation = self._check() if is_due else math.nan
         rate, seconds = scorer.firing_rate(), time.perf_counter() - self._began
         if not generation:
             _warn_of_firing(rate)
@@ -130,6 +135,14 @@ class Loop:
             )
         run.add(scored, (*summary, validation * run.validation_sign, rate, seconds, steps))
 
+    def _can_afford_check(self, training: Scorer) -> bool:
+        """Whether this check and a closing one would keep validation within its share."""
+        if self.validation_share is None or not training.steps:
+            return True
+        run, room = self.run, 2 * self.validator.most_steps(self.algorithms, training)
+        steps = run.steps + training.steps + room
+        return run.validation_steps + room <= self.validation_share * steps
+
     def _validate(self) -> float:
         validation = self.validator.validate(self.algorithms)
         if self.saver:
@@ -138,6 +151,7 @@ class Loop:
 
     def _check(self) -> float:
         validation = self._validate()
+        self.run.validation_steps += self.validator.scorer.steps
         if isinstance(self.run.schedule, Solo):  # Among others, a restart would hurt them.
             self.algorithms[0].review(validation)
         for rule in self.stops:

@@ -45,6 +45,7 @@ class Run:
     rescorings: Array = state(np.zeros((0, 3)))
     # Since the last check, the best of each generation in which some genomes scored minus infinity.
     reserves: list[list[Genome]] = state([])
+    validation_steps: int = state(0)  # Those of all checks.
 
     was_read = False  # Whether anybody has looked at scores since this was cleared.
 

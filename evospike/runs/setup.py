@@ -93,6 +93,8 @@ def started_algorithms(
         else:
             founders = _adopted(founders, given, roles[seat], room)
             fitted = founders.network
+        if founders is None and seat < len(stored):
+            fitted = _with_ticks_of(stored[seat], fitted)
         starts.append((fitted, founders))
     size = room
     if count == 1 or task.players > 1:
@@ -107,6 +109,12 @@ def started_algorithms(
             best, rng = founders[0].genes if founders else None, stream(own_seed, "guidance")
             algorithms[-1].follow(partial(roles[seat].guidance, fitted, best, rng))
     return algorithms
+
+
+def _with_ticks_of(earlier: Network, network: Network) -> Network:
+    """Genomes keep their ticks, whatever a task would choose today. It refuses other given ones."""
+    ticks = {name: value for name, value in earlier.interface.items() if name == "ticks"}
+    return replace(network, interface=network.interface | ticks)
 
 
 def _copy(value: Any, kind: Any, name: str, example: str) -> Any:
@@ -150,7 +158,7 @@ def _adopted(
     is_alike = all(getattr(genomes[0].network, name) == value for name, value in options.items())
     own, genes, rows = gather(genomes if is_alike else [g.converted(**options) for g in genomes])
     role.check(own)
-    if given is not None and own not in (given, role.adapt(given)):
+    if given is not None and own not in (given, _with_ticks_of(own, role.adapt(given))):
         raise ValueError(f"start has another network; leave network out: {difference(own, given)}")
     network = replace(own, interface=own.interface or role.interface())
     if all(genome.fitness.valid for genome in genomes):  # The fittest that fit, best first.

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evospike.evaluators.base import task_of
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.opponents import against_random
 from evospike.evaluators.schedules import Schedule
-from evospike.evaluators.scorer import runs_outside_code
+from evospike.evaluators.scorer import Scorer, runs_outside_code
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population
@@ -21,10 +22,14 @@ from evospike.runs.run import Run
 from evospike.search import Algorithm
 from evospike.search.stopping import StopRule
 from evospike.support.checks import Array
+from evospike.support.randomness import generation_stream
 from evospike.support.settings import restore, state_of
 from evospike.tasks import CompiledTask, Dataset, PettingZoo
+from evospike.tasks.environments.task import EnvironmentTask
+from evospike.tasks.scaling import survey
 
 _RESERVES = 16
+_MOST_OUTLASTING = 16  # A champion's episodes may be this many times as long as its samples'.
 _REPEATS, _NOISE_MARGIN = 5, 3  # How often noise is measured, and how far a change must exceed it.
 
 
@@ -56,13 +61,30 @@ class Validator:
         self._steps = 0
 
     def take_steps(self) -> int:
-        """The steps of the validations since the last call.
+        """The steps of the validations and surveys since the last call.
 
         Scoring again what has been validated is left out: how often that is needed depends on
         where a run was resumed.
         """
         steps, self._steps = self._steps, 0
         return steps
+
+    def survey(self, genomes: Population) -> Array:
+        """The moments of the inputs that they meet. It leaves no trace in the evaluator's state."""
+        rng = generation_stream(self.run.seed, "survey", self.run.generations)
+        with self.state.restored() if self.may_change else nullcontext():
+            moments, steps = survey(task_of(self.state.evaluator), genomes, rng)
+        self._steps += steps
+        return moments
+
+    def most_steps(self, algorithms: Sequence[Algorithm], training: Scorer) -> float:
+        """That a check is likely to take, judging by this generation's training."""
+        task, first = self.state.evaluator.task, algorithms[0]
+        if not isinstance(task, EnvironmentTask):
+            return 0
+        length = training.steps / (first.population_size * task.episodes)
+        longest = min(_MOST_OUTLASTING * length, task.max_steps or math.inf)
+        return len(first.champions()) * task.validation_episodes * longest
 
     def snapshot(self) -> Snapshot:
         """The evaluator's present state, which only a user's code can change."""

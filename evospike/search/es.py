@@ -8,12 +8,15 @@ from typing import Any, Self
 import numpy as np
 
 from evospike.genomes.genome import Genome
-from evospike.model.guidance import Guidance
+from evospike.genomes.population import Population
+from evospike.model.guidance import Guidance, Source
 from evospike.model.low_rank import LARGE_MATRIX, GeneMatrix, input_segment
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
+from evospike.search import shaping
 from evospike.search.restarts import Restarting
 from evospike.search.sampling import Draw
+from evospike.search.standardising import Statistics
 from evospike.support.checks import Array, Floats, number, one_of, read_only, require_memory
 from evospike.support.compiled.jit import kernel
 from evospike.support.settings import state
@@ -21,13 +24,15 @@ from evospike.support.settings import state
 _GENES_PER_SAMPLE = 2.5  # With more genes than this for each sample, the default step shrinks.
 _DECAY = 0.012  # The default weight decay of a step that is all noise.
 _ADAPTATION = 0.05  # How fast a gene's spread follows the evidence.
-_SPREAD_RANGE = (0.03, 8.0)  # As multiples of sigma.
+_LEAST_SPREAD, _MOST_SPREAD = 0.03, 8.0  # As multiples of sigma.
 _GROWTH_WHEN_FLAT = 1.1
 _AVERAGED_SHARE = 0.15  # The champion is the centre's average over this last part of the search.
+_AVERAGED_SHARE_OF_FEW = 0.05  # Of few costly generations, the earlier ones are far behind.
 _MANY_INPUT_WEIGHTS = 2**14  # From here on, low-rank samples win on any task.
 _GUIDED_SLOWNESS = 1000  # A guided search gains slowly for long, and seldom gets stuck.
-_GAP_MEMORY, _MIRRORED_EVERY = 10, 10  # In generations.
+_GAP_MEMORY, _VARIANCE_MEMORY, _MIRRORED_EVERY = 10, 10, 10  # In generations.
 _LITTLE_IN_COMMON = 0.8
+_SURVEY_GROWTH = 0.15  # The inputs are surveyed whenever the search has aged by this share.
 _WORKING_ROWS = 24  # The genomes' worth of memory that a low-rank search needs.
 
 
@@ -74,6 +79,9 @@ class ES(Restarting):
     gap: float = state(0.0)  # Between the scores of a mirrored pair, as a moving average.
     widest_gap: float = state(0.0)
     common: float = state(0.0)  # Likewise, how far the pairs' sums differ.
+    variance: float = state(0.0)  # Likewise, of the best pairs' scores.
+    statistics: Statistics = state(Statistics.unseen())
+    next_survey: int = state(0)  # An age.
     leader: Floats = state()  # The last generation's best sample, if it may be the champion.
     leader_score: float = state(-math.inf)
 
@@ -107,7 +115,19 @@ class ES(Restarting):
         return self
 
     def follow(self, guide: Callable[[], Guidance | None]) -> None:
-        self.guidance = guide()
+        guidance = guide()
+        if not (guidance and guidance.sources and (self.low_rank or self.keep_structure)):
+            self.guidance = guidance
+
+    def watch(self, survey: Callable[[Population], Array]) -> None:
+        """Between `ask` and `tell`, now and then has a pair of samples show the inputs they meet.
+
+        Args:
+            survey: Plays genomes, and gives the moments of their inputs, as in `Statistics`.
+        """
+        if self._sources and (not self.age or self.age >= self.next_survey):
+            self.statistics = self.statistics._replace(latest=survey(self._genomes(self.asked[:2])))
+            self.next_survey = self.age + max(1, int(_SURVEY_GROWTH * self.age))
 
     def takes_sparse_networks(self) -> bool:
         return self.keep_structure
@@ -126,7 +146,7 @@ class ES(Restarting):
         return rows[:1] if self._is_low_rank(self.space) else rows
 
     def _is_low_rank(self, space: ParameterSpace) -> bool:
-        if self.low_rank is not None or self.keep_structure:
+        if self.low_rank is not None or self.keep_structure or self._sources:
             return bool(self.low_rank)
         return (
             (self.guidance is not None and self.guidance.axes is not None)
@@ -138,6 +158,7 @@ class ES(Restarting):
         space, size, guidance = self.space, self.population_size, self.guidance
         is_low_rank = self._is_low_rank(space)
         if not self.age:
+            self.statistics = Statistics.unseen()
             if self.founders is not None and is_low_rank:
                 self._begin_at(self.founders[0])
             elif self.founders is None and (guidance or is_low_rank):
@@ -150,7 +171,11 @@ class ES(Restarting):
             if is_low_rank
             else Draw.full_rank(space, size, copies, rng)
         )
-        return draw.genes(space, self.centre, self.spread * self._scale)
+        return self._genes(draw.genes(space, self.centre, self.spread * self._scale))
+
+    def _genes(self, points: Any) -> Any:
+        """In place, where the search moves among standardised inputs."""
+        return self.statistics.genes(self.space, self._sources, points) if self._sources else points
 
     def _learn(self, genes: Any, scores: Array) -> None:
         draw, self.draw = self.draw, None
@@ -159,15 +184,28 @@ class ES(Restarting):
             self.leader, self.leader_score = genes[scores.argmax()].copy(), float(scores.max())
         else:
             self.leader_score = -math.inf
+        if self._sources:
+            self.statistics = self.statistics.aged()
         if draw is None:
-            self._begin_at(self.leader)
+            leader = np.array([self.leader])
+            self._begin_at(self.statistics.points(self.space, self._sources, leader)[0])
         elif scores.min() == scores.max():
             self._rescale(_GROWTH_WHEN_FLAT)
+        elif self._sources:
+            self._follow_best_pairs(draw, scores)
         else:
             if self.guidance and draw.copies == 2:
                 self._compare_pairs(scores)
-            self._climb(*draw.slopes(self.space, scores))
+            self._climb(*draw.slopes(self.space, *shaping.by_rank(scores, draw.copies)))
         self._grow_older(scores)
+
+    def _follow_best_pairs(self, draw: Draw, scores: Array) -> None:
+        leads, variance = shaping.by_best_pairs(scores)
+        # Against the recent variance, a generation with a hard start counts more than an easy one.
+        self.variance += (variance - self.variance) / min(math.sqrt(self.age + 1), _VARIANCE_MEMORY)
+        leads /= math.sqrt(self.variance) or 1
+        self._climb(draw.slopes(self.space, leads, leads)[0], None)
+        self._rescale(1 / _GROWTH_WHEN_FLAT, least=1)
 
     def _compare_pairs(self, scores: Array) -> None:
         pairs = scores[: len(scores) // 2 * 2].reshape(-1, 2)
@@ -193,7 +231,8 @@ class ES(Restarting):
         if guidance:
             rate, decay = guidance.learning_rate, guidance.weight_decay
             settled = 1 + (guidance.head_start + self.age) / guidance.settling
-            rate, averaged = rate * math.sqrt(self.population_size / 128 / settled), _AVERAGED_SHARE
+            rate *= math.sqrt(self.population_size / 128 / settled)
+            averaged = _AVERAGED_SHARE_OF_FEW if self._sources else _AVERAGED_SHARE
             # Ranks alone would keep the steps long after all training samples are right.
             slope *= (self.gap / self.widest_gap if self.widest_gap else 1) ** guidance.easing
         else:
@@ -214,6 +253,10 @@ class ES(Restarting):
     def _scale(self) -> Floats:
         return self.guidance.scale if self.guidance else self.space.mutation_scale
 
+    @property
+    def _sources(self) -> tuple[Source, ...]:
+        return self.guidance.sources if self.guidance else ()
+
     def _trust(self) -> float:
         """Up to 1: how much of a step is signal, judging by the samples for each gene."""
         genes = np.count_nonzero(self.spread) if self.keep_structure else len(self.spread)
@@ -222,14 +265,18 @@ class ES(Restarting):
     def _slowness(self) -> float:
         if self.keep_structure:
             return math.inf
-        return _GUIDED_SLOWNESS if self.guidance else self._trust() ** -2
+        if self.guidance:
+            return 1 if self._sources else _GUIDED_SLOWNESS
+        return self._trust() ** -2
 
-    def _rescale(self, factor: float | Floats) -> None:
-        least, most = _SPREAD_RANGE
-        spread = np.minimum(np.maximum(self.spread * factor, least * self.sigma), most * self.sigma)
+    def _rescale(self, factor: float | Floats, least: float = _LEAST_SPREAD) -> None:
+        spread = np.maximum(self.spread * factor, least * self.sigma)
+        spread = np.minimum(spread, _MOST_SPREAD * self.sigma)
         self.spread = spread * (self.spread > 0) if self.keep_structure else spread
 
     def _champions(self) -> list[Floats]:
+        if self._sources:
+            return [*self._genes(np.array([self.average]))]
         # A mere sample is validated only if it might be the best: else it could win only by luck.
         return [self.average, self.leader] if self.leader_score > self.record else [self.average]
 

@@ -8,7 +8,6 @@ import numpy as np
 from evospike.model.guidance import Guidance
 from evospike.model.low_rank import GeneMatrix, LowRankGenes, input_segment, perturbed
 from evospike.model.parameters import ParameterSpace
-from evospike.search.algorithm import mid_ranks
 from evospike.search.variation import Noise, weighted_moments
 from evospike.support.checks import Array, Floats, read_only
 from evospike.support.compiled.threads import one_blas_thread
@@ -68,13 +67,15 @@ class Draw(NamedTuple):
         genes = LowRankGenes(space, centre, self.directions, tail, pool, picks)
         return genes if inputs * neurons >= _SHARED_WEIGHTS or genes.is_large else genes[:]
 
-    def slopes(self, space: ParameterSpace, scores: Array) -> tuple[Floats, Floats | None]:
-        """For each gene: how the scores' ranks rise with it, and with its spread if that shows."""
+    def slopes(
+        self, space: ParameterSpace, leads: Array, sums: Array
+    ) -> tuple[Floats, Floats | None]:
+        """For each gene: how the scores rise with it, and with its spread if that shows.
+
+        Args:
+            leads, sums: Each vector's weight in the first, and in the second.
+        """
         vectors = self.size // self.copies
-        used = vectors * self.copies
-        leads = sums = (mid_ranks(scores[:used]) - (used - 1) / 2) * 8 / used**2
-        if self.copies == 2:
-            leads, sums = sums[::2] - sums[1::2], sums[::2] + sums[1::2]
         if self.directions is None:
             slope, curvature = weighted_moments(self.noise, space.gene_count, leads, sums)
             return slope, curvature

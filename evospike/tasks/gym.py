@@ -1,24 +1,35 @@
 """Any Gymnasium environment."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
-from itertools import compress
-from operator import call
 from typing import Any
 
 import numpy as np
 
 from evospike.backends import Brains
-from evospike.support.checks import Array, optional_module
+from evospike.model.guidance import Guidance
+from evospike.model.network import Network
+from evospike.support.checks import Array, Floats, one_of, optional_module
+from evospike.support.defaults import notes_defaults
 from evospike.support.randomness import seeded_globals
+from evospike.tasks import near_linear
 from evospike.tasks.environments.agent import Agent
-from evospike.tasks.environments.loop import Episodes, Turn
-from evospike.tasks.environments.pool import Opened, bare
-from evospike.tasks.environments.runner import Rules, Runner
-from evospike.tasks.environments.spaces import MASK, Spaces, as_rewards
-from evospike.tasks.environments.task import EnvironmentTask
+from evospike.tasks.environments.gym_episodes import (
+    GymEpisodes,
+    ShapedEpisodes,
+    layers,
+    mask_method,
+)
+from evospike.tasks.environments.loop import Player, steps
+from evospike.tasks.environments.pool import bare
+from evospike.tasks.environments.runner import Rules, Runner, random_player
+from evospike.tasks.environments.spaces import Spaces
+from evospike.tasks.environments.task import EnvironmentTask, TrainingSeeds
 
 _SETTINGS = ("episodes", "validation_episodes", "ticks")
+_BONUS_TRIAL_STEPS = 50
+_ROBOT_INPUTS, _ROBOT_VALIDATION_EPISODES, _ROBOT_VALIDATION_SHARE = 7, 24, 0.1
 
 
 class Gym(Agent, EnvironmentTask):
@@ -31,6 +42,10 @@ class Gym(Agent, EnvironmentTask):
         id_or_factory: A registered id, or a function that makes a new environment at each call.
         max_steps: Ends an episode after this many steps, up to ten million. It replaces the
             environment's own time limit, which is the default.
+        shaped: Whether training pays a bonus that the environment reports as
+            `info["reward_survive"]` only as far as an episode's other rewards match it, so that
+            standing still earns nothing. It applies only if those can be positive in random play.
+            Validation and tests always have the plain reward.
         **options: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task. All
             others go to `gymnasium.make` or to the factory, and are kept as `arguments`.
 
@@ -39,18 +54,21 @@ class Gym(Agent, EnvironmentTask):
     """
 
     episodes, validation_episodes = 1, 48
+    _as_in_format_1 = (("shaped", False),)
     _own_limit: int | None = None  # The default of `max_steps`.
     _longest: int | None = None  # A limit inside other wrappers, which we cannot lift.
 
+    @notes_defaults
     def __init__(
         self,
         id_or_factory: str | Callable[..., Any],
         *,
         max_steps: int | None = None,
+        shaped: bool = True,
         **options: Any,
     ) -> None:
-        super().__init__(**{name: options.pop(name) for name in _SETTINGS if name in options})
-        self.arguments = options
+        settings = {name: options.pop(name) for name in _SETTINGS if name in options}
+        self.arguments, self.shaped = options, shaped
         gymnasium = optional_module("gymnasium", extra="gym")
         make: Callable[..., Any]
         if isinstance(id_or_factory, str):
@@ -72,6 +90,9 @@ class Gym(Agent, EnvironmentTask):
             raise TypeError(f"the factory must make a single gymnasium.Env, not {type(first)}")
         self.name = first.spec.id if first.spec else type(first.unwrapped).__name__
         self._set_spaces(Spaces(first.observation_space, first.action_space))
+        if self._is_robot() and self.validation_episodes == Gym.validation_episodes:
+            self.validation_episodes = _ROBOT_VALIDATION_EPISODES
+        super().__init__(**settings)
         self._has_mask_method = mask_method(first) is not None
         wrappers = gymnasium.wrappers
         needless = wrappers.TimeLimit, wrappers.OrderEnforcing, wrappers.PassiveEnvChecker
@@ -82,18 +103,67 @@ class Gym(Agent, EnvironmentTask):
         self.max_steps = (self.max_steps or self._own_limit) if max_steps is None else max_steps
         self._runner = Runner(self.name, partial(bare, self._make, needless), _spaces_of)
         self._runner.try_out(self._rules())
+        self._has_idle_bonus = self._finds_idle_bonus()
         self._factory_inputs = self._read_factory_inputs()
+
+    def network(self) -> Network:
+        return self.adapt(Network(self.inputs, 64 if self._is_robot() else 32, self.outputs))
+
+    def adapt(self, network: Network) -> Network:
+        """Unless `ticks` are given, a robot's network gets many if it can be nearly linear."""
+        adapted = super().adapt(network)
+        if self._are_ticks_chosen or not (self._is_robot() and near_linear.suits(network)):
+            return adapted
+        return replace(adapted, interface=adapted.interface | {"ticks": near_linear.TICKS})
+
+    def default_population_size(self, network: Network) -> int:
+        if near_linear.applies(network, self.ticks_of(network)):
+            return near_linear.population_size(network)
+        return super().default_population_size(network)
+
+    def guidance(
+        self, network: Network, founder: Floats | None, rng: np.random.Generator
+    ) -> Guidance | None:
+        if near_linear.applies(network, ticks := self.ticks_of(network)):
+            return near_linear.guidance(network, ticks, founder is not None, rng)
+        return None
+
+    def validation_share(self) -> float | None:
+        return _ROBOT_VALIDATION_SHARE if self._is_robot() else None
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
         return super().play(seats, cases)[:, 0]
 
-    def _rules(self) -> Rules:
-        start = partial(GymEpisodes, self.name, self.spaces, self._has_mask_method)
+    def _returns(self, seeds: list[int], player: Player) -> Array:
+        is_shaped = self.shaped and self._has_idle_bonus and isinstance(seeds, TrainingSeeds)
+        return self._runner.play(self._rules(is_shaped), seeds, player)
+
+    def _is_robot(self) -> bool:
+        """Whether it has too many analog inputs to afford a search from random brains."""
+        return self.spaces.is_analog and self.inputs >= _ROBOT_INPUTS
+
+    def _finds_idle_bonus(self) -> bool:
+        """Whether there is a bonus for surviving that is not the whole goal."""
+        rules, pool, gains = self._rules(is_shaped=True), self._runner.pool, []
+        with seeded_globals(0):
+            episodes: Any = rules.start(opened := pool.open([0, 1, 2, 3]), np.arange(4))
+            for _ in steps(episodes, random_player(rules), min(rules.limit, _BONUS_TRIAL_STEPS)):
+                if not episodes.bonuses.any():
+                    break
+                gains.append(episodes.earned - episodes.bonuses)
+            pool.release(opened)
+        return bool((np.diff(gains, axis=0, prepend=0) > 1e-6).any()) if gains else False
+
+    def _rules(self, is_shaped: bool = False) -> Rules:
+        kind = ShapedEpisodes if is_shaped else GymEpisodes
+        start = partial(kind, self.name, self.spaces, self._has_mask_method)
         return Rules(start, [self.actions], self.max_steps or self._own_limit)
 
     def _checked(self, name: str, value: Any) -> Any:
         if name == "arguments" and vars(self).get(name, value) is not value:
             raise AttributeError(f"change the items of the arguments of {self!r}, not the dict")
+        if name == "shaped":
+            one_of(value, name, (False, True))
         if name != "max_steps" or value is None:
             return super()._checked(name, value)
         if isinstance(value, int) and value == self._own_limit:
@@ -108,82 +178,16 @@ class Gym(Agent, EnvironmentTask):
         return value
 
 
-class GymEpisodes(Episodes):
-    """Episodes of one agent, with as little work as can be for each environment."""
-
-    def __init__(
-        self,
-        name: str,
-        spaces: Spaces,
-        has_mask_method: bool,
-        opened: Sequence[Opened],
-        numbers: Array,
-    ) -> None:
-        self.running, self._first = numbers, numbers[0]
-        self._names, self._spaces = [name] * len(opened), spaces
-        self._steppers = [environment.step for environment, _ in opened]
-        self._masks = [mask_method(each) for each, _ in opened] if has_mask_method else []
-        starts = [start for _, start in opened]
-        if not all(isinstance(start, (tuple, list)) and len(start) == 2 for start in starts):
-            raise ValueError(
-                f"the reset of {name} must return (observation, info), not {starts[0]!r}"
-            )
-        self._seen, self._infos = zip(*starts, strict=True)
-        self._final, self._gained = np.zeros((2, len(opened)))  # Of all, and of those that run.
-
-    def turns(self) -> list[Turn]:
-        if self._masks:
-            self._infos = tuple({MASK: self._masks[i]()} for i in self.running - self._first)
-        inputs = self._spaces.flatten(self._seen, self._names)
-        legal = self._spaces.legal(self._seen, self._infos, self._names)
-        return [Turn(self.running, inputs, legal)]
-
-    def step(self, actions: Sequence[Any]) -> None:
-        moves = self._spaces.unflatten(actions[0])
-        results = list(zip(*map(call, self._steppers, moves), strict=True))
-        if len(results) != 5:
-            raise ValueError(
-                f"the step of {self._names[0]} must return (observation, reward, terminated, "
-                f"truncated, info), not {len(results)} values"
-            )
-        self._seen, rewards, ended, cut, self._infos = results
-        self._gained += as_rewards(rewards, self._names[0])
-        if any(ended) or any(cut):
-            flags = [not (a or b) for a, b in zip(ended, cut, strict=True)]
-            self._final[self.running - self._first], going = self._gained, np.array(flags)
-            self.running, self._gained = self.running[going], self._gained[going]
-            self._steppers = [*compress(self._steppers, flags)]
-            self._seen = tuple(compress(self._seen, flags))
-            self._infos = tuple(compress(self._infos, flags))
-
-    def returns(self) -> Array:
-        self._final[self.running - self._first] = self._gained
-        return self._final[:, None]
-
-
 def _made(make: Callable[..., Any], arguments: dict[str, Any]) -> Any:
     """Reads the arguments anew for each environment, so that a callback may change them."""
     return make(**arguments)
 
 
-def mask_method(environment: Any) -> Any:
-    """Its `action_masks` or its outermost wrapper's, as Stable-Baselines3 reads them, or `None`."""
-    methods = (getattr(layer, "action_masks", None) for layer in _layers(environment))
-    return next(filter(callable, methods), None)
-
-
 def _time_limits(environment: Any) -> list[int]:
     """The outermost first."""
-    limits = (getattr(layer, "_max_episode_steps", None) for layer in _layers(environment))
+    limits = (getattr(layer, "_max_episode_steps", None) for layer in layers(environment))
     return [limit for limit in limits if limit]
 
 
-def _layers(environment: Any) -> Iterator[Any]:
-    """The environment, and all that it wraps."""
-    yield environment
-    if environment is not environment.unwrapped:
-        yield from _layers(environment.env)
-
-
 def _spaces_of(environment: Any) -> list[Any]:
-    return [space for x in _layers(environment) for space in (x.observation_space, x.action_space)]
+    return [space for x in layers(environment) for space in (x.observation_space, x.action_space)]

@@ -85,10 +85,15 @@ class Task(Role, ABC):
     players: int = 1
     rivals: bool = False
     has_test_cases: bool = True
+    _as_in_format_1: tuple[tuple[str, Any], ...] = ()  # Settings that a stored run may lack.
 
     def default_eval_frequency(self) -> int:
         """The generations between validations, unless `evolve` is told."""
         return 10
+
+    def validation_share(self) -> float | None:
+        """If given, checks at the default frequency are skipped to keep to this share of steps."""
+        return None
 
     @property
     def roles(self) -> Sequence[Role]:
@@ -139,9 +144,12 @@ class Task(Role, ABC):
         Args:
             stored: The task's public attributes, as the run's folder describes them.
         """
-        for name in left_to_default(self) & stored.keys():
-            if isinstance(stored[name], int | float):
-                setattr(self, name, stored[name])
+        values = {**dict(self._as_in_format_1), **stored}
+        for name in left_to_default(self) & values.keys():
+            if isinstance(values[name], int | float):
+                setattr(self, name, values[name])
+            if name not in stored:  # It must still count as left out, or it would be a difference.
+                vars(self)["_left_out"][name] = values[name]
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A built-in task may be given state of your own, but not under a misspelt setting."""

@@ -9,9 +9,9 @@ from evospike.support.checks import optional_module, whole
 from evospike.support.files import PathLike
 from evospike.support.randomness import seeded_globals
 from evospike.tasks.control import MAX_EPISODE_STEPS, Control
+from evospike.tasks.environments.gym_episodes import mask_method
 from evospike.tasks.environments.pool import Pool
 from evospike.tasks.environments.spaces import MASK
-from evospike.tasks.gym import mask_method
 
 _SHORTEST_FRAME = 0.04  # Seconds. Browsers slow down a GIF that is much quicker.
 _WIDEST = 400

@@ -20,15 +20,17 @@ import numpy as np
 from evospike import tasks
 from evospike.genomes.genome import Fitness, Genome
 from evospike.genomes.population import Population, gather
-from evospike.model.guidance import Guidance
+from evospike.model.guidance import Guidance, Source
 from evospike.model.low_rank import LowRankGenes
 from evospike.model.network import Network
+from evospike.search.standardising import Statistics
 from evospike.support.checks import Array, as_array, read_only
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS = {"dict": dict, "counter": Counter, "ordered_dict": OrderedDict}
 _TASKS = (tasks.Acrobot, tasks.CartPole, tasks.MountainCar, tasks.MountainCarContinuous)
-_CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, SimpleNamespace, Guidance)
+_RECORDS = (SimpleNamespace, Guidance, Source, Statistics)
+_CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, *_RECORDS)
 _TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, *_CLASSES)}
 _ITERATORS = {kind.__name__: kind for kind in (iter, reversed, enumerate, zip, map, filter)}
 _ITERATORS |= {name: kind for name, kind in vars(itertools).items() if hasattr(kind, "__next__")}

@@ -5,6 +5,7 @@ import secrets
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Executor, Future, wait
+from contextlib import contextmanager
 from itertools import count
 from typing import Any, Protocol, TypeVar
 
@@ -55,6 +56,27 @@ class Pool:
     def size(self) -> int:
         """How many jobs can run at once."""
         return self._source.size()
+
+    @contextmanager
+    def started(
+        self, function: Callable[[Any, Job], object], job: Job
+    ) -> Iterator[Callable[[], bool]]:
+        """Gives the job to as many workers as there are, without waiting, until the block ends.
+
+        Yields:
+            A function that tells whether all have done it, and raises the job's error.
+        """
+        futures = [self._submit((function, job), with_shared=True) for _ in range(self.size)]
+
+        def is_done() -> bool:
+            while futures and futures[-1].done():
+                self._opened(futures.pop().result() or b"")
+            return not futures
+
+        try:
+            yield is_done
+        finally:
+            self._source.abandon(futures)
 
     def map(
         self,

@@ -5,13 +5,12 @@ hook leaves something behind for the next, and then the workers take turns.
 """
 
 import warnings
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from evospike.evaluators import BaseEvaluator, HookError
+from evospike.evaluators import HookError
 from evospike.evaluators.context import Cases, CaseSeed, HookContext
 from evospike.evaluators.scorer import Hook, Scorer
 from evospike.evaluators.state.copies import Listed, is_resource
@@ -24,7 +23,7 @@ from evospike.evaluators.state.snapshots import (
 )
 from evospike.evaluators.steps import Tally
 from evospike.genomes.lineups import Lineups
-from evospike.runs.workers import parcels
+from evospike.runs.workers.carrying import Receiver, Sender
 from evospike.runs.workers.pool import Pool, Workers
 from evospike.support.checks import Array
 from evospike.support.variables import ABSENT
@@ -55,11 +54,8 @@ class RemoteScoring:
     """The workers of a run."""
 
     def __init__(self, workers: Workers, state: EvaluatorState, backend: str) -> None:
-        names = [name for name in of_evaluator(state.initial) if state.variable(name).is_imported]
-        imported = _sendable(state.changes(state.initial, names))
-        self.state, self.backend = state, backend
-        self._pool = Pool(workers, _Worker(state.evaluator, backend, imported))
-        self._changed: set[str] = set()  # The variables that have ever changed.
+        self.state, self.backend, self._sender = state, backend, Sender(state)
+        self._pool = Pool(workers, _Worker(state.evaluator, self._sender.imported, backend=backend))
         self._last: Snapshot = state.initial  # As the last scoring left it.
         self._harmless: dict[str, bool] = {}  # Changed by hooks; whether the driver takes it over.
         self._take_turns = False
@@ -79,7 +75,7 @@ class RemoteScoring:
         parts = [lineups.take(numbers) for numbers in np.array_split(order, count)]
 
         def answers_from(snapshot: Snapshot) -> list[Answer]:
-            changes = self._changes(snapshot)
+            changes = self._sender.changes(snapshot)
             shares = [Share(hook, case_seed, changes, part) for part in parts]
             return self._pool.map(_Worker.score, shares, at_once=count)
 
@@ -97,16 +93,6 @@ class RemoteScoring:
         alone = np.concatenate([answer.tally.alone for answer in answers])[order.argsort()]
         steps = Tally(alone, sum(answer.tally.others for answer in answers)).total(lineups)
         return scores, [rates for answer in answers for rates in answer.firing_rates], steps
-
-    def _changes(self, snapshot: Snapshot) -> dict[str, Change]:
-        self._changed.update(of_evaluator(changed(self.state.initial, snapshot)))
-        changes = self.state.changes(snapshot, self._changed)
-        if stuck := changes.keys() - _sendable(changes).keys():
-            raise TypeError(
-                f"{self._labels(stuck)} has changed to something that cannot be sent to workers; "
-                "if it changes no score, list it in the evaluator's cache_attributes"
-            )
-        return changes
 
     def _merged(self, start: Snapshot, answers: list[Answer]) -> tuple[Snapshot, set[str]]:
         """The last share's changes win, but dicts and sets that grew are united. Names those."""
@@ -144,22 +130,20 @@ class RemoteScoring:
         return [name for name in unsettled if not state.is_outer(name)]  # A global log stays there.
 
     def _begin_turns(self, passed_on: list[str], unsent: list[str]) -> None:
+        labels = self._sender.labels
         if unsent and not set(passed_on).difference(unsent):
             raise HookError(
-                f"hooks change {self._labels(unsent)}, which cannot be sent between workers, and "
+                f"hooks change {labels(unsent)}, which cannot be sent between workers, and "
                 "scores do not repeat; keep plain data there, or use no workers"
             )
         self._take_turns, self._harmless = True, {}
         warnings.warn(
-            f"Hooks change {self._labels(passed_on)} from one line-up to the next, so the workers "
+            f"Hooks change {labels(passed_on)} from one line-up to the next, so the workers "
             "take turns, and the run is no faster than without them. Change state in a callback, "
             "or if it changes no score, list it in the evaluator's cache_attributes.",
             RuntimeWarning,
             stacklevel=2,
         )
-
-    def _labels(self, names: Collection[str]) -> str:
-        return ", ".join(map(self.state.label, sorted(set(names))))
 
 
 class _RemoteScorer(Scorer):
@@ -182,28 +166,14 @@ class _ShareScorer(Scorer):
 
 
 @dataclass
-class _Worker:
-    """What a worker keeps for a whole run.
+class _Worker(Receiver):
+    """What a worker keeps for a whole run."""
 
-    Attributes:
-        imported: The driver's globals and class attributes, which an import may not give.
-    """
-
-    evaluator: BaseEvaluator
-    backend: str
-    imported: dict[str, Change]
-    state: EvaluatorState | None = None
-    unsent: set[str] = field(default_factory=set)
+    backend: str = "kernel"
     validation: tuple[Snapshot, Cases] = field(default_factory=lambda: ({}, []))
 
     def score(self, share: Share) -> Answer:
-        if self.state is None:
-            state = EvaluatorState(self.evaluator)
-            state.restore(state.with_changes(state.initial, self.imported), self.imported)
-            self.state = EvaluatorState(self.evaluator)
-        state = self.state
-        start = state.with_changes(state.initial, share.changes)
-        state.restore(start, {*start, *state.snapshot()} - self.unsent.difference(share.changes))
+        state = self.receive(share.changes)
         before = state.snapshot()
         scorer = _ShareScorer(self.evaluator, share.case_seed, self.backend)
         is_validation = share.case_seed.phase == "validation"
@@ -234,10 +204,6 @@ class _Worker:
 
 def _size(value: object) -> int:
     return len(value) if isinstance(value, dict | set) else 0
-
-
-def _sendable(changes: dict[str, Change]) -> dict[str, Change]:
-    return {name: c for name, c in changes.items() if not c.held or parcels.travels(c.held)}
 
 
 def _by_rarest_member(lineups: Lineups) -> Array:

@@ -34,7 +34,7 @@ _is_single: ContextVar[bool] = ContextVar("evospike is single-threaded", default
 def thread_count(work: float, per_thread: float = WORK_PER_THREAD) -> int:
     """How many threads that many multiply-adds deserve. `NUMBA_NUM_THREADS` is the most."""
     most = 1 if _is_single.get() else numba.config.NUMBA_NUM_THREADS
-    return max(1, min(most, int(work / per_thread)))
+    return max(1, int(min(most, work / per_thread)))
 
 
 @contextmanager

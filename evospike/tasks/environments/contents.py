@@ -18,7 +18,7 @@ from zlib import crc32
 import numpy as np
 
 from evospike.support.checks import as_array
-from evospike.support.introspection import package_of
+from evospike.support.introspection import is_users, package_of
 
 Attribute = tuple[type, str]
 Names = tuple[str, ...]
@@ -149,6 +149,18 @@ class Inventory(Contents):
         if isinstance(item, _GENERATORS):
             self.generators.append(attribute)
         return value
+
+
+def library_constants(environment: Any) -> dict[str, str]:
+    """The numbers in its installed classes and their modules, which no snapshot of state sees."""
+    classes = [kind for kind in type(environment.unwrapped).__mro__[:-1] if not is_users(kind)]
+    return {
+        f"{owner.__name__}.{name}": repr(x)
+        for kind in classes
+        for owner in (kind, sys.modules[kind.__module__])
+        for name, x in vars(owner).items()
+        if isinstance(x, int | float)
+    }
 
 
 def _attributes(owner: Any) -> tuple[Names, list[Any]]:

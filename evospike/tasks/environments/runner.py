@@ -15,7 +15,7 @@ import numpy as np
 from evospike.backends import Actions
 from evospike.support.checks import Array
 from evospike.support.randomness import Tripwire, seeded_globals, stream
-from evospike.tasks.environments.contents import Contents, Inventory
+from evospike.tasks.environments.contents import Contents, Inventory, library_constants
 from evospike.tasks.environments.loop import (
     Episodes,
     Player,
@@ -27,8 +27,8 @@ from evospike.tasks.environments.loop import (
 from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS, Opened, Pool
 
 ENDLESS = 10_000  # Steps after which an episode without a time limit is taken to have no end.
-_LONG_TRIAL = 2000  # Steps.
-_TRIALS = (([0, 1], _LONG_TRIAL), ([2, 3, 4, 5, 6, 7], 25))  # Seeds, and the most steps.
+_LONG_TRIAL, _SHORT_TRIAL = 2000, 25  # Steps.
+_TRIALS = (([0, 1], _LONG_TRIAL), ([2, 3, 4, 5, 6, 7], _SHORT_TRIAL))  # Seeds, and the most steps.
 _CHECK_EVERY = 500  # One episode in about so many is played twice.
 _LARGE = 100  # Values in an attribute that is not worth comparing if it never changes.
 
@@ -61,7 +61,7 @@ class Runner:
     ) -> None:
         self.pool = Pool(make)
         self._name, self._spaces_of = name, spaces_of
-        self._plays_alone = False  # Whether environments that run at once disturb each other.
+        self.plays_alone = False  # Whether environments that run at once disturb each other.
         self._shared: list[str] = []  # Variables of classes and modules that playing changes.
         self._unchecked = 0  # Episodes since one was last played twice.
         self._next_new_at = 0.0  # The time from which that may be in a new environment again.
@@ -106,12 +106,20 @@ class Runner:
                 pool.may_reuse = False
                 repeats = self._repeats(rules)
             if not repeats:
-                self._plays_alone, pool.spaces_to_seed = True, self._spaces_of
+                self.plays_alone, pool.spaces_to_seed = True, self._spaces_of
                 repeats = self._repeats(rules)
             after = new.shared_state()
         self._shared = sorted(name for name in after if before.get(name) != after[name])
         if not repeats:
             self._refuse()
+
+    def trial(self, rules: Rules, seed: int) -> object:
+        """A short episode of random play, and the constants of the environment's library."""
+        with seeded_globals(0):
+            self.pool.refresh()
+            opened = self.pool.open([seed])
+            constants = library_constants(opened[0].environment)
+            return self._random_episode(rules.cut_to(_SHORT_TRIAL), opened), constants
 
     def _open_for_check(self, seed: int) -> list[Opened]:
         """An environment in which to play an episode again.
@@ -129,7 +137,7 @@ class Runner:
     def _together(self, rules: Rules, seeds: list[int], numbers: Array, player: Repeater) -> Array:
         """If a step draws from a global generator, the running episodes start again, alone."""
         returns, left = np.empty((len(numbers), len(rules.actions))), numbers
-        if not self._plays_alone:
+        if not self.plays_alone:
             opened = self.pool.open([seeds[number] for number in numbers.tolist()])
             episodes, tripwire = rules.start(opened, numbers), Tripwire()
             for _ in steps(episodes, player, rules.limit):
@@ -203,8 +211,11 @@ class Runner:
         """A fixed episode, if playing changes variables that might alter it."""
         if not self._shared:
             return None
+        return self._random_episode(rules.cut_to(_LONG_TRIAL), self.pool.open([0]))
+
+    def _random_episode(self, rules: Rules, opened: list[Opened]) -> Any:
         player = random_player(rules)
-        returns = self._alone(rules.cut_to(_LONG_TRIAL), self.pool.open([0]), 0, player)
+        returns = self._alone(rules, opened, 0, player)
         return player.seen, returns.tobytes()
 
     def _refuse(self, *_: Any, cause: str = "") -> NoReturn:

@@ -42,6 +42,7 @@ class Spaces:
         self._read = _reader(shown)
         self.inputs = int(spaces.flatdim(shown))
         _check_size(self.inputs)
+        self.is_analog = np.issubdtype(spaces.flatten_space(shown).dtype, np.floating)
         self.actions = _actions(action_space)
         self._is_choice = isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete)
         self._is_one_choice = self._is_choice and action_space.shape == ()

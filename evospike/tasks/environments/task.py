@@ -8,6 +8,7 @@ import numpy as np
 
 from evospike.backends import Brains
 from evospike.support.checks import Array
+from evospike.support.introspection import is_users
 from evospike.tasks.control import Control
 from evospike.tasks.environments.dice import Dice
 from evospike.tasks.environments.factory import inputs_of
@@ -17,6 +18,10 @@ from evospike.tasks.environments.runner import Rules, Runner
 from evospike.tasks.task import Phase
 
 _SETTINGS = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves")
+
+
+class TrainingSeeds(list[int]):
+    """Those of episodes whose reward a task may shape."""
 
 
 class EnvironmentTask(Control):
@@ -31,11 +36,12 @@ class EnvironmentTask(Control):
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
         """A seed for each episode."""
-        return rng.integers(2**31, size=self.episode_count(phase)).tolist()
+        seeds = rng.integers(2**31, size=self.episode_count(phase)).tolist()
+        return TrainingSeeds(seeds) if phase == "training" else seeds
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
-        if self._factory_inputs != self._read_factory_inputs():
-            self._forget_environments()
+        self._follow_factory()
+        kind = TrainingSeeds if isinstance(cases, TrainingSeeds) else list
         lineups, actions, parts = len(seats[0]), self._rules().actions, []
         ticks = [self.ticks_of(brains.network) for brains in seats]
         width = max(1, self._episodes_at_once // lineups)
@@ -43,7 +49,8 @@ class EnvironmentTask(Control):
             seeds = [int(seed) for seed in cases[first : first + width]]
             dice = self._dice(seeds)
             player = BrainPlayer(seats, len(seeds), self.side_sizes, ticks, actions, dice)
-            parts.append(self._returns(seeds * lineups, player).reshape(lineups, len(seeds), -1))
+            returns = self._returns(kind(seeds * lineups), player)
+            parts.append(returns.reshape(lineups, len(seeds), -1))
             seats[0].count(player.steps())
         self._factory_inputs = self._read_factory_inputs()
         return np.concatenate(parts, axis=1).transpose(0, 2, 1)
@@ -51,6 +58,17 @@ class EnvironmentTask(Control):
     @property
     def factory(self) -> Any:
         return self._runner.pool.make
+
+    @property
+    def can_be_shared(self) -> bool:
+        """Whether other processes may each play some of a batch's line-ups or cases."""
+        methods = (getattr(type(self), name) for name in ("cases", "play", "count_steps"))
+        return not any(map(is_users, methods)) and not self._runner.plays_alone
+
+    def trial(self, seed: int) -> object:
+        """What is equal in two processes if their environments behave alike."""
+        self._follow_factory()
+        return self._runner.trial(self._rules(), seed)
 
     def close(self) -> None:
         """Closes the environments that are kept open for the next generation."""
@@ -69,6 +87,10 @@ class EnvironmentTask(Control):
 
     def _checked(self, name: str, value: Any) -> Any:
         return None if name == "max_steps" and value is None else super()._checked(name, value)
+
+    def _follow_factory(self) -> None:
+        if self._factory_inputs != self._read_factory_inputs():
+            self._forget_environments()
 
     def _read_factory_inputs(self) -> str:
         return inputs_of(self._make, _SETTINGS)

@@ -1,8 +1,7 @@
 """How a game is searched when `evolve` is told nothing."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,7 +9,6 @@ from evospike.model.guidance import Guidance
 from evospike.model.network import Network
 from evospike.model.stock import Leaky
 from evospike.support.checks import Floats
-from evospike.support.defaults import left_to_default
 from evospike.tasks.control import Control
 
 HALL_SIZE = 16  # The most title holders that a champion meets in a validation.
@@ -36,9 +34,6 @@ class Pace(NamedTuple):
 
 class Game(Control):
     """A task that may have several players, and whose `_pace` then guides the search."""
-
-    _as_in_format_1: tuple[tuple[str, Any], ...] = ()  # Settings that a stored run may lack.
-    _left_out: dict[str, Any]
 
     def default_population_size(self, network: Network) -> int:
         pace = self._pace()
@@ -68,13 +63,6 @@ class Game(Control):
             for segment in layer.segments.values():
                 segment.of(scale)[:] *= _NEURON_STEP if segment.role == "neuron" else pace.spread
         return Guidance(start, scale, pace.learning_rate, pace.weight_decay, pace.settling)
-
-    def resume_with(self, stored: Mapping[str, Any]) -> None:
-        implied = dict(self._as_in_format_1)
-        newer = left_to_default(self) & (implied.keys() - stored.keys())
-        super().resume_with({**implied, **stored})
-        if newer:  # They still count as left out, and so are no difference from the stored run.
-            self._left_out |= {name: getattr(self, name) for name in newer}
 
     def _pace(self) -> Pace | None:
         return None
