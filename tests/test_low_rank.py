@@ -13,6 +13,7 @@ from evospike.genomes.population import gather
 from evospike.model.low_rank import LowRankGenes
 from evospike.runs.storage.encoding import Decoder, Encoder
 from evospike.search.sampling import Draw
+from evospike.search.shaping import by_rank
 from evospike.tasks import Classification
 
 RNG = np.random.default_rng(0)
@@ -89,7 +90,8 @@ def test_the_slope_is_that_of_the_genes_that_were_scored():
     rng, centre = np.random.default_rng(0), NETWORK.population(1, 0)[0].genes
     draw, scores = Draw.low_rank(NETWORK, 2, 2, None, rng), np.array([1.0, 0.0])
     first, second = draw.genes(NETWORK, centre, np.full_like(centre, 0.01))[:]
-    np.testing.assert_allclose(draw.slopes(NETWORK, scores)[0], (first - second) / 0.01, atol=1e-3)
+    slope, _ = draw.slopes(NETWORK, *by_rank(scores, 2))
+    np.testing.assert_allclose(slope, (first - second) / 0.01, atol=1e-3)
 
 
 def test_hooks_get_real_genomes_with_the_score_that_they_earned():

@@ -86,8 +86,17 @@ def test_the_default_brain_starts_out_nearly_linear_and_has_no_path_round_its_ne
 
 def test_networks_that_remember_keep_one_tick_and_given_ticks_stay():
     task = es.tasks.Gym(Runner)
-    for options in ({"recurrent": True}, {"window": 4}, {"sparse": True}, {"weight_bits": 4}):
-        assert task.adapt(es.Network(INPUTS, 8, 1, **options)).interface["ticks"] == 1
+    others = {
+        "recurrent": True,
+        "window": 4,
+        "sparse": True,
+        "weight_bits": 4,
+        "frozen": "output.*",
+    }
+    for name, value in others.items():
+        assert task.adapt(es.Network(INPUTS, 8, 1, **{name: value})).interface["ticks"] == 1
+    for layer in (es.Layer(8, delays=3), es.Layer(8, plasticity="hebbian")):
+        assert task.adapt(es.Network(INPUTS, layer, 1)).interface["ticks"] == 1
     assert task.network().interface["ticks"] > 1
     assert es.tasks.Gym(Runner, ticks=1).network().interface["ticks"] == 1
     assert es.tasks.Gym("CartPole-v1").network().interface["ticks"] == 1
@@ -157,7 +166,7 @@ def test_validation_takes_at_most_a_tenth_of_the_steps_unless_a_frequency_is_giv
         checks = run.history.validation.count()
         return checks, checks * 24 * STEPS / run.steps
 
-    checks, spent = share(evolve(generations=70))
+    checks, spent = share(evolve(es.tasks.Gym(Runner, max_steps=STEPS), generations=70))
     assert checks > 2
     assert spent <= 0.1
     assert share(evolve(generations=20, eval_frequency=5))[0] == 4

@@ -259,8 +259,9 @@ class ES(Restarting):
 
     def _trust(self) -> float:
         """Up to 1: how much of a step is signal, judging by the samples for each gene."""
-        genes = np.count_nonzero(self.spread) if self.keep_structure else len(self.spread)
-        return min(1, math.sqrt(_GENES_PER_SAMPLE * self.population_size / int(genes)))
+        is_varied = self.spread if self.keep_structure else self.space.is_free
+        genes = int(np.count_nonzero(is_varied)) or 1
+        return min(1, math.sqrt(_GENES_PER_SAMPLE * self.population_size / genes))
 
     def _slowness(self) -> float:
         if self.keep_structure:

@@ -14,7 +14,8 @@ from evospike.support.checks import Array, Floats
 from evospike.support.compiled.threads import one_blas_thread
 
 _PRIOR_STEPS = 100  # What the network's own scaling counts for.
-_LEAST_DEVIATION = 0.1  # Or an input that seldom changes would swamp the rest when it does.
+# Inputs that a good policy holds still must not be so amplified that a rough start overdrives it.
+_LEAST_DEVIATION = 0.5
 
 
 class Statistics(NamedTuple):

@@ -31,9 +31,11 @@ _CALIBRATION_TICKS = 1024
 
 def suits(network: Network) -> bool:
     """Whether a network is a plain stack of dense layers, with no memory to lose to many ticks."""
-    is_plain = not (network.sparse or network.weight_bits or network.window > 1)
-    is_stack = bool(network.hidden) and not any(link.delay for link in network.links)
-    return is_plain and is_stack and network.readout == "membrane"
+    is_plain = not (network.sparse or network.weight_bits or network.is_constrained)
+    is_stack = all(link.is_matrix and not link.delay for link in network.links)
+    is_chain = all(len(layer.links) == 1 for layer in network.layers[:-1])
+    is_usual = bool(network.hidden) and network.window == 1 and network.readout == "membrane"
+    return is_plain and is_stack and is_chain and is_usual
 
 
 def applies(network: Network, ticks: int) -> bool:
@@ -53,7 +55,7 @@ def guidance(
     start = network.fresh_genes(1, rng)[0]
     scale, sources, resting = np.zeros_like(start), [], {}
     gain = _GAIN / ticks**0.5
-    response = np.eye(network.inputs)  # How the last layer so far follows each input.
+    responses = {"input": np.eye(network.inputs)}  # How each layer follows each input.
     for layer in network.layers:
         values, steps = layer.of(start), layer.of(scale)
         for link in layer.links:
@@ -78,9 +80,9 @@ def guidance(
             if layer.fires:
                 weights = rng.standard_normal(link.segment.shape)
                 values[link.name][:] = weights / np.square(weights).mean(axis=0) ** 0.5 * usual
-                response = response @ (values[link.name] / unit)
+                responses[layer.name] = responses[link.source.name] @ (values[link.name] / unit)
             elif rest is not None:
-                mixing = _favouring(response)
+                mixing = _favouring(responses[link.source.name])
             sources.append(Source(f"{layer.name}.{link.name}", f"{layer.name}.bias", rest, mixing))
     head_start = _HEAD_START * has_founder
     pace = (_LEARNING_RATE, 0, _SETTLING, head_start)
