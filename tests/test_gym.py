@@ -101,7 +101,7 @@ SHARED = Scripted()
         (lambda: Scripted(fault="endless"), "has not ended.*max_steps"),
         (lambda: Scripted(fault="reward"), "NaN reward"),
         (lambda: Scripted(fault="observation"), "observation holds NaN"),
-        (lambda: Scripted(spaces.Box(0, 255, (8, 8, 3), np.uint8)), "image"),
+        (lambda: Scripted(spaces.Box(0, 255, (84, 84, 3), np.uint8)), "smaller image"),
         (lambda: Scripted(spaces.Box(0, 1, (96, 96, 3))), "27,648 numbers"),
         (lambda: Scripted(spaces.Text(5)), "Text.* not supported"),
         (lambda: Scripted(actions=spaces.Dict(a=LINE)), "action space .* not supported"),
@@ -309,3 +309,33 @@ def test_a_limit_that_cannot_be_lifted_is_named():
     ):
         with pytest.raises(ValueError, match=r"limit of 200.*max_episode_steps=201"):
             attempt()
+
+
+class Spot(gymnasium.Env):
+    """Pays for telling in which half of an image a green bar is."""
+
+    action_space = CHOICE
+
+    def __init__(self, shape):
+        self.observation_space = spaces.Box(0, 255, shape, np.uint8)
+
+    def reset(self, *, seed=None, options=None):
+        self.side, self.image = seed % 2, np.zeros(self.observation_space.shape, np.uint8)
+        self.image[..., 2 + 6 * self.side : 4 + 6 * self.side, :, 1] = 255
+        return self.image, {}
+
+    def step(self, action):
+        return self.image, action == self.side, True, False, {}
+
+
+@pytest.mark.parametrize("frames", [(), (2,)])
+def test_a_small_image_reaches_a_convolution_with_its_channels_first(frames):
+    environment = Spot(shape := (*frames, 12, 14, 3))
+    task = es.tasks.Gym(partial(Spot, shape), episodes=4, ticks=4)
+    assert task.input_shape == (3 * int(np.prod(frames)), 12, 14)
+    seen = task.flatten(environment.reset(seed=1)[0]).reshape(task.input_shape)
+    assert np.array_equal(seen[-2], environment.image.reshape(-1, 12, 14, 3)[-1, ..., 1])
+    run = es.evolve(es.TaskEvaluator(task), algorithm=es.ES(32), generations=15, seed=0)
+    assert isinstance(run.best.network.hidden[0], es.Conv)
+    assert run.best_score == 1
+    assert task.policy(run.best)(environment.image) == 1

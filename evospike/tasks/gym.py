@@ -9,6 +9,7 @@ import numpy as np
 
 from evospike.backends import Brains
 from evospike.model.guidance import Guidance
+from evospike.model.layers import Conv
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, one_of, optional_module
 from evospike.support.defaults import notes_defaults
@@ -29,6 +30,7 @@ from evospike.tasks.environments.task import EnvironmentTask, TrainingSeeds
 
 _SETTINGS = ("episodes", "validation_episodes", "ticks")
 _BONUS_TRIAL_STEPS = 50
+_PIXEL_SCALE, _SMALLEST_CONVOLVED = 1 / 128, 12
 _ROBOT_INPUTS, _ROBOT_VALIDATION_EPISODES, _ROBOT_VALIDATION_SHARE = 7, 24, 0.1
 
 
@@ -106,7 +108,20 @@ class Gym(Agent, EnvironmentTask):
         self._has_idle_bonus = self._finds_idle_bonus()
         self._factory_inputs = self._read_factory_inputs()
 
+    @property
+    def input_shape(self) -> tuple[int, ...]:
+        """For `Network(inputs=)`: (channels, height, width) for an image, and else (inputs,)."""
+        return self.spaces.image_shape or (self.inputs,)
+
+    def scaling(self) -> tuple[Any, Any] | None:
+        """All pixels share one, or a convolution would see each place differently."""
+        return (0, _PIXEL_SCALE) if self.spaces.image_shape else super().scaling()
+
     def network(self) -> Network:
+        if (shape := self.spaces.image_shape) and min(shape[1:]) >= _SMALLEST_CONVOLVED:
+            stride = min(shape[1:]) // _SMALLEST_CONVOLVED + 1
+            hidden = Conv(4, stride + 1, stride=stride), 32
+            return self.adapt(Network(shape, hidden, self.outputs))
         return self.adapt(Network(self.inputs, 64 if self._is_robot() else 32, self.outputs))
 
     def adapt(self, network: Network) -> Network:

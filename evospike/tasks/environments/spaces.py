@@ -14,6 +14,7 @@ from evospike.support.checks import Array, Floats, as_array
 
 MAX_INPUTS = 4096
 MASK = "action_mask"
+_MOST_CHANNELS = 4
 _USUAL = {np.ndarray, float, int, np.float64}  # NumPy reads these without any help.
 _MISFITS = (TypeError, ValueError, LookupError, OverflowError)
 
@@ -42,13 +43,14 @@ class Spaces:
         self._read = _reader(shown)
         self.inputs = int(spaces.flatdim(shown))
         _check_size(self.inputs)
+        self.image_shape = _image_shape(shown)
         self.is_analog = np.issubdtype(spaces.flatten_space(shown).dtype, np.floating)
         self.actions = _actions(action_space)
         self._is_choice = isinstance(action_space, spaces.Discrete | spaces.MultiDiscrete)
         self._is_one_choice = self._is_choice and action_space.shape == ()
 
     def flatten(self, observations: Sequence[Any], agents: Sequence[Any]) -> Floats:
-        """(observations, inputs), in the order of `gymnasium.spaces.flatten`."""
+        """(observations, inputs), as `gymnasium.spaces.flatten` does, but colours come first."""
         try:
             return self._read(observations)
         except _MISFITS as error:
@@ -157,7 +159,7 @@ def _check_size(inputs: int) -> None:
     if inputs > MAX_INPUTS:
         raise ValueError(
             f"an observation flattens to {inputs:,} numbers, and the limit is {MAX_INPUTS:,}; wrap "
-            "the environment so that it gives fewer features"
+            "the environment so that it gives fewer features, or a smaller image"
         )
 
 
@@ -179,12 +181,22 @@ def _reader(space: Any) -> Reader:
             f"the observation space {space} is not supported; use Box, Discrete, MultiDiscrete, "
             "MultiBinary, or a Dict or Tuple of them"
         )
-    if space.dtype == np.uint8 and len(space.shape) > 1 and np.all(space.high == 255):  # type: ignore[union-attr]
-        raise ValueError(
-            f"the observation space {space} is an image, which dense layers cannot use well; wrap "
-            "the environment so that it gives features, or flatten it yourself"
-        )
+    if _image_shape(space) and _has_channels_last(space.shape):
+        return partial(_read_channels_last, space.shape)
     return partial(_read_box if isinstance(space, spaces.Box) else _read_bits, space.shape)
+
+
+def _image_shape(space: Any) -> tuple[int, int, int] | None:
+    """(channels, height, width) for a `Box` of bytes, where stacked frames count as channels."""
+    shape: tuple[int, ...] = space.shape or ()
+    if space.dtype != np.uint8 or len(shape) < 2 or not np.all(getattr(space, "high", 0) == 255):
+        return None
+    height, width = shape[-3:-1] if _has_channels_last(shape) else shape[-2:]
+    return math.prod(shape) // (height * width), height, width
+
+
+def _has_channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) > 2 and shape[-1] <= _MOST_CHANNELS
 
 
 def _numbers(values: Sequence[Any], size: int) -> Array:
@@ -208,6 +220,11 @@ def _read_box(shape: tuple[int, ...], values: Sequence[Any]) -> Array:
     if np.count_nonzero(np.isfinite(rows)) < rows.size:
         raise ValueError("the observation holds NaN, or a value that is infinite in float32")
     return rows
+
+
+def _read_channels_last(shape: tuple[int, ...], values: Sequence[Any]) -> Array:
+    images = _read_box(shape, values).reshape(-1, *shape)
+    return np.moveaxis(images, -1, -3).reshape(len(values), -1)
 
 
 def _read_bits(shape: tuple[int, ...], values: Sequence[Any]) -> Array:
