@@ -99,6 +99,7 @@ def test_networks_that_remember_keep_one_tick_and_given_ticks_stay():
         assert task.adapt(es.Network(INPUTS, layer, 1)).interface["ticks"] == 1
     assert task.network().interface["ticks"] > 1
     assert es.tasks.Gym(Runner, ticks=1).network().interface["ticks"] == 1
+    assert type("Brief", (es.tasks.Gym,), {"ticks": 4})(Runner).network().interface["ticks"] == 4
     assert es.tasks.Gym("CartPole-v1").network().interface["ticks"] == 1
 
 

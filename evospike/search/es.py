@@ -42,21 +42,22 @@ class ES(Restarting):
 
     Scores count by rank, and equal scores share theirs. Each gene's spread adapts to what pays,
     and all spreads grow while every sample scores the same. A search begins at the best of a
-    fresh population, and begins again when it is stuck. A data set instead tells the search where
-    to begin and how far to step, from what it measures on its training samples.
+    fresh population, and begins again when it is stuck. A data set, a game or a robot instead
+    tells the search where to begin and how far to step. On a robot, only the best pairs of samples
+    count, by their scores, and the search follows the statistics of the inputs.
 
     Args:
         population_size: The samples in a generation. If it is odd, the last is the centre.
         sigma: The first spread of the samples, in units of `network.mutation_scale`, or of the
-            scale that a data set gives.
-        learning_rate: The step, relative to the spread. By default the data set's; or else 1, and
+            scale that the task gives.
+        learning_rate: The step, relative to the spread. By default the task's; or else 1, and
             less where the genes far outnumber the samples, since most of a step is then noise.
         weight_decay: How strongly weights and biases shrink, relative to the step. By default
-            the data set's; or else just where the step is noisy, to keep that from piling up.
+            the task's; or else just where the step is noisy, to keep that from piling up.
         restart_after: The generations without a better validation score after which a search
             that has also stopped improving in training begins again; more, where the step is
-            noisy or the task is a data set, and twice as many after each restart. `None` never
-            restarts. Only `Solo` restarts a search.
+            noisy or the task is a data set or a game, and twice as many after each restart. `None`
+            never restarts. Only `Solo` restarts a search.
         keep_structure: Tunes just the synapses that the first centre has: a weight of zero stays
             zero. The search then never restarts.
         low_rank: Whether a sample changes the weights from the inputs along a single direction.

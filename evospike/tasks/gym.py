@@ -127,7 +127,8 @@ class Gym(Agent, EnvironmentTask):
     def adapt(self, network: Network) -> Network:
         """Unless `ticks` are given, a robot's network gets many if it can be nearly linear."""
         adapted = super().adapt(network)
-        if self._are_ticks_chosen or not (self._is_robot() and near_linear.suits(network)):
+        is_given = self._are_ticks_chosen or self.ticks != Gym.ticks  # A subclass may set them.
+        if is_given or not (self._is_robot() and near_linear.suits(network)):
             return adapted
         return replace(adapted, interface=adapted.interface | {"ticks": near_linear.TICKS})
 
