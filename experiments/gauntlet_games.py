@@ -1,13 +1,7 @@
-"""Evolves three games on default settings, and scores each champion in the outside package.
+"""The gauntlet's games. Each is evolved on default settings, and scored in the outside package."""
 
-    python experiments/gauntlet_games.py [--rows NAME ...] [--seeds 0 1 2] [--seconds S]
-
-Each row is a function of the seed and the seconds of evolution. Its outside games choose nothing.
-"""
-
-import argparse
+import sys
 from functools import partial
-from typing import NamedTuple
 
 import gymnasium
 import numpy as np
@@ -20,14 +14,6 @@ with np.printoptions():  # The package changes them.
     from slimevolleygym import SlimeVolleyEnv
 
 GAMES = 1000
-
-
-class Losses(NamedTuple):
-    """The share of games that were lost."""
-
-    both_seats: float
-    first: float
-    second: float
 
 
 class AgainstBuiltIn(gymnasium.Env):
@@ -68,7 +54,7 @@ def spread(seed, seconds=120):
 
 
 def tic_tac_toe(seed, seconds=180):
-    """The `Losses` to a random legal player in PettingZoo's game, with `GAMES` in each seat."""
+    """The share of losses to random legal play in PettingZoo, over `GAMES` in each seat."""
     make = partial(pettingzoo.make, "aec", "classic/tictactoe-v3")
     task, game, rng = es.tasks.BoardGame(make), make(), np.random.default_rng(0)
     policy = task.policy(evolved(task, seed, seconds).best)
@@ -76,7 +62,8 @@ def tic_tac_toe(seed, seconds=180):
         float(np.mean([result(game, policy, player, rng) < 0 for _ in range(GAMES)]))
         for player in game.possible_agents
     )
-    return Losses((first + second) / 2, first, second)
+    print(f"Seed {seed} loses {first:.1%} moving first, and {second:.1%} second.", file=sys.stderr)
+    return (first + second) / 2
 
 
 def result(game, policy, player, rng):
@@ -89,16 +76,3 @@ def result(game, policy, player, rng):
         legal = np.flatnonzero(seen["action_mask"])
         game.step(policy(seen) if agent == player else rng.choice(legal))
     raise RuntimeError("the game did not end")
-
-
-if __name__ == "__main__":
-    rows = {row.__name__: row for row in (slime_volley, spread, tic_tac_toe)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=rows, default=rows)
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--seconds", type=float, help="of evolution; by default the row's own")
-    options = parser.parse_args()
-    budget = {} if options.seconds is None else {"seconds": options.seconds}
-    for name in options.rows:
-        for seed in options.seeds:
-            print(f"{name}, seed {seed}: {rows[name](seed, **budget)}", flush=True)

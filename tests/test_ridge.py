@@ -40,3 +40,10 @@ def test_data_that_never_change_explain_nothing(x, targets):
     assert not weights.any()
     assert not explained
     assert ridge.unexplained(x, targets) == 1
+
+
+def test_curvature_tells_a_bowl_from_a_plane():
+    x, noise = np.split(np.random.default_rng(0).normal(size=(300, 5)), [4], axis=1)
+    plane = x[:, :1] + 0.3 * noise
+    assert ridge.curvature(x, plane) < 0.05
+    assert ridge.curvature(x, plane + x[:, 1:2] ** 2) > 0.5

@@ -17,6 +17,7 @@ _MANY_INPUTS = 200  # Among more, axes with less than the mean variance are most
 # Trust in a trend rises between these shares of the variance that it explains. In a series, a
 # weaker trend leads the search away from the shapes that tell more.
 _TRUST_IN_TABLES, _TRUST_IN_SERIES = (0, 0.1), (0.7, 0.85)
+_DOUBT_IN_CURVES = (0.15, 0.3)  # Of `ridge.curvature`: a trend would lead away from the curves.
 _WIDE_TABLE = 64  # Among fewer inputs, random directions soon find the trend.
 
 
@@ -76,6 +77,7 @@ class Trend(NamedTuple):
         if is_table:
             widths = np.log([_FEWEST_FOR_AXES, _WIDE_TABLE])
             trust *= np.interp(np.log(heard.shape[1]), widths, (0, 1))
+            trust *= np.interp(ridge.curvature(means, targets), _DOUBT_IN_CURVES, (1, 0))
         size = np.square(heard, dtype=np.float64).mean()
         return cls(directions * np.sqrt(size / currents), float(trust))
 

@@ -49,6 +49,17 @@ def linear_model(x: Array, targets: Array) -> tuple[Array, float]:
 
 def unexplained(x: Array, targets: Array) -> float:
     """The share of the targets' variance that neither a linear nor a smooth model predicts."""
+    return min(_errors(x, targets))
+
+
+def curvature(x: Array, targets: Array) -> float:
+    """The share of a linear model's error that a smooth model avoids."""
+    errors = _errors(x, targets)
+    return 1 - min(errors) / errors[0] if errors[0] else 0
+
+
+def _errors(x: Array, targets: Array) -> list[float]:
+    """Of each of the curves, of which the first is a plane."""
     x, targets = x[:_MOST_COMPARED], targets[:_MOST_COMPARED]
     x = x - x.mean(axis=0, dtype=np.float64)
     products = x @ x.T / (np.square(x).sum(axis=1).mean() or 1)
@@ -59,7 +70,7 @@ def unexplained(x: Array, targets: Array) -> float:
         kernel -= kernel.mean(axis=0)
         kernel -= kernel.mean(axis=1, keepdims=True)
         errors.append(_best_fit(*np.linalg.eigh(kernel), targets).error)
-    return min(errors)
+    return errors
 
 
 def _best_fit(variances: Array, patterns: Array, targets: Array) -> _Fit:
