@@ -1,7 +1,7 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
 from evospike import metrics, plots, tasks
-from evospike.analysis.studies import Study, measure, study
+from evospike.analysis.studies import Study, load, measure, study
 from evospike.evaluators import (
     BaseEvaluator,
     CooperativeEvaluator,
@@ -25,7 +25,6 @@ from evospike.runs.deap_toolbox import toolbox
 from evospike.runs.launch import evolve
 from evospike.runs.pretraining import pretrain
 from evospike.runs.run import Run
-from evospike.runs.storage.folder import load
 from evospike.runs.workers import WorkerError
 from evospike.search import CMAES, ES, GA, NSGA2, RandomSearch
 from evospike.search.stopping import EarlyStop, StepLimit, Target, TimeLimit

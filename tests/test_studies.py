@@ -286,3 +286,31 @@ def test_random_search_keeps_its_leader_and_draws_the_rest_afresh():
     second = search.ask()
     assert second[0] == search.champions()[0] == first[2]
     assert not np.isin(second.genes[1:, 0], first.genes[:, 0]).any()
+
+
+def test_any_column_of_the_history_reaches_tables_and_curves():
+    found = small({"GA": es.GA(4), "short": {"algorithm": es.GA(4), "generations": 2}})
+    rates = np.array([found.runs["GA", "sum", seed].column("firing_rate") for seed in (0, 1)])
+    assert found.table("firing_rate").loc["GA", "sum"].startswith(f"{rates[:, -1].mean():.3f} [")
+    curves = found.curves("firing_rate").query("task == 'sum'")
+    assert curves["generation"].tolist() == [1, 2, 3, 1, 2]
+    assert curves["mean"][:3].tolist() == pytest.approx(rates.mean(axis=0))
+    assert curves["high"][:3].tolist() == pytest.approx(rates.max(axis=0))
+    with pytest.raises(ValueError, match=r"'firing_rate'.*not 'firing'"):
+        found.curves("firing")
+
+
+def test_names_are_escaped_in_latex():
+    names = {"[a]_b & 5%\n--x": es.GA(4), r"*\x{$#~^<>|}": es.GA(4)}
+    negative = es.CustomEvaluator(lambda rollout: -1.5, TASKS["sum"])
+    assert small(names, {"x_1": negative}, seeds=1).to_latex("score", digits=1).splitlines() == [
+        r"\begin{tabular}{lr}",
+        r"\toprule",
+        r" & x\_1 \\",
+        r"\midrule",
+        r"{[}a]\_b \& 5\% -{}-x & $-$1.5 \\",
+        r"{*}\textbackslash{}x\{\$\#\textasciitilde{}\textasciicircum{}\textless{}\textgreater{}"
+        r"\textbar{}\} & $-$1.5 \\",
+        r"\bottomrule",
+        r"\end{tabular}",
+    ]

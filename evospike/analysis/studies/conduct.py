@@ -1,25 +1,20 @@
 """Runs a study from its arguments to its tables."""
 
-import math
 import time
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 from typing import Any
 
 from evospike.analysis.studies import measuring
-from evospike.analysis.studies.cells import (
-    Cell,
-    Failure,
-    evolved,
-    refuse_changed,
-    stored_checkpoint,
-)
+from evospike.analysis.studies.cells import Cell, evolved, refuse_changed, stored_checkpoint
 from evospike.analysis.studies.folder import StudyFolder
 from evospike.analysis.studies.held_out import HeldOutTest
 from evospike.analysis.studies.measuring import CheckedMetric, Metrics
 from evospike.analysis.studies.plan import Arm, Key, Pair, arms_of, seeds_of
-from evospike.analysis.studies.tables import Record, Study
+from evospike.analysis.studies.records import INTERRUPTED, UNFINISHED, Failure, Record
+from evospike.analysis.studies.tables import Study
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.opponents import Players
 from evospike.runs.resuming import take_stored_defaults
@@ -33,8 +28,6 @@ from evospike.tasks import Task
 
 Subject = Task | BaseEvaluator
 
-_INTERRUPTED = Failure("interrupted", "The study was interrupted before this cell was finished.")
-
 
 def study(
     conditions: Mapping[str, Algorithm | Mapping[str, Any]] | Iterable[Algorithm] | Algorithm,
@@ -45,6 +38,7 @@ def study(
     opponents: Mapping[str, Players] | None = None,
     folder: PathLike | None = None,
     resume: bool = False,
+    wait: bool = True,
     workers: Workers | None = None,
     progress: bool = True,
     **settings: Any,
@@ -63,9 +57,16 @@ def study(
         opponents: For each game of rivals, by name, whom all champions meet, as for `measure`.
         folder: Keeps every cell's run. One that holds a study already is refused.
         resume: Continues the folder's study, without evolving its finished cells again.
+            Several jobs may do so at once: each takes cells that no other has.
+        wait: Whether to stay until other jobs' cells are finished too, and take up those of a job
+            that is killed. Otherwise such cells are returned as `unfinished`.
         workers: Spreads the cells over processes, a Dask `Client` or an `Executor`.
         progress: Whether to show a progress bar.
         **settings: For `evolve`, such as `generations`, wherever a condition has none of its own.
+
+    Raises:
+        FileExistsError: If `folder` holds a study or another job, and `resume` is false.
+        ValueError: If the folder's study, or that of a job at work in it, has other settings.
     """
     from tqdm import tqdm
 
@@ -76,49 +77,68 @@ def study(
         checked = measuring.chosen(given, [arm.test for arm in arms.values()])
         seeds = seeds_of(seeds)
         one_of(resume, "resume", (False, True))
+        one_of(wait, "wait", (False, True))
         if resume and folder is None:
             raise ValueError("resume needs the folder= that keeps the study")
         files = None if folder is None else StudyFolder(folder)
         # Seed by seed, so that a study cut short still compares every condition.
         keys = [(*pair, seed) for seed in seeds for pair in arms]
         cells = [Cell(key, files.of_cell(key) if files else None) for key in keys]
-        begun = _begun(files, arms, cells, resume) if files else []
+        labels = {
+            "labels": [label for metric in checked for label in metric.labels],
+            "case_labels": [label for metric in checked for label in metric.case_labels],
+        }
+        begun = _begun(files, arms, cells, resume) if files else set()
         pool = None if workers is None else Pool(workers, arms)
         if files:
-            refuse_changed(arms, begun, pool)
-            stack.enter_context(files.claimed(arms, resume))
+            refuse_changed(arms, [cell for cell in cells if cell in begun], pool)
+            cells = [cell._replace(is_checked=cell in begun) for cell in cells]
             stack.enter_context(exit_on_sigterm())
-        outcomes = stack.enter_context(closing(evolved(arms, cells, pool)))
-        bar = tqdm(outcomes, total=len(cells), unit=" cell", disable=not progress)
-        with bar, suppress(KeyboardInterrupt):
-            for key, outcome in bar:
+            stack.enter_context(files.joined(arms, seeds, labels, resume))
+        bar = stack.enter_context(tqdm(total=len(cells), unit=" cell", disable=not progress))
+        outcomes = evolved(arms, cells, pool, wait, bar.set_postfix_str)
+        missing = INTERRUPTED
+        with closing(outcomes), suppress(KeyboardInterrupt):
+            for key, outcome in outcomes:
+                test = arms[key[:2]].test
                 if isinstance(outcome, Failure):
                     records[key] = Record(failures=[outcome])
                 elif outcome.stop_reason == "interrupted":
                     break
                 else:
-                    test = arms[key[:2]].test
                     with test.leaving_no_trace() as champions:
                         records[key] = _tested(key, outcome, test, checked)
                         champions += [] if records[key].failures else outcome.best_team
+                if files:
+                    _keep(records[key], files.of_cell(key), test)
                 for failure in records[key].failures:
                     message = f"The cell {key} failed; the others go on. {failure.summary}"
                     warnings.warn(message, RuntimeWarning, stacklevel=2)
+                bar.update()
+            else:
+                missing = UNFINISHED
     in_order = ((*pair, seed) for pair in arms for seed in seeds)
-    unfinished = Record(failures=[_INTERRUPTED])
-    return Study({key: records.get(key, unfinished) for key in in_order}, checked)
+    return Study({key: records.get(key, Record(failures=[missing])) for key in in_order}, **labels)
+
+
+def _keep(record: Record, cell: Path, test: HeldOutTest) -> None:
+    """A disk that fails costs a warning, never the study."""
+    try:
+        record.save(cell, test.opponent_description)
+    except OSError as error:
+        warnings.warn(f"Could not save the test of {cell}: {error}", RuntimeWarning, stacklevel=3)
 
 
 def _begun(
     files: StudyFolder, arms: Mapping[Pair, Arm], cells: list[Cell], resume: bool
-) -> list[Cell]:
+) -> set[Cell]:
     """The cells that the folder holds. Their tasks take the stored settings that they left out."""
     files.check(arms, resume)
-    begun = []
+    begun = set()
     for cell in cells:
         if checkpoint := stored_checkpoint(cell):
             take_stored_defaults(arms[cell.key[:2]].test.evaluator, checkpoint)
-            begun.append(cell)
+            begun.add(cell)
     return begun
 
 
@@ -137,9 +157,5 @@ def _tested(key: Key, run: Run, test: HeldOutTest, checked: Sequence[CheckedMetr
             except Exception as error:
                 summary, trace = Failure.of(error)
                 record.failures.append(Failure(f"{metric.name} raised {summary}", trace))
-    steps = math.nan if math.isnan(run.column("steps")[0]) else run.steps
-    about_run = (run.best_score, run.generations, run.stop_reason, steps, run.last("seconds"))
-    record.results.update(
-        zip(measuring.RUN_LABELS, (*about_run, time.perf_counter() - began), strict=True)
-    )
+    record.test_seconds = time.perf_counter() - began
     return record

@@ -1,17 +1,17 @@
-"""A study's folder: `study.json`, and a run's folder for each cell."""
+"""A study's folder: `study.json`, and a run's folder and a test for each cell."""
 
 import hashlib
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from evospike.analysis.studies import locks
 from evospike.analysis.studies.plan import Arm, Key, Pair
 from evospike.runs.storage.description import Difference, describe, differences
 from evospike.runs.storage.folder import Folder
-from evospike.runs.storage.guards import locked
 from evospike.support import files
 
 _FREE_TO_CHANGE = ("callbacks", "save_every")
@@ -21,48 +21,73 @@ class StudyFolder:
     def __init__(self, path: files.PathLike) -> None:
         self._as_run = Folder(path)
         self.path = self._as_run.path
-        self._index = self.path / "study.json"
+        self.index_path = self.path / "study.json"
 
     def of_cell(self, key: Key) -> Path:
         return self.path / _name(key[:2]) / f"seed-{key[2]}"
 
-    def check(self, arms: Mapping[Pair, Arm], resume: bool) -> dict[str, Any]:
-        """Refuses a folder that holds another study. Gives the arms that have begun here."""
+    def seeds_begun(self, pair: Pair) -> list[int]:
+        names = (path.name for path in (self.path / _name(pair)).glob("seed-*"))
+        return sorted(int(name[5:]) for name in names if re.fullmatch("seed-[0-9]+", name))
+
+    def check(
+        self, arms: Mapping[Pair, Arm], resume: bool, is_shared: bool = False
+    ) -> dict[str, Any]:
+        """Refuses a folder that holds another study. Gives the arms that have begun here.
+
+        While other jobs are at work, which `is_shared` says, all their arms count as begun.
+        """
         if self._as_run.description_path.exists():
             raise FileExistsError(f"{self.path} holds a single run; choose another folder")
         used = {run.parent.name for run in self.path.glob("*/seed-*/") if Folder(run).is_used()}
-        if used and not resume:
+        if (used or is_shared) and not resume:
             raise FileExistsError(
                 f"{self.path} already holds a study; pass resume=True to continue it, or choose "
                 "another folder"
             )
-        if not used or not self._index.exists():  # Each cell also knows its own settings.
-            return {}
-        index = files.read_json(self._index, "study")
-        with files.blamed(self._index, "study"):
-            stored = {name: arm for name, arm in index["arms"].items() if name in used}
+        if not (used or is_shared) or not self.index_path.exists():
+            return {}  # Each cell also knows its own settings.
+        index = files.read_json(self.index_path, "study")
+        with files.blamed(self.index_path, "study"):
+            stored = {name: a for name, a in index["arms"].items() if is_shared or name in used}
             changes = [
                 f"in {pair[0]!r} on {pair[1]!r}, {change}"
+                + (", and another job is at work" if is_shared else "")
                 for pair, arm in arms.items()
                 if _name(pair) in stored
-                for change in _changes(stored[_name(pair)]["settings"], _settings(arm))
+                for change in _changes(stored[_name(pair)], arm, is_shared)
             ]
         if changes:
             raise refusal(self.path, changes)
         return stored
 
     @contextmanager
-    def claimed(self, arms: Mapping[Pair, Arm], resume: bool) -> Iterator[None]:
-        """Holds the folder for these arms."""
-        with locked(self.path):
-            stored = self.check(arms, resume)  # Another process may have come between.
-            for pair, arm in arms.items():
-                stored[_name(pair)] = {
-                    "condition": pair[0],
-                    "task": pair[1],
-                    "settings": _settings(arm),
-                }
-            files.write_json(self._index, "study", {"arms": stored})
+    def joined(
+        self,
+        arms: Mapping[Pair, Arm],
+        seeds: list[int],
+        labels: Mapping[str, list[str]],
+        resume: bool,
+    ) -> Iterator[None]:
+        """Enters these arms in the index, and counts as a job at work until the block ends."""
+        with ExitStack() as stack:
+            with locks.turn(self.path):
+                is_shared = locks.has_jobs(self.path)
+                stored = self.check(arms, resume, is_shared)  # Others may have come between.
+                entries = {}
+                for pair, arm in arms.items():
+                    theirs = stored.pop(_name(pair), {}).get("seeds", []) if is_shared else []
+                    entries[_name(pair)] = {
+                        "condition": pair[0],
+                        "task": pair[1],
+                        "seeds": list(dict.fromkeys([*theirs, *seeds])),
+                        "settings": _settings(arm),
+                        "evaluator": describe(arm.test.evaluator),
+                        "opponent": arm.test.opponent_description,
+                    }
+                entries |= {name: arm for name, arm in stored.items() if name not in entries}
+                files.write_json(self.index_path, "study", {"arms": entries, **labels})
+                stack.enter_context(locks.presence(self.path))
             yield
 
 
@@ -82,10 +107,16 @@ def _settings(arm: Arm) -> dict[str, Any]:
     return describe(fixed)
 
 
-def _changes(stored: dict[str, Any], current: dict[str, Any]) -> list[Difference]:
-    stored = {name: value for name, value in stored.items() if name != "evaluator"}
+def _changes(entry: dict[str, Any], arm: Arm, is_shared: bool) -> list[Difference]:
+    """Jobs that work together must agree in everything, since each takes the others' cells."""
+    stored = {name: value for name, value in entry["settings"].items() if name != "evaluator"}
+    current = _settings(arm)
     before, now = stored.get("generations"), current.get("generations")
-    if before and now and now > before:  # Cells can go on, but not back.
+    if is_shared and "evaluator" in entry:
+        stored |= {"evaluator": entry["evaluator"], "opponent": entry["opponent"]}
+        current["evaluator"] = describe(arm.test.evaluator)
+        current["opponent"] = arm.test.opponent_description
+    elif before and now and now > before:  # Cells can go on, but not back.
         stored["generations"] = now
     return differences(stored, current)
 

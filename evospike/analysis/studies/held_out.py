@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,7 @@ from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state.snapshots import EvaluatorState
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.lineups import Lineup, Lineups
+from evospike.runs.storage.description import describe
 from evospike.support.checks import Array
 from evospike.tasks import Probe, Task
 
@@ -49,8 +50,13 @@ class HeldOutTest:
                 else f"{task!r} has no rivals, so its test takes no opponent"
             )
         self.opponent = None if opponent is None else Opponent(opponent, task, backend)
+        self._given_opponent = opponent
         if self.opponent:
             self._brains = self.opponent.brains
+
+    @cached_property
+    def opponent_description(self) -> Any:
+        return describe(self._given_opponent)
 
     @contextmanager
     def leaving_no_trace(self, callbacks: Any = ()) -> Iterator[list[Genome]]:

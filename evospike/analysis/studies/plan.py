@@ -17,7 +17,7 @@ Pair = tuple[str, str]  # The names of a condition and a task.
 Key = tuple[str, str, int]  # Those, and a seed: one cell.
 
 _THE_STUDYS_OWN = ("seed", "folder", "resume", "workers", "progress")
-_SETTINGS = [name for name in inspect.signature(evolve).parameters if name not in _THE_STUDYS_OWN]
+SETTINGS = [name for name in inspect.signature(evolve).parameters if name not in _THE_STUDYS_OWN]
 
 
 class Arm(NamedTuple):
@@ -78,13 +78,14 @@ def _arm(given: Any, opponent: Players | None, settings: dict[str, Any]) -> Arm:
 
 def _checked(given: Mapping[str, Any]) -> dict[str, Any]:
     for name in given:
-        one_of(name, "a setting", _SETTINGS)
+        one_of(name, "a setting", SETTINGS)
     # Every cell reads the settings again, which would use up an iterator.
     settings = {k: list(v) if hasattr(v, "__next__") else v for k, v in given.items()}
     if callable(settings.get("callbacks")):
         settings["callbacks"] = [settings["callbacks"]]
-    if settings.get("generations") is not None:
-        settings["generations"] = whole(settings["generations"], "generations")
+    for name in ("generations", "eval_frequency", "save_every"):
+        if settings.get(name) is not None:
+            settings[name] = whole(settings[name], name)
     setup.chosen_stops(settings.get("stop"), None)
     return settings
 

@@ -1,21 +1,22 @@
-"""What a study gives back: its tables, their summary, and their CSV files."""
+"""What a study gives back: its tables, their summary, its curves, and their files."""
 
 import csv
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from evospike.analysis.studies.cells import Failure
-from evospike.analysis.studies.measuring import ERROR_LABEL, KEY_LABELS, RUN_LABELS, CheckedMetric
+from evospike.analysis.studies.latex import tabular
+from evospike.analysis.studies.measuring import ERROR_LABEL, KEY_LABELS, RUN_LABELS
 from evospike.analysis.studies.plan import Key
-from evospike.runs.run import Run
+from evospike.analysis.studies.records import INTERRUPTED, UNFINISHED, Record
+from evospike.runs.curve import POINTS, Along, positions
 from evospike.support.checks import Array, number, one_of
-from evospike.support.files import PathLike
+from evospike.support.files import PathLike, write_bytes
 from evospike.support.intervals import mean_interval
 
 if TYPE_CHECKING:
@@ -23,29 +24,25 @@ if TYPE_CHECKING:
 
 # Words that readers of CSV take for a missing value, a truth value or a number.
 _NOT_TEXT = {"na", "n/a", "nan", "null", "none", "true", "false", "inf", "infinity"}
-
-
-@dataclass
-class Record:
-    """All that became of one cell."""
-
-    run: Run | None = None
-    results: dict[str, Any] = field(default_factory=dict)
-    columns: dict[str, Any] = field(default_factory=dict)
-    failures: list[Failure] = field(default_factory=list)
+_FINAL = "final_"  # Before the name of a history's column, so that it clashes with no metric.
+_ALREADY_IN_RESULTS = ("generation", "validation", "seconds", "steps")
 
 
 class Study:
-    """The result of `study`. A cell's key is `(condition, task, seed)`.
+    """The result of `study`, or of `load`. A cell's key is `(condition, task, seed)`.
 
     Attributes:
-        results: A row for each cell: its key, its metrics, facts about its run, and any `error`.
+        results: A row for each cell: its key, its metrics, facts about its run, the last value of
+            each further column of its history as `final_<column>`, and any `error`.
         cases: A row for each test case of each cell.
         runs: The `Run` of each cell that evolved to its end, by key.
-        failures: The traceback of each cell that failed, by key.
+        failures: The traceback of each cell that failed or is unfinished, by key.
+        unfinished: The keys of the cells that have further to go.
     """
 
-    def __init__(self, records: Mapping[Key, Record], checked: Sequence[CheckedMetric]) -> None:
+    def __init__(
+        self, records: Mapping[Key, Record], labels: Sequence[str], case_labels: Sequence[str]
+    ) -> None:
         import pandas as pd
 
         self.runs = {key: record.run for key, record in records.items() if record.run}
@@ -54,19 +51,68 @@ class Study:
             for key, record in records.items()
             if record.failures
         }
+        self.unfinished = [
+            key for key, record in records.items() if {INTERRUPTED, UNFINISHED} & {*record.failures}
+        ]
         rows, parts = [], []
         for key, record in records.items():
             names = dict(zip(KEY_LABELS, key, strict=True))
             error = "; ".join(failure.summary for failure in record.failures)
-            rows.append({**names, **record.results, ERROR_LABEL: error or None})
+            rows.append(
+                {**names, **_about_run(record), **record.results, ERROR_LABEL: error or None}
+            )
             if record.columns.get("case"):
                 parts.append(pd.DataFrame({**names, **record.columns}))
-        labels = [label for metric in checked for label in metric.labels]
-        self.results = pd.DataFrame(rows, columns=[*KEY_LABELS, *labels, *RUN_LABELS, ERROR_LABEL])
-        labels = [label for metric in checked for label in metric.case_labels]
+        # In a folder, some cells may have been tested with other metrics.
+        labels = [*labels, *(label for record in records.values() for label in record.results)]
+        finals = [label for row in rows for label in row if label.startswith(_FINAL)]
+        columns = dict.fromkeys([*KEY_LABELS, *labels, *RUN_LABELS, *finals, ERROR_LABEL])
+        self.results = pd.DataFrame(rows, columns=list(columns))
         cases = pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         seat = ["seat"] if "seat" in cases else []
-        self.cases = cases.reindex(columns=[*KEY_LABELS, "case", *seat, *labels])
+        columns = dict.fromkeys([*KEY_LABELS, "case", *seat, *case_labels, *cases.columns])
+        self.cases = cases.reindex(columns=list(columns))
+
+    def curves(
+        self, column: str, *, x: Along = "generation", confidence: float = 0.95
+    ) -> "pd.DataFrame":
+        """A column of the runs' histories, as the mean over seeds with its bootstrap interval.
+
+        A run keeps its last value between checks, and after it has stopped.
+
+        Args:
+            column: Any numeric one, such as `"mean"`, or a key that a hook returns.
+            x: What the curves run along: each `"generation"`, or the history's `"steps"`.
+            confidence: That of the interval, which is NaN unless all seeds are finite.
+
+        Returns:
+            `condition`, `task`, `x`, `mean`, `low` and `high`, at evenly spaced places. Runs that
+            lack the column are left out.
+        """
+        import pandas as pd
+
+        one_of(column, "column", dict.fromkeys(c for h in self._histories.values() for c in h))
+        confidence, parts = number(confidence, "confidence", 0.01, 0.9999), []
+        groups: dict[tuple[str, str], list[tuple[Array, Array]]] = {}
+        for key, history in self._histories.items():
+            if column in history:
+                curve = positions(self.runs[key], x), history[column].ffill().to_numpy(float)
+                groups.setdefault(key[:2], []).append(curve)
+        for (condition, task), curves in groups.items():
+            ends = (max(places[end] for places, _ in curves) for end in (0, -1))
+            grid = np.unique(np.linspace(next(ends), next(ends), POINTS).astype(np.int64))
+            values = np.array([y[places.searchsorted(grid, "right") - 1] for places, y in curves])
+            known = np.isfinite(values).all(axis=0)
+            low, high = np.where(
+                known, mean_interval(np.where(known, values, 0), confidence), np.nan
+            )
+            estimate = {"mean": values.mean(axis=0), "low": low, "high": high}
+            parts.append(pd.DataFrame({"condition": condition, "task": task, x: grid, **estimate}))
+        return pd.concat(parts, ignore_index=True)
+
+    @cached_property
+    def _histories(self) -> dict[Key, "pd.DataFrame"]:
+        return {key: run.history.select_dtypes("number") for key, run in self.runs.items()}
 
     def summary(self, confidence: float = 0.95) -> "pd.DataFrame":
         """For each condition, task and numeric column, the mean over seeds and its interval.
@@ -80,29 +126,57 @@ class Study:
         for (condition, task), cells in self.results.groupby(["condition", "task"], sort=False):
             failed = cells[ERROR_LABEL].count()
             for label in cells.columns[len(KEY_LABELS) :]:
-                values = cells[label].dropna().infer_objects()
-                if len(values) and values.dtype.kind in "biuf":
-                    estimate = _estimate(values.to_numpy(float), confidence)
+                if len(values := _numbers(cells[label])):
+                    estimate = _estimate(values, confidence)
                     rows.append((condition, task, label, *estimate, len(values), failed))
         columns = ["condition", "task", "metric", "mean", "low", "high", "seeds", "failed"]
         return pd.DataFrame(rows, columns=columns)
 
-    def table(self, metric: str, confidence: float = 0.95, digits: int = 3) -> "pd.DataFrame":
-        """One metric as a paper shows it: conditions by tasks, each as `"mean [low, high]"`."""
+    def table(
+        self, metric: str | None = None, confidence: float = 0.95, digits: int = 3
+    ) -> "pd.DataFrame":
+        """One metric as a paper shows it: conditions by tasks, each as `"mean [low, high]"`.
+
+        Args:
+            metric: A numeric column of `results`, by default the first; or one of the history,
+                for its last value.
+            confidence: That of the interval.
+            digits: After the decimal point.
+        """
         import pandas as pd
 
-        summary = self.summary(confidence)
-        if summary.empty:
-            raise ValueError(f"no cell has results; the first has {self.results[ERROR_LABEL][0]}")
-        one_of(metric, "metric", summary["metric"].unique().tolist())
+        confidence = number(confidence, "confidence", 0.01, 0.9999)
+        if not (known := self.metrics):
+            first = next(iter(self.results[ERROR_LABEL]), None)
+            raise ValueError(f"no cell has results; the first has {first}")
+        if metric not in known and f"{_FINAL}{metric}" in known:
+            metric = f"{_FINAL}{metric}"
+        one_of(metric := metric or known[0], "metric", known)
         names = (pd.Index(self.results[label].unique(), name=label) for label in KEY_LABELS[:2])
         table = pd.DataFrame("", *names)
-        for row in summary[summary["metric"] == metric].to_dict("records"):
-            mean, low, high = (f"{row[name]:.{digits}f}" for name in ("mean", "low", "high"))
-            interval = "" if math.isnan(row["low"]) else f" [{low}, {high}]"
-            note = f" ({row['failed']} failed)" if row["failed"] else ""
-            table.loc[row["condition"], row["task"]] = mean + interval + note
+        for pair, cells in self.results.groupby(["condition", "task"], sort=False):
+            parts = []
+            if len(values := _numbers(cells[metric])):
+                mean, low, high = _estimate(values, confidence)
+                parts.append(f"{mean:.{digits}f}")
+                parts += [] if math.isnan(low) else [f"[{low:.{digits}f}, {high:.{digits}f}]"]
+            unfinished = sum(key[:2] == pair for key in self.unfinished)
+            counts = {"failed": cells[ERROR_LABEL].count() - unfinished, "unfinished": unfinished}
+            if len(values):
+                counts["missing"] = (cells[metric].isna() & cells[ERROR_LABEL].isna()).sum()
+            parts += [f"({count} {word})" for word, count in counts.items() if count]
+            table.loc[pair] = " ".join(parts)
         return table
+
+    @property
+    def metrics(self) -> list[str]:
+        """The columns of `results` that hold numbers."""
+        labels = self.results.columns[len(KEY_LABELS) :]
+        return [label for label in labels if len(_numbers(self.results[label]))]
+
+    def to_latex(self, metric: str | None = None, confidence: float = 0.95, digits: int = 3) -> str:
+        """`table` as a `tabular`, with all names escaped. It needs the package booktabs."""
+        return tabular(self.table(metric, confidence, digits))
 
     def to_csv(self, folder: PathLike) -> None:
         """Writes `results.csv`, `cases.csv` and `summary.csv` in a folder, which it makes.
@@ -117,20 +191,38 @@ class Study:
             guarded = table.rename(columns=_as_text).apply(
                 lambda column: column.map(_as_text) if column.dtype.kind == "O" else column
             )
-            guarded.to_csv(folder / f"{name}.csv", index=False, quoting=csv.QUOTE_NONNUMERIC)
+            text = guarded.to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
+            write_bytes(folder / f"{name}.csv", text.encode())  # Several jobs may, at once.
 
     def _repr_html_(self) -> str:
         """The first metric's table, if any cell has a result."""
-        metrics = self.summary()["metric"]
-        table = self.table(metrics.iloc[0]).to_html() if len(metrics) else ""
-        return f"<p><b>{escape(' '.join([repr(self), *metrics[:1]]))}</b></p>{table}"
+        table = self.table().to_html() if self.metrics else ""
+        return f"<p><b>{escape(' '.join([repr(self), *self.metrics[:1]]))}</b></p>{table}"
 
     def __repr__(self) -> str:
         conditions, tasks, seeds = self.results[list(KEY_LABELS)].nunique()
+        unfinished = f", unfinished={len(self.unfinished)}" if self.unfinished else ""
         return (
             f"Study(conditions={conditions}, tasks={tasks}, seeds={seeds}, "
-            f"failed={len(self.failures)})"
+            f"failed={len(self.failures) - len(self.unfinished)}{unfinished})"
         )
+
+
+def _about_run(record: Record) -> dict[str, Any]:
+    if (run := record.run) is None:
+        return {}
+    steps = math.nan if math.isnan(run.column("steps")[0]) else run.steps
+    facts = (run.best_score, run.generations, run.stop_reason, steps, run.last("seconds"))
+    last = run.history.select_dtypes("number").iloc[-1]
+    return dict(zip(RUN_LABELS, (*facts, record.test_seconds), strict=True)) | {
+        f"{_FINAL}{name}": value for name, value in last.items() if name not in _ALREADY_IN_RESULTS
+    }
+
+
+def _numbers(column: "pd.Series[Any]") -> Array:
+    """The values that it has, or none if they are not numbers."""
+    values = column.dropna().infer_objects()
+    return values.to_numpy(float) if values.dtype.kind in "biuf" else np.zeros(0)
 
 
 def _estimate(values: Array, confidence: float) -> tuple[float, float, float]:

@@ -1,0 +1,49 @@
+"""`load`: opens a run's folder or a study's."""
+
+from pathlib import Path
+from typing import Any
+
+from evospike.analysis.studies.cells import finished_run
+from evospike.analysis.studies.folder import StudyFolder
+from evospike.analysis.studies.records import Failure, Record
+from evospike.analysis.studies.tables import Study
+from evospike.runs.run import Run
+from evospike.runs.storage.folder import load as load_run
+from evospike.support import files
+
+
+def load(folder: files.PathLike) -> Run | Study:
+    """The run or the study in a folder, as it stands. It may have ended or crashed, or go on.
+
+    None of the code that made it is needed, and nothing in the files is executed.
+
+    Returns:
+        A run as of its last checkpoint, whose `stop_reason` is `None` unless it came to an end.
+        Or a study with each cell's latest test, where a damaged cell counts as failed.
+
+    Raises:
+        FileNotFoundError: If the folder holds neither.
+        ValueError: If a run has no sound checkpoint, a study's index is damaged, or a later
+            evospike wrote the files.
+    """
+    stored = StudyFolder(folder)
+    if not stored.index_path.exists():
+        return load_run(folder)
+    index, records = files.read_json(stored.index_path, "study"), {}
+    with files.blamed(stored.index_path, "study"):
+        for arm in index["arms"].values():
+            pair = arm["condition"], arm["task"]
+            for seed in dict.fromkeys([*arm.get("seeds", ()), *stored.seeds_begun(pair)]):
+                key = (*pair, int(seed))
+                records[key] = _record(stored.of_cell(key), arm)
+        return Study(records, index.get("labels", ()), index.get("case_labels", ()))
+
+
+def _record(cell: Path, arm: dict[str, Any]) -> Record:
+    generations = arm["settings"].get("generations")
+    try:
+        return Record.load(cell, finished_run(cell, generations), arm.get("opponent"))
+    except files.NewerFormatError:
+        raise
+    except (ValueError, OSError) as error:
+        return Record(failures=[Failure.of(error)])

@@ -1,0 +1,57 @@
+"""How jobs share a study's folder: by locks, which the system frees however a process ends."""
+
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+_LONGEST_TURN = 300  # Seconds. A turn at the index is short, but a whole array may be queueing.
+
+
+@contextmanager
+def claim(path: Path, timeout: float = 0) -> Iterator[bool]:
+    """Holds the lock file `path` if nobody else does, and says whether it has it."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(path).acquire(timeout))
+        except filelock.Timeout:
+            is_ours = False
+        else:
+            is_ours = True
+        yield is_ours
+
+
+@contextmanager
+def turn(folder: Path) -> Iterator[None]:
+    """Waits until no other job is changing the folder's index."""
+    with claim(folder / ".lock", _LONGEST_TURN) as is_ours:
+        if not is_ours:
+            raise BlockingIOError(
+                f"{folder} stays locked by another process. If that was killed, and this file "
+                f"system has no locks, delete {folder / '.lock'}"
+            )
+        yield
+
+
+@contextmanager
+def presence(folder: Path) -> Iterator[None]:
+    """Shows other jobs that this one is at work. Enter it during a `turn`."""
+    path = folder / f".job-{secrets.token_hex(8)}.lock"
+    try:
+        with claim(path):
+            yield
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def has_jobs(folder: Path) -> bool:
+    """Whether any job is at work. Call it during a `turn`: it clears up after killed ones."""
+    for path in list(folder.glob(".job-*.lock")):
+        with claim(path) as is_ours:
+            if not is_ours:
+                return True
+        path.unlink(missing_ok=True)
+    return False

@@ -1,0 +1,5 @@
+"""The `evospike` command."""
+
+from evospike.cli.commands import main
+
+__all__ = ["main"]
