@@ -28,7 +28,9 @@ from evospike.runs.run import Run
 from evospike.runs.workers import WorkerError
 from evospike.search import CMAES, ES, GA, NSGA2, RandomSearch
 from evospike.search.stopping import EarlyStop, StepLimit, Target, TimeLimit
+from evospike.tasks.imperfections import Imperfections
 from evospike.tasks.last_reward import with_last_reward
+from evospike.tasks.task import with_imperfections
 
 __version__ = "0.3.0"
 
@@ -50,6 +52,7 @@ __all__ = [
     "Genome",
     "Hebbian",
     "HookError",
+    "Imperfections",
     "Layer",
     "Network",
     "Neuron",
@@ -80,5 +83,6 @@ __all__ = [
     "tasks",
     "to_nir",
     "toolbox",
+    "with_imperfections",
     "with_last_reward",
 ]

@@ -61,7 +61,10 @@ def both_ways(monkeypatch, make, **options):
 
 def frugal(rollout):
     visits.append(os.getpid())
-    return rollout.rewards.min() - rollout.synops - rollout.spike_count + rollout.lengths[-1]
+    walked = rollout.observations.sum() + rollout.actions[-1].sum() + len(rollout.infos)
+    return (
+        walked + rollout.rewards.min() - rollout.synops - rollout.spike_count + rollout.lengths[-1]
+    )
 
 
 class Windy(Walk):

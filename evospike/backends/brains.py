@@ -7,6 +7,8 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
+from evospike.backends.kernel.noise import InputNoise
+from evospike.backends.logs import Log, Request
 from evospike.model.graph import Group
 from evospike.model.network import Network
 from evospike.support.checks import (
@@ -92,10 +94,15 @@ class Brains(ABC):
         steps: The samples and the steps of an environment that each brain has taken so far, of
             however many ticks: (genomes,), or one number for all.
         script: What makes the moves in place of a network, for a scripted opponent.
+        noise: What is added to the inputs that a task gives.
+        request: What the task is to put in `log`, if it plays an environment.
     """
 
     steps: Array | int = 0
     script: Any = None
+    noise: InputNoise | None = None
+    request: Request = Request()
+    log: Log | None = None
 
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
         if genes.shape[1] != network.gene_count:
@@ -160,7 +167,34 @@ class Brains(ABC):
         if type(ticks) is not int or not 0 < ticks <= MAX_STEPS:  # Spares most steps the call.
             ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
         self.count(live.sum(axis=1))
-        return self._step(x, live, ticks)
+        return self._step(self.with_noise(x), live, ticks)
+
+    def with_noise(self, x: Floats) -> Floats:
+        """The inputs of the next `step` as the brains get them."""
+        if self.noise is None:
+            return x
+        return self.noise.added(x, np.arange(-self._cases, 0) + self.cases_so_far, self._elapsed)
+
+    @property
+    def cases_so_far(self) -> int:
+        """The samples and episodes that each brain has begun."""
+        return sum(part.shape[-1] for part in self._lengths)
+
+    def keep(self, log: Log) -> None:
+        """Adds some more cases to `log`."""
+        self.log = log if self.log is None else Log.joined([self.log, log], axis=1)
+
+    def rebuilt(self, wrap: Callable[["Brains"], "Brains"]) -> "Brains":
+        """These brains, with `wrap` around those within them that a back end runs."""
+        return wrap(self)
+
+    def alike(self, network: Network, genes: Floats, members: Array) -> "Brains":
+        """Others on the same back end."""
+        raise NotImplementedError
+
+    def on_kernel(self, cases: int) -> Any:
+        """The `KernelBrains` that can play so many further cases for these, or `None`."""
+        return None
 
     def count(self, steps: Array | int) -> None:
         """Adds to `steps`. Most brains do so only once, and are spared the addition."""
@@ -211,12 +245,15 @@ class Brains(ABC):
         batch = whole(x.shape[-2], "the batch size of x")
         if x.size > MAX_INPUT_VALUES:
             raise ValueError(f"x has {x.size:,} values; the limit is {MAX_INPUT_VALUES:,} a call")
+        x = x.reshape(-1, *x.shape[-2:])
+        if self.noise:
+            x = self.noise.added(x, self.cases_so_far + np.arange(batch), np.c_[: len(x)])
         if lengths is None:
-            return x.reshape(-1, *x.shape[-2:]), np.full(batch, steps), steps
+            return x, np.full(batch, steps), steps
         lengths = as_array(lengths, "lengths")
         if lengths.shape != (batch,) or (lengths.astype(np.int64).clip(1, steps) != lengths).any():
             raise ValueError(f"lengths must be {batch} whole numbers from 1 to {steps}")
-        return x.reshape(-1, *x.shape[-2:]), lengths.astype(np.int64), steps
+        return x, lengths.astype(np.int64), steps
 
     @abstractmethod
     def activity(self) -> Array:

@@ -3,6 +3,7 @@
 from typing import Any, NoReturn
 
 from evospike.backends.brains import Brains
+from evospike.backends.logs import Log
 from evospike.support.checks import Array
 
 
@@ -10,12 +11,12 @@ class Finished(Brains):
     """Gives the counts of `brains` as if they had run here.
 
     Args:
-        activity, lengths: What their copies counted, as `Brains` describes them.
+        activity, lengths, log: What their copies counted, as `Brains` describes them.
     """
 
-    def __init__(self, brains: Brains, activity: Array, lengths: Array) -> None:
+    def __init__(self, brains: Brains, activity: Array, lengths: Array, log: Log | None) -> None:
         self.network, self.members, self._brains = brains.network, brains.members, brains
-        self._activity, self._lengths = activity, [lengths]
+        self._activity, self._lengths, self.log = activity, [lengths], log
 
     def activity(self) -> Array:
         return self._activity.copy()

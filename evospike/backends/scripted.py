@@ -87,6 +87,9 @@ class Scripted(Brains):
     def neurons(self) -> tuple[Floats, Floats]:
         raise ValueError("a scripted opponent has no neurons")
 
+    def rebuilt(self, wrap: Callable[[Brains], Brains]) -> Brains:
+        return self
+
     def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         raise ValueError(
             'a function or "random" can be the opponent only where the task calls start and step; '

@@ -1,6 +1,7 @@
 """Brains that watch other brains, tick by tick, while a task runs them."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 
 import numpy as np
 
@@ -14,7 +15,7 @@ class StandIn(Brains):
     def __init__(self, brains: Brains) -> None:
         self.network, self.members, self.brains = brains.network, brains.members, brains
         self._lengths, self._cases = brains._lengths, 0
-        self.script = brains.script
+        self.script, self.noise = brains.script, brains.noise
 
     @property
     def genes(self) -> Floats:  # type: ignore[override]
@@ -25,6 +26,10 @@ class StandIn(Brains):
 
     def neurons(self) -> tuple[Floats, Floats]:
         return self.brains.neurons()
+
+    def rebuilt(self, wrap: Callable[[Brains], Brains]) -> Brains:
+        StandIn.__init__(self, self.brains.rebuilt(wrap))
+        return self
 
     def start(self, cases: int) -> None:
         self.brains.start(cases)
@@ -43,19 +48,17 @@ class StandIn(Brains):
 
     def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         self.start(len(lengths))
-        counted = self.steps  # A sample is one step, however many ticks it lasts.
         shape = (len(self), *x.shape[1:])
         output = np.zeros((len(self), frames, len(lengths), self.network.outputs), np.float32)
         for step in range(lengths.max()):
-            frame = np.broadcast_to(x[min(step, len(x) - 1)], shape)
-            live = np.broadcast_to(step < lengths, shape[:2])
-            latest, kept = self.step(frame, live), output[:, min(step, frames - 1)]
+            frame = np.broadcast_to(x[min(step, len(x) - 1)], shape).copy()
+            live = np.broadcast_to(step < lengths, shape[:2]).copy()
+            latest, kept = self._step(frame, live, 1), output[:, min(step, frames - 1)]
             if answer == "mean":
                 kept += latest
             else:
                 latest = np.maximum(latest, kept) if answer == "max" and step else latest
                 kept[live] = latest[live]
-        self.steps = counted
         if frames == 1 and answer == "mean":
             output *= 1 / lengths[:, None].astype(np.float32)
         return output

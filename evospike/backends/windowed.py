@@ -1,5 +1,7 @@
 """Brains of a network with a window: a back end runs its layers, and this feeds them the bins."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from evospike.backends.brains import Answer, Brains
@@ -28,6 +30,9 @@ class WindowedBrains(Brains):
 
     def neurons(self) -> tuple[Floats, Floats]:
         return self._inner.neurons()
+
+    def rebuilt(self, wrap: Callable[[Brains], Brains]) -> Brains:
+        return WindowedBrains(self.network, self._inner.rebuilt(wrap))
 
     def _spikes(self) -> Array:
         return self._inner._spikes()

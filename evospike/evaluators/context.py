@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends import Backend, backend_named
+from evospike.backends.logs import Request
 from evospike.evaluators.rollout import Batch, Rollout
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.lineups import Lineup, Lineups
@@ -58,6 +59,7 @@ class HookContext:
     ) -> None:
         self.case_seed, self.backend, self.cases, self.lineups = case_seed, backend, cases, lineups
         self.number = 0
+        self._request: Request | None = None
         self.lineup: Lineup = ()
         self.rng: np.random.Generator | None = None
         self.results: list[tuple[Task, list[SeatResults]]] = []
@@ -139,7 +141,10 @@ class HookContext:
     def _lay_out(self, task: Task) -> list[SeatResults]:
         """Makes the batches. Alone, a genome plays once however many line-ups it is in."""
         lineups: Any = self.lineups
-        batch_of = partial(Batch, task, self._cases_of(task), self.backend)
+        cases, drawn_for = self._cases_of(task), self.case_seed[:3]
+        batch_of = partial(
+            Batch, task, cases, self.backend, drawn_for=drawn_for, request=self._request
+        )
         results = {}
         if task.players == 1:
             for pool, seats in lineups.pools():
@@ -179,6 +184,7 @@ class ColumnContext(HookContext):
     def __init__(self, context: HookContext, seats: int) -> None:
         super().__init__(context.case_seed, context.backend, context.cases, context.lineups)
         self.lineup: Any = list(range(seats))
+        self._request = Request()  # These hooks read only rewards.
         self.results, self._steps = context.results, context._steps
 
     def rollout(self, task: Task, genome: Any) -> Any:

@@ -9,13 +9,17 @@ import numpy as np
 
 from evospike.backends import Backend, Brains
 from evospike.backends.finished import Finished
+from evospike.backends.logs import Detail, Log, Request
 from evospike.backends.recorder import Recorder
+from evospike.evaluators.demand import demand_for
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineups
 from evospike.genomes.population import gather
 from evospike.support.checks import Array, Floats, as_array, read_only
+from evospike.support.randomness import derive_seed
 from evospike.tasks import Task
 
+_NO_LOG = Request()
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.
 
 
@@ -27,20 +31,22 @@ class Played(NamedTuple):
 
     rewards: Array
     steps: Array
-    activity: list[Array]  # This and the next are for each seat.
+    activity: list[Array]  # This and the rest are for each seat.
     lengths: list[Array]
+    logs: list[Log | None]
 
     @classmethod
     def joined(cls, parts: Sequence["Played"], by_cases: bool) -> "Played":
         """From parts that each had all line-ups on some cases, or else some line-ups on all."""
         listed = partial(np.concatenate, axis=-1 if by_cases else 0)
         counted: Any = sum if by_cases else np.concatenate
-        rewards, steps, activity, lengths = zip(*parts, strict=True)
+        rewards, steps, activity, lengths, logs = zip(*parts, strict=True)
         return cls(
             listed(rewards),
             counted(steps),
             [*map(counted, zip(*activity, strict=True))],
             [*map(listed, zip(*lengths, strict=True))],
+            [own[0] and Log.joined(own, int(by_cases)) for own in zip(*logs, strict=True)],
         )
 
 
@@ -53,10 +59,27 @@ class _Tape(NamedTuple):
 
 
 class Batch:
-    """Line-ups that play the same cases of a task."""
+    """Line-ups that play the same cases of a task.
 
-    def __init__(self, task: Task, cases: Any, backend: Backend, lineups: Lineups) -> None:
+    Args:
+        drawn_for: The phase, seed and generation from which the task's imperfections are drawn.
+        request: What to log of the episodes. `None` leaves that to what hooks have been reading.
+    """
+
+    def __init__(
+        self,
+        task: Task,
+        cases: Any,
+        backend: Backend,
+        lineups: Lineups,
+        drawn_for: tuple[str, int, int] = ("test", 0, 0),
+        request: Request | None = _NO_LOG,
+    ) -> None:
         self.task, self.cases, self.backend, self.lineups = task, cases, backend, lineups
+        self.drawn_for, self._request = drawn_for, request
+        self._read_detail = Detail.NONE
+        self._logged: Batch | None = None  # Played again, for more detail.
+        self._long: Any = None  # One line-up that found no room in the log.
         self.firing_rates = np.full((len(lineups), task.players), np.nan)  # Until they have run.
         self.steps = np.zeros(len(lineups), np.int64)
         self._window = self._single = _Tape(range(0), [], [])
@@ -66,21 +89,27 @@ class Batch:
     def outcome(self) -> Outcome:
         return outcome_of.get()(self)
 
+    @cached_property
+    def request(self) -> Request:
+        return self._request or Request(demand_for(self.task).next_detail())
+
     def play(self) -> Outcome:
         """Plays in this process."""
         seats = self._seats(self.lineups)
+        for seat in seats if self.request.detail else ():
+            seat.request = self.request
         return seats, read_only(self._play(seats, 0))
 
     def played(self) -> Played:
         """`play`, for another process to `adopt`."""
         seats, rewards = self.play()
         activity, lengths = [each.activity() for each in seats], [each.lengths for each in seats]
-        return Played(rewards, self.steps, activity, lengths)
+        return Played(rewards, self.steps, activity, lengths, [each.log for each in seats])
 
     def adopt(self, played: Played) -> Outcome:
         """What `play` would give."""
         seats: list[Brains] = [
-            *map(Finished, self._seats(self.lineups), played.activity, played.lengths)
+            *map(Finished, self._seats(self.lineups), played.activity, played.lengths, played.logs)
         ]
         self._note(seats, played.steps, 0)
         return seats, read_only(played.rewards)
@@ -101,6 +130,33 @@ class Batch:
     @cached_property
     def lengths(self) -> list[Array]:
         return [read_only(seat.lengths) for seat in self.outcome[0]]
+
+    def log(self, detail: Detail, lineup: int, seat: int) -> tuple[Log, int]:
+        """A log that holds the whole of a line-up's episodes, and the line-up's row in it.
+
+        Episodes repeat from their seeds, so what the first play left out is played again.
+        """
+        if detail > self._read_detail:
+            demand_for(self.task).note(detail)
+            if detail > self.request.detail:
+                self._logged = self._again(self.lineups, Request(detail))
+            self._read_detail = detail
+        log = (self._logged or self).outcome[0][seat].log
+        if log is None:
+            raise ValueError(
+                f"{type(self.task).__name__} plays no Gym, PettingZoo or compiled environment, so "
+                "it has no observations, actions or infos; read the rollout's cases and output"
+            )
+        if detail == Detail.ENDS or (steps := int(log.counts[lineup].max())) <= log.room:
+            return log, lineup
+        if self._long is None or self._long[0] != (lineup, seat, detail):
+            self._long = None  # Frees its memory first.
+            again = self._again(self.lineups.take(np.array([lineup])), Request(detail, steps))
+            self._long = (lineup, seat, detail), again.outcome[0][seat].log
+        return self._long[1], 0
+
+    def _again(self, lineups: Lineups, request: Request) -> "Batch":
+        return Batch(self.task, self.cases, self.backend, lineups, self.drawn_for, request)
 
     def trace(self, name: str, lineup: int, seat: int) -> Floats:
         """Replays the task with a recorder, for this line-up and as many later ones as fit."""
@@ -133,6 +189,10 @@ class Batch:
             for seat in seats:
                 roles[seat].check(network)
                 brains[seat] = self.backend(network, genes, members[lineups.rows[:, seat]])
+        if imperfections := self.task.imperfections:
+            phase, seed, generation = self.drawn_for
+            seed = derive_seed(seed, f"{phase} imperfections", generation)
+            brains = {seat: imperfections.applied(own, seed, seat) for seat, own in brains.items()}
         return [brains[seat] for seat in range(len(roles))]
 
     def _play(self, seats: Sequence[Brains], first: int) -> Array:
@@ -211,8 +271,50 @@ class Rollout:
 
     @property
     def lengths(self) -> Array:
-        """The live steps of each case. The traces are zero after them."""
+        """The brain's steps in each case, ticks included. Its traces are zero after them."""
         return self._read().lengths[self._seat][self._lineup]
+
+    @property
+    def episode_lengths(self) -> Array:
+        """The steps of the environment in each case, or in a game this player's moves."""
+        log, row = self._read().log(Detail.ENDS, self._lineup, self._seat)
+        return read_only(log.counts[row])
+
+    @property
+    def observations(self) -> Floats:
+        """(steps, cases, inputs): what each action was chosen on, flat but not scaled.
+
+        This, `actions` and `infos` have an entry for each step of the environment. The arrays are
+        zero after a case's `episode_lengths`.
+
+        Raises:
+            ValueError: If the task plays no environment.
+            MemoryError: If one genome's episodes would not fit.
+        """
+        return self._steps_of("observations")
+
+    @property
+    def final_observations(self) -> Floats:
+        """(cases, inputs): what followed each episode's last action. It costs next to nothing."""
+        log, row = self._read().log(Detail.ENDS, self._lineup, self._seat)
+        return read_only(log.ends[row])
+
+    @property
+    def actions(self) -> Floats:
+        """(steps, cases, n): the choices or values that the environment was given."""
+        return self._steps_of("actions")
+
+    @property
+    def infos(self) -> list[list[dict[str, Any]]]:
+        """`infos[step][case]` followed that action. It is empty where there was none."""
+        log, row = self._read().log(Detail.INFOS, self._lineup, self._seat)
+        infos = np.zeros((log.counts.shape[1], steps := log.counts[row].max()), object)
+        infos[:, : log.infos.shape[2]] = log.infos[row, :, :steps]
+        return [[info or {} for info in step] for step in infos.T.tolist()]
+
+    def _steps_of(self, name: str) -> Floats:
+        log, row = self._read().log(Detail.STEPS, self._lineup, self._seat)
+        return read_only(getattr(log, name)[row, :, : log.counts[row].max()].swapaxes(0, 1))
 
     @property
     def output(self) -> Floats:

@@ -16,8 +16,8 @@ from evospike.tasks.gym import Gym
 def with_last_reward(task: Control) -> Control:
     """A new task with one more input, the last: the reward of the step before, or 0 at first.
 
-    It is what `gate=-1` makes a rule learn from. The new task has the episodes, ticks and step
-    limit that `task` has now.
+    It is what `gate=-1` makes a rule learn from. The new task has the settings that `task` has
+    now.
 
     Args:
         task: A compiled task of one player, or a `Gym`.
@@ -32,9 +32,19 @@ def with_last_reward(task: Control) -> Control:
         )
     names = ["episodes", "validation_episodes", *["ticks"] * task._are_ticks_chosen]
     options = {name: getattr(task, name) for name in names}
-    if isinstance(task, Gym):
-        return Gym(partial(_showing, task._make), max_steps=task.max_steps, **options)
-    return _Showing(task, **options)
+    showing = _ShowingGym(task, **options) if isinstance(task, Gym) else _Showing(task, **options)
+    showing.imperfections = task.imperfections
+    return showing
+
+
+class _ShowingGym(Gym):
+    def __init__(self, task: Gym, **options: Any) -> None:
+        self._shows_a_robot, make = task._is_robot(), partial(_showing, task._make)
+        super().__init__(make, max_steps=task.max_steps, shaped=task.shaped, **options)
+
+    def _is_robot(self) -> bool:
+        """The reward makes any observation look analog."""
+        return self._shows_a_robot
 
 
 class _Showing(CompiledTask):

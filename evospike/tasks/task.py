@@ -2,10 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import replace
 from difflib import get_close_matches
 from functools import reduce
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import numpy as np
 
@@ -15,8 +16,10 @@ from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
 from evospike.support.defaults import left_to_default
 from evospike.support.introspection import is_built_in
+from evospike.tasks.imperfections import Imperfections
 
 Phase = Literal["training", "validation", "test"]
+SomeTask = TypeVar("SomeTask", bound="Task")
 
 
 class Role:
@@ -80,11 +83,14 @@ class Task(Role, ABC):
         players: How many brains take part in one case.
         rivals: Whether several players compete, rather than form a team.
         has_test_cases: False if a test would reuse cases that evolution has seen.
+        imperfections: The device mismatch and input noise that evaluators give its brains, if any.
     """
 
     players: int = 1
     rivals: bool = False
     has_test_cases: bool = True
+    imperfections: Imperfections | None = None
+    _is_costly = False  # Whether playing twice costs far more than keeping a log.
     _as_in_format_1: tuple[tuple[str, Any], ...] = ()  # Settings that a stored run may lack.
 
     def default_eval_frequency(self) -> int:
@@ -153,6 +159,8 @@ class Task(Role, ABC):
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A built-in task may be given state of your own, but not under a misspelt setting."""
+        if name == "imperfections" and not isinstance(value, Imperfections | None):
+            raise TypeError(f"imperfections must be es.Imperfections(...) or None, not {value!r}")
         if is_built_in(type(self)) and name[0] != "_" and name not in (known := dir(self)):
             for meant in get_close_matches(name, known, 1, cutoff=0.85):
                 if meant[0] != "_":
@@ -161,3 +169,23 @@ class Task(Role, ABC):
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
+
+
+def with_imperfections(task: SomeTask, *, mismatch: float = 0, input_noise: Any = 0) -> SomeTask:
+    """A copy of any task, whose brains have device mismatch and noisy inputs in every phase.
+
+    Args:
+        task: It stays as it is, and shares its data with the copy.
+        mismatch, input_noise: As for `Imperfections`.
+
+    Raises:
+        ValueError: For a value outside its range, or noise for another number of inputs.
+    """
+    if not isinstance(task, Task):
+        raise TypeError(f"with_imperfections takes a task, not {task!r}")
+    imperfect = copy(task)
+    imperfect.imperfections = Imperfections(mismatch, input_noise)
+    for role in task.roles:
+        if hasattr(role, "inputs"):
+            imperfect.imperfections.check(role.inputs)
+    return imperfect

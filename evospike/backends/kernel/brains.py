@@ -8,6 +8,7 @@ import numpy as np
 from evospike.backends.brains import ANSWERS, Answer, Brains, nan_error
 from evospike.backends.kernel import open_loop
 from evospike.backends.kernel.compiler import WIDTH, Function
+from evospike.backends.kernel.devices import Devices
 from evospike.backends.kernel.helpers import WORK_PER_HELPER, run_together
 from evospike.backends.kernel.layout import layout_of
 from evospike.backends.kernel.links import needs_one_lane
@@ -26,6 +27,8 @@ _SPEED = 3  # How many of these multiply-adds take as long as one in a plain loo
 _COUNTER_LIMIT = 2**31
 _SYNAPSES, _GENES = 120, 400  # For each lane: up to these, lanes of genomes are quicker.
 
+NO_DEVICES = (np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32))
+
 
 class Inputs(NamedTuple):
     """Sequences as `open_loop.list_sequences` lists them."""
@@ -37,6 +40,8 @@ class Inputs(NamedTuple):
 
 
 class KernelBrains(Brains):
+    devices: Devices | None = None  # Those of the next sequences, or fused episodes.
+
     def __init__(self, network: Network, genes: Floats, members: Array) -> None:
         if network.weight_bits:
             rows, members = np.unique(members, return_inverse=True)
@@ -61,7 +66,17 @@ class KernelBrains(Brains):
         synapses = sum(k.source.size * k.target.size for k in network.links if k.source.fires)
         return WIDTH if synapses <= _SYNAPSES * most else 1
 
-    def log(self, lengths: Array, activity: Array) -> None:
+    def alike(self, network: Network, genes: Floats, members: Array) -> Brains:
+        return KernelBrains(network, genes, members)
+
+    def on_kernel(self, cases: int) -> "KernelBrains":
+        return self
+
+    def room_to_vary(self, lanes: int) -> Floats:
+        """Where one thread keeps a block's genes as they are on their devices."""
+        return np.zeros((lanes, self.network.gene_count), np.float32)
+
+    def book(self, lengths: Array, activity: Array) -> None:
         """Takes the ticks and the activity of some more cases."""
         self._lengths.append(lengths)
         self._activity += activity
@@ -113,18 +128,19 @@ class KernelBrains(Brains):
         signal, listed, steps, all_ticks = inputs
         is_spread = period_steps or signal is Signal.SHARED
         lanes = 1 if is_spread else self.lanes(brains / round_up(brains, WIDTH))
-        layout = layout_of(network, lanes, signal, tile_for(batch), steps == 1, period_steps)
+        devices, tile = self.devices, 1 if self.devices else tile_for(batch)
+        layout = layout_of(network, lanes, signal, tile, steps == 1, period_steps)
         cost = self.cost(batch, 1 + period_steps / 16 if period_steps else all_ticks / batch)
         cost += brains * _BRAIN_OVERHEAD
         longest_first, blocks = (-lengths).argsort(), -(-brains // lanes)
-        together, threads = layout.most_rows, thread_count(cost, WORK_PER_HELPER)
+        together, threads = 1 if devices else layout.most_rows, thread_count(cost, WORK_PER_HELPER)
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
         most = _COUNTER_LIMIT // lengths.item(longest_first[0])
         part_size = round_up(min(-(-batch // parts), most), together)
         allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.
         output = allocate((brains, frames, batch, network.outputs), np.float32)
         ticks = lengths // period_steps if period_steps else lengths
-        run, kind = open_loop.run_sequences(lanes), ANSWERS.index(answer)
+        run, kind = open_loop.run_sequences(lanes, bool(devices)), ANSWERS.index(answer)
         rows = together if answer == "mean" else 2 * together
 
         def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
@@ -132,6 +148,7 @@ class KernelBrains(Brains):
                 layout.plan, layout.used_memory(1, rows, thread), together,
                 self.genes, self.members, brains, part_size,
                 *listed, steps, ticks, longest_first, batch, output, frames, kind, activity,
+                *((*devices, self.room_to_vary(lanes)) if devices else NO_DEVICES),
             )  # fmt: skip
 
         threads = min(threads, blocks * -(-batch // part_size))

@@ -1,14 +1,15 @@
 """The loop that runs brains and a compiled environment together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from evospike.backends.actions import decode
-from evospike.backends.kernel import code
+from evospike.backends.kernel import code, noise
 from evospike.backends.kernel.block import Block
 from evospike.backends.kernel.code import Value, Variable, loop, value, when
 from evospike.backends.kernel.compiler import WIDTH, compiled
+from evospike.backends.kernel.devices import vary
 from evospike.backends.kernel.layout import Plan
 from evospike.backends.kernel.memory import Doubles, Float32s, Ints, call
 from evospike.backends.kernel.rows import ALL_LANES, MOST_ROWS
@@ -18,22 +19,49 @@ from evospike.model import ops
 _COUNTED_STEPS = 256  # So many steps of the most ticks and rows fit a counter's 32 bits.
 
 
+class Extras(NamedTuple):
+    """What the loop does beside playing. The arguments of the others are not read."""
+
+    varies: bool  # Each case has a device, and so a job is one case.
+    is_noisy: bool
+    logs: bool
+
+
+class Numbers(NamedTuple):
+    """The sizes of a call."""
+
+    together: Any
+    lineups: Any
+    players: Any
+    cases: Any
+    heads: Any
+    ticks: Any
+    max_steps: Any
+    environment: Any  # The address of its step.
+    logged_steps: Any
+
+
 @compiled
 def play_episodes(
-    lanes: int, on_vectors: bool, /,
-    counter: Ints, tables: Ints, memory: Float32s, together: Value,
-    genes: Float32s, lineups: Ints, lineup_count: Value, players: Value,
-    scaling: Float32s, heads: Doubles, head_count: Value, ticks: Value,
-    environment: Value, world: Doubles, field_table: Ints,
-    starts: Doubles, cases: Value, max_steps: Value,
-    returns: Doubles, lengths: Ints, activity: Ints,
+    lanes: int, on_vectors: bool, extras: Extras, /,
+    counter: Ints, tables: Ints, memory: Float32s, sizes: Ints,
+    genes: Float32s, lineups: Ints, scaling: Float32s, heads: Doubles,
+    world: Doubles, starts: Doubles, returns: Doubles, lengths: Ints, activity: Ints,
+    device_table: Float32s, device_places: Ints, varied: Float32s,
+    deviations: Float32s, noise_seeds: Ints, log: Float32s, ends: Float32s,
 ) -> None:  # fmt: skip
     """Fills `returns` (line-ups, players, cases) and `lengths`. Gives 0 unless something failed.
 
     A job is one line-up on `together` cases, one in each row. Each player has a block, and each
     lane takes a new job as soon as its episodes are over, whatever the other lanes are doing.
+
+    Args:
+        sizes: `Numbers`, and then `Fields`.
+        log: (line-ups, cases, logged steps, all players' observations and then their actions).
+        ends: (line-ups, cases, all players' last observations).
     """
-    plan, fields = tables.record(Plan), field_table.record(Fields)
+    plan, (given, fields) = tables.record(Plan), sizes.records(Numbers, Fields)
+    together, lineup_count, players, cases, head_count, ticks, max_steps, environment, _ = given
     rows, slots = plan.list_rows(), Slots(world, fields, lanes, on_vectors)
     parts, now = (cases + together - 1) // together, Variable(0)
     going = Ints.local(MOST_ROWS)  # For each row, a bit for each lane whose episode goes on.
@@ -62,8 +90,13 @@ def play_episodes(
     def begin(lane: Value, job: Value) -> None:
         """Gives a lane its line-up, and its episodes' first states and observations."""
         lineup, first_case[lane], began[lane] = job // parts, job % parts * together, now.value
-        stale.value |= (lineup != lineup_of[lane]).to(code.INT) << lane
+        stale.value |= ((lineup != lineup_of[lane]) | extras.varies).to(code.INT) << lane
         lineup_of[lane] = lineup
+        for player in loop(players) if extras.varies else ():
+            own, size = lineups[lineup * players + player], plan.genes
+            places = device_places.at(2 * (player * cases + first_case[lane]))
+            target = varied.at(member_in(player, lane) * size)
+            vary(genes.at(own * size), size, device_table, places, target)
         for row in loop(ops.minimum(cases - first_case[lane], together)):
             start, slot = starts.at((first_case[lane] + row) * fields.actions), row * lanes + lane
             for field in loop(fields.actions):
@@ -74,16 +107,19 @@ def play_episodes(
             going[row] |= 1 << lane
 
     def member_in(player: Value, lane: Value) -> Value:
+        if extras.varies:
+            return player * lanes + lane
         return lineups[ops.maximum(lineup_of[lane], 0) * players + player]
 
     def pack_stale_lanes() -> None:
         are_many = code.intrinsic("ctpop", stale.value) > WIDTH // 4
+        source = varied if extras.varies else genes
         for player, block in blocks():
             if lanes > 1:
                 with when(are_many):
-                    block.pack_all(genes, partial(member_in, player))
+                    block.pack_all(source, partial(member_in, player))
             for lane in _set_bits(ops.where(are_many, 0, stale.value)):
-                block.pack(genes, member_in(player, lane), lane)
+                block.pack(source, member_in(player, lane), lane)
         stale.value = 0
 
     def take_jobs(idle: Value) -> None:
@@ -102,10 +138,30 @@ def play_episodes(
             for row in rows:
                 block.clear_totals(row.start)
 
+    def inputs_of(player: Value, row: Value) -> Callable[[Value], Value]:
+        raw = partial(slots.read, row, fields.observations + player * plan.inputs)
+        if not extras.is_noisy:
+            return raw
+        elapsed = (now.value - began.load(0, lanes)) * ticks
+        key = noise.key_of(noise_seeds[player], first_case.load(0, lanes) + row, elapsed)
+        return lambda n: raw(n).to(code.FLOAT) + deviations[n] * noise.normal(key, n)
+
+    def write_down(row: Value, lane: Value, stop: Value, target: Float32s) -> None:
+        """Copies an episode's fields, from its observations to `stop`."""
+        for field in loop(stop - fields.observations):
+            target[field] = slots.place(row * lanes + lane, fields.observations + field)[0]
+
+    def log_moves() -> None:
+        room, width = given.logged_steps, fields.rewards - fields.observations
+        for row in loop(ops.where(room, together, 0)):
+            for lane in _set_bits(going[row]):
+                episode = lineup_of[lane] * cases + first_case[lane] + row
+                with when((step := now.value - began[lane]) < room):
+                    write_down(row, lane, fields.rewards, log.at((episode * room + step) * width))
+
     def act(player: Value, block: Block) -> None:
-        seen = fields.observations + player * plan.inputs
         for position, row in rows.numbered():
-            block.show(row, partial(slots.read, numbers[position], seen), scaling, ticks)
+            block.show(row, inputs_of(player, numbers[position]), scaling, ticks)
         for repeat in loop(ticks):
             block.tick(counter, rows, repeat > 0)
         for position, row in rows.numbered():
@@ -127,6 +183,9 @@ def play_episodes(
                     earned = slots.place(slot, fields.returns + player)[0]
                     returns[(lineup * players + player) * cases + case] = earned
                 slots.place(slot, fields.going)[0] = 0
+                if extras.logs:
+                    place = (lineup * cases + case) * players * plan.inputs
+                    write_down(row, lane, fields.actions, ends.at(place))
             going[row] ^= ended[row]
             remaining.value |= going[row]
         for lane in _set_bits(busy.value ^ remaining.value):
@@ -147,6 +206,8 @@ def play_episodes(
             rows.fill_tile()
         for player, block in blocks():
             act(player, block)
+        if extras.logs:
+            log_moves()
         chunks = (together * lanes + (WIDTH - 1)) // WIDTH
         with when(call(environment, chunks, world)):
             code.finish(1)

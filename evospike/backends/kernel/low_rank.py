@@ -55,6 +55,12 @@ class LowRankBrains(Brains):
     def neurons(self) -> tuple[Floats, Floats]:
         return self.stored.neurons()
 
+    def alike(self, network: Network, genes: Floats, members: Array) -> Brains:
+        return KernelBrains(network, genes, members)
+
+    def on_kernel(self, cases: int) -> KernelBrains:
+        return self.stored
+
     def _spikes(self) -> Array:
         return super()._spikes() if "stored" in vars(self) else self._spike_counts
 

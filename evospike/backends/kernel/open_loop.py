@@ -7,6 +7,7 @@ from evospike.backends.brains import ANSWERS
 from evospike.backends.kernel.block import Block, jobs
 from evospike.backends.kernel.code import Value, Variable, loop, when
 from evospike.backends.kernel.compiler import compiled
+from evospike.backends.kernel.devices import vary
 from evospike.backends.kernel.layout import Plan
 from evospike.backends.kernel.memory import Bytes, Float32s, Int32s, Ints
 from evospike.backends.kernel.rows import MOST_ROWS
@@ -71,17 +72,19 @@ def list_sequences(
 
 @compiled
 def run_sequences(
-    lanes: int, /,
+    lanes: int, varies: bool, /,
     counter: Ints, tables: Ints, memory: Float32s, together: Value,
     genes: Float32s, members: Ints, brains: Value, part_size: Value,
     spans: Ints, sources: Int32s, values: Float32s, listed_steps: Value,
     lengths: Ints, longest_first: Ints, batch: Value,
     output: Float32s, frames: Value, answer: Value, activity: Ints,
+    device_table: Float32s, device_places: Ints, varied: Float32s,
 ) -> None:  # fmt: skip
     """Fills `output` (brains, frames, batch, outputs); if it has one frame, with `ANSWERS[answer]`.
 
     A job is one block of brains on `part_size` samples, of which `together` tick at a time.
-    Any answer but the mean is kept in as many further rows.
+    Any answer but the mean is kept in as many further rows. If it `varies`, each sample has a
+    device, and ticks alone.
     """
     is_mean, is_max = (answer == ANSWERS.index(name) for name in ("mean", "max"))
     block = Block(lanes, tables, memory)
@@ -109,9 +112,16 @@ def run_sequences(
     for job in jobs(counter, (brains + (lanes - 1)) // lanes * parts):
         first_brain, begin = job // parts * lanes, job % parts * part_size
         used, end = ops.minimum(brains - first_brain, lanes), ops.minimum(begin + part_size, batch)
-        block.pack_all(genes, member_in)
+        if not varies:
+            block.pack_all(genes, member_in)
         for first in loop(begin, end, together):
             samples, count = longest_first.at(first), ops.minimum(end - first, together)
+            if varies:
+                size, places = block.plan.genes, device_places.at(2 * samples[0])
+                for lane in loop(used):
+                    own = genes.at(member_in(lane) * size)
+                    vary(own, size, device_table, places, varied.at(lane * size))
+                block.pack_all(varied, lambda lane: ops.minimum(lane, used - 1))  # noqa: B023
             live, zero = Variable(count), first * 0
             list_rows(samples, count, zero)
             block.rest(rows)

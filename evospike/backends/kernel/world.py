@@ -58,7 +58,7 @@ class Environment:
     """
 
     def __init__(self, step: Callable[..., Any], fields: Fields) -> None:
-        self.fields, self.table, self.on_vectors = fields, np.array(fields), is_on_vectors(step)
+        self.fields, self.on_vectors = fields, is_on_vectors(step)
         self.advance: Callable[[Array], Any]
         if self.on_vectors:
             function = _step_vectors(step, fields)

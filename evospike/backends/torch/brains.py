@@ -40,6 +40,9 @@ class TorchBrains(Brains):
         membranes = torch.cat([layer.membrane for layer in self._state], dim=2)
         return spikes[:, :, : self.network.spiking_neurons].cpu().numpy(), membranes.cpu().numpy()
 
+    def alike(self, network: Network, genes: Floats, members: Array) -> Brains:
+        return TorchBrains(network, genes, members, self._device)
+
     def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
         state, inputs = self._rest(len(lengths)), torch.tensor(x, device=self._device)
         remaining = torch.tensor(lengths, device=self._device)[:, None]

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends import backend_named
+from evospike.backends.logs import Request
 from evospike.evaluators import TaskEvaluator
 from evospike.evaluators.rollout import Batch, Outcome, Played, outcome_of
 from evospike.evaluators.state.snapshots import EvaluatorState, changed
@@ -34,6 +35,8 @@ class Part(NamedTuple):
     lineups: Lineups
     cases: list[int]
     trial: int | None
+    drawn_for: tuple[str, int, int]
+    request: Request
 
 
 class Answer(NamedTuple):
@@ -99,12 +102,14 @@ class Cores:
         lineups, cases = batch.lineups, batch.cases
         trial = cases[0] if self._may_change or not self._is_tried else None
         changes = self._sender.changes(self._sender.state.snapshot())
-        if by_cases := len(cases) > len(lineups):
+        rest = trial, batch.drawn_for, batch.request
+        # Imperfections go by a case's place in its batch.
+        if by_cases := len(cases) > len(lineups) and not self._task.imperfections:
             everyone, shares = lineups.take(slice(None)), np.array_split(cases, count)
-            parts = [Part(changes, everyone, type(cases)(own.tolist()), trial) for own in shares]
+            parts = [Part(changes, everyone, type(cases)(own.tolist()), *rest) for own in shares]
         else:
-            shares = np.array_split(np.arange(len(lineups)), count)
-            parts = [Part(changes, lineups.take(own), cases, trial) for own in shares]
+            shares = np.array_split(np.arange(len(lineups)), min(count, len(lineups)))
+            parts = [Part(changes, lineups.take(own), cases, *rest) for own in shares]
         answers = self._pool.map(_play, parts)
         if any(answer.has_changed_state for answer in answers):
             raise RuntimeError("playing changes variables, which the driver would not see")
@@ -126,7 +131,8 @@ def _play(receiver: Receiver, part: Part) -> Answer:
     state, task = receiver.receive(part.changes), receiver.evaluator.task
     assert isinstance(task, EnvironmentTask)
     before, began = state.snapshot(), time.perf_counter()
-    played = Batch(task, part.cases, backend_named("kernel"), part.lineups).played()
+    kernel = backend_named("kernel")
+    played = Batch(task, part.cases, kernel, part.lineups, part.drawn_for, part.request).played()
     seconds = time.perf_counter() - began
     trial = None if part.trial is None else task.trial(part.trial)
     return Answer(played, seconds, trial, bool(changed(before, state.snapshot())))

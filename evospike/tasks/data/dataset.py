@@ -206,8 +206,10 @@ class Dataset(SplitData):
         self, genome: Genome, cases: MiniBatch, backend: str
     ) -> tuple[Floats, Array, Array]:
         """All scored answers as (1, answers, outputs), their targets, and each sample's count."""
-        parts = []
-        for rows, outputs in self._answers(backend_named(backend)(*gather([genome])), cases):
+        parts, brain = [], backend_named(backend)(*gather([genome]))
+        if self.imperfections:
+            brain = self.imperfections.applied(brain, seed=0)
+        for rows, outputs in self._answers(brain, cases):
             scored = series.scored_steps(cases.split.targets[rows])
             parts.append((outputs.reshape(-1, self.outputs)[scored.places], *scored[1:]))
         outputs, targets, counts = map(np.concatenate, zip(*parts, strict=True))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from evospike.support.checks import Array
-from evospike.tasks.environments.loop import Episodes, Turn
+from evospike.tasks.environments.loop import Episodes, Turn, last_turn
 from evospike.tasks.environments.pool import Opened
 from evospike.tasks.environments.spaces import MASK, Spaces, as_rewards
 
@@ -37,13 +37,23 @@ class GymEpisodes(Episodes):
             )
         self._seen, self._infos = zip(*starts, strict=True)
         self._final, self._gained = np.zeros((2, len(opened)))  # Of all, and of those that run.
+        self._last: dict[int, tuple[Any, Any]] = {}  # What each ended episode showed.
 
     def turns(self) -> list[Turn]:
+        masks = self._infos
         if self._masks:
-            self._infos = tuple({MASK: self._masks[i]()} for i in self.running - self._first)
+            masks = tuple({MASK: self._masks[i]()} for i in self.running - self._first)
         inputs = self._spaces.flatten(self._seen, self._names)
-        legal = self._spaces.legal(self._seen, self._infos, self._names)
-        return [Turn(self.running, inputs, legal)]
+        legal = self._spaces.legal(self._seen, masks, self._names)
+        return [Turn(self.running, inputs, legal, self._seen, self._infos)]
+
+    def ends(self) -> list[Turn]:
+        views = zip(self._seen, self._infos, strict=True)
+        return [
+            last_turn(
+                self._spaces, self._last | dict(zip(self.running.tolist(), views, strict=True))
+            )
+        ]
 
     def step(self, actions: Sequence[Any]) -> None:
         moves = self._spaces.unflatten(actions[0])
@@ -58,6 +68,8 @@ class GymEpisodes(Episodes):
         if any(ended) or any(cut):
             flags = [not (a or b) for a, b in zip(ended, cut, strict=True)]
             self._final[self.running - self._first], going = self._gained, np.array(flags)
+            for place in (~going).nonzero()[0].tolist():
+                self._last[self.running.item(place)] = self._seen[place], self._infos[place]
             self.running, self._gained = self.running[going], self._gained[going]
             self._steppers = [*compress(self._steppers, flags)]
             self._seen = tuple(compress(self._seen, flags))

@@ -5,14 +5,18 @@ and then by their rank in the side; such a number is a slot.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from evospike.backends import Actions, Brains
+from evospike.backends.logs import Log
 from evospike.support.checks import Array, Floats
 from evospike.tasks.environments.dice import Dice
+from evospike.tasks.environments.logbook import Logbook
+from evospike.tasks.environments.spaces import Spaces
 
 
 class Turn(NamedTuple):
@@ -21,8 +25,19 @@ class Turn(NamedTuple):
     slots: Array
     inputs: Floats
     legal: Array | None
-    observations: Sequence[Any] = ()  # These two as a game gave them, for a scripted opponent.
+    observations: Sequence[Any] = ()  # These two as the environment gave them.
     infos: Sequence[Any] = ()
+
+
+def last_turn(spaces: Spaces, views: Mapping[int, tuple[Any, Any]]) -> Turn:
+    """From each slot's last observation and info. No brain reads those, so a misfit is only NaN."""
+    inputs = np.full((len(views), spaces.inputs), np.nan, np.float32)
+    for row, (observation, _) in zip(inputs, views.values(), strict=True):
+        with suppress(ValueError, AttributeError):
+            row[:] = spaces.flatten([observation], [None])[0]
+    return Turn(
+        np.fromiter(views, np.int64), inputs, None, (), [info for _, info in views.values()]
+    )
 
 
 Player = Callable[[int, int, Turn], Array]  # From the step, the seat and its turn, to actions.
@@ -44,6 +59,10 @@ class Episodes(ABC):
     @abstractmethod
     def step(self, actions: Sequence[Any]) -> None:
         """Takes decoded actions for each seat's last turn, or `None` where it had none."""
+
+    def ends(self) -> Sequence[Turn]:
+        """For each seat, what its agents were shown last, once play is over."""
+        raise NotImplementedError
 
     @abstractmethod
     def returns(self) -> Array:
@@ -75,6 +94,7 @@ class BrainPlayer:
         cases: How many episodes each line-up plays.
         sizes, ticks, actions: For each seat, its count of agents, its ticks and its actions.
         dice: Replaces some outputs with random ones, unless a random opponent varies the games.
+        all_cases: Those of the whole batch, which share the room for logs.
     """
 
     def __init__(
@@ -85,6 +105,7 @@ class BrainPlayer:
         ticks: Sequence[int],
         actions: Sequence[Actions],
         dice: Dice | None,
+        all_cases: int,
     ) -> None:
         meets_chance = any(brains.script and not brains.script.function for brains in seats)
         self._dice = None if meets_chance else dice
@@ -96,10 +117,28 @@ class BrainPlayer:
             x = np.zeros((len(brains), cases * size, brains.network.inputs), np.float32)
             self._seats.append((brains, x, x.reshape(-1, x.shape[2]), *rest))
 
+        self._logbooks = []
+        for (brains, x, *_, own), size in zip(self._seats, sizes, strict=True):
+            if (request := brains.request).detail:
+                widths = x.shape[2], len(own.heads)
+                room = request.steps(len(x) * all_cases * size, sum(widths))
+                self._logbooks.append(Logbook(request.detail, x.shape[:2], *widths, room))
+
     @property
     def needs_observations(self) -> bool:
-        """Whether a function plays, which must be shown what the environment itself gives."""
-        return any(brains.script and brains.script.function for brains, *_ in self._seats)
+        """Whether a log or a function that plays must be shown what the environment gives."""
+        scripts = (brains.script for brains, *_ in self._seats)
+        return bool(self._logbooks) or any(script and script.function for script in scripts)
+
+    def see_ends(self, episodes: Episodes) -> None:
+        for logbook, turn in (
+            zip(self._logbooks, episodes.ends(), strict=True) if self._logbooks else ()
+        ):
+            logbook.note_ends(turn.slots, turn.inputs, turn.infos)
+
+    def logs(self) -> list[Log]:
+        """Each seat's, if they were asked for."""
+        return [logbook.log() for logbook in self._logbooks]
 
     def steps(self) -> Array:
         """For each line-up, the steps that its environments have taken."""
@@ -107,13 +146,17 @@ class BrainPlayer:
 
     def __call__(self, step: int, seat: int, turn: Turn) -> Array:
         self._moved[seat].put(turn.slots, step + 1)
+        moves = (self._scripted if self._seats[seat][0].script else self._thought)(step, seat, turn)
+        if self._logbooks:
+            self._logbooks[seat].note_moves(turn.slots, turn.inputs, turn.infos, moves)
+        return moves
+
+    def _thought(self, step: int, seat: int, turn: Turn) -> Array:
         brains, x, rows, ticks, actions = self._seats[seat]
-        if brains.script:
-            return self._scripted(step, seat, turn)
         slots, readout, live = turn.slots, brains.network.readout, np.zeros(len(rows), bool)
         rows[slots], live[slots] = turn.inputs, True
         # The spaces have checked the new rows; `step` would check all, ended episodes too.
-        outputs = brains._step(x, live.reshape(x.shape[:2]), ticks)
+        outputs = brains._step(brains.with_noise(x), live.reshape(x.shape[:2]), ticks)
         if self._dice:
             self._dice.overrule(step, seat, outputs, readout)
         return actions.decode(outputs.reshape(len(rows), -1).take(slots, 0), readout, turn.legal)
@@ -163,6 +206,10 @@ class Repeater:
     def __init__(self, player: Player) -> None:
         self.player = player
         self._moves: dict[tuple[int, int], Any] = {}
+
+    def see_ends(self, episodes: Episodes) -> None:
+        if isinstance(self.player, BrainPlayer):
+            self.player.see_ends(episodes)
 
     def __call__(self, step: int, seat: int, turn: Turn) -> Array:
         known = self._moves.get((step, seat))

@@ -148,6 +148,7 @@ class Runner:
                 self.check_ended(episodes, rules.max_steps)
                 left = numbers[:0]
             returns[:] = episodes.returns()
+            player.see_ends(episodes)
             self.pool.release(opened)
         for number in left.tolist():
             opened = self.pool.open([seeds[number]])
@@ -157,6 +158,8 @@ class Runner:
     def _alone(self, rules: Rules, opened: list[Opened], number: int, player: Player) -> Array:
         episodes = play_out(rules.start(opened, np.array([number])), player, rules.limit)
         self.check_ended(episodes, rules.max_steps)
+        if isinstance(player, Repeater):
+            player.see_ends(episodes)
         self.pool.release(opened)
         return episodes.returns()[0]
 

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from evospike.backends import Brains
+from evospike.backends.logs import Log
 from evospike.support.checks import Array
 from evospike.support.introspection import is_users
 from evospike.tasks.control import Control
@@ -20,8 +21,15 @@ from evospike.tasks.task import Phase
 _SETTINGS = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves")
 
 
-class TrainingSeeds(list[int]):
+class ExploringSeeds(list[int]):
+    """Those of training and validation, in which a game may add random moves."""
+
+
+class TrainingSeeds(ExploringSeeds):
     """Those of episodes whose reward a task may shape."""
+
+
+_SEEDS = {"training": TrainingSeeds, "validation": ExploringSeeds, "test": list}
 
 
 class EnvironmentTask(Control):
@@ -33,25 +41,28 @@ class EnvironmentTask(Control):
     _runner: Runner
     _factory_inputs: str  # What the factory could read when the open environments were last used.
     _episodes_at_once = OPEN_ENVIRONMENTS
+    _is_costly = True
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
         """A seed for each episode."""
-        seeds = rng.integers(2**31, size=self.episode_count(phase)).tolist()
-        return TrainingSeeds(seeds) if phase == "training" else seeds
+        return _SEEDS[phase](rng.integers(2**31, size=self.episode_count(phase)).tolist())
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:
         self._follow_factory()
-        kind = TrainingSeeds if isinstance(cases, TrainingSeeds) else list
-        lineups, actions, parts = len(seats[0]), self._rules().actions, []
+        kind = type(cases) if isinstance(cases, ExploringSeeds) else list
+        lineups, actions, parts, logs = len(seats[0]), self._rules().actions, [], []
         ticks = [self.ticks_of(brains.network) for brains in seats]
         width = max(1, self._episodes_at_once // lineups)
         for first in range(0, len(cases), width):
             seeds = [int(seed) for seed in cases[first : first + width]]
-            dice = self._dice(seeds)
-            player = BrainPlayer(seats, len(seeds), self.side_sizes, ticks, actions, dice)
+            dice, sizes = self._dice(kind(seeds)), self.side_sizes
+            player = BrainPlayer(seats, len(seeds), sizes, ticks, actions, dice, len(cases))
             returns = self._returns(kind(seeds * lineups), player)
             parts.append(returns.reshape(lineups, len(seeds), -1))
             seats[0].count(player.steps())
+            logs.append(player.logs())
+        for brains, own in zip(seats, zip(*logs, strict=True), strict=False):
+            brains.keep(Log.joined(own, axis=1))
         self._factory_inputs = self._read_factory_inputs()
         return np.concatenate(parts, axis=1).transpose(0, 2, 1)
 

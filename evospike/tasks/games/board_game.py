@@ -9,15 +9,15 @@ from evospike.support.checks import Array
 from evospike.support.randomness import Tripwire, seeded_globals
 from evospike.tasks.environments.loop import BrainPlayer, Episodes, Player, Turn, play_out
 from evospike.tasks.environments.runner import ENDLESS, random_player
+from evospike.tasks.environments.task import TrainingSeeds
 from evospike.tasks.games.episodes import TurnGame
 from evospike.tasks.games.game import Pace
 from evospike.tasks.games.petting_zoo import PettingZoo
-from evospike.tasks.task import Phase
 
 MAX_POSITIONS = 50_000
 _OVER, _START = 0, 1  # Positions.
 _CHECKED_GAMES = 100
-_CAUTIOUS, _CAUTION = 2**32, 4  # From this seed on, a loss counts so many times.
+_CAUTION = 4  # In training, a loss counts so many times.
 _PACE = Pace(128, spread=1, learning_rate=1, weight_decay=0.002, settling=10_000)
 
 
@@ -45,6 +45,7 @@ class BoardGame(PettingZoo):
 
     episodes, validation_episodes = 16, 512
     _episodes_at_once = 16_384
+    _is_costly = False
 
     def __init__(self, factory: Callable[[], Any], **options: Any) -> None:
         super().__init__(factory, **options)
@@ -64,25 +65,24 @@ class BoardGame(PettingZoo):
         self._verify()
         self._factory_inputs = self._read_factory_inputs()
 
-    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
-        seeds = super().cases(phase, rng)
-        if self.exploration and phase == "training":
-            seeds[:] = (seed + _CAUTIOUS for seed in seeds)
-        return seeds
-
     def _pace(self) -> Pace:
         return _PACE
 
     def _returns(self, seeds: list[int], player: Player) -> Array:
         if isinstance(player, BrainPlayer) and player.needs_observations:
-            return super()._returns(seeds, player)  # The table holds only a brain's inputs.
+            returns = super()._returns(seeds, player)  # The table holds only a brain's inputs.
+        else:
+            returns = self._looked_up(len(seeds), player)
+        is_cautious = self.exploration and isinstance(seeds, TrainingSeeds)
+        return np.minimum(returns, _CAUTION * returns) if is_cautious else returns
+
+    def _looked_up(self, games: int, player: Player) -> Array:
         limit = self.max_steps or ENDLESS
         if limit > self._verified_steps:
             self._verify()
-        episodes = play_out(TableEpisodes(self._lookup, len(seeds)), player, limit)
+        episodes = play_out(TableEpisodes(self._lookup, games), player, limit)
         self._runner.check_ended(episodes, self.max_steps)
-        returns = episodes.returns()
-        return np.minimum(returns, _CAUTION * returns) if seeds[0] >= _CAUTIOUS else returns
+        return episodes.returns()
 
     def _forget_environments(self) -> None:
         super()._forget_environments()

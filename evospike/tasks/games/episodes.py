@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from evospike.support.checks import Array
-from evospike.tasks.environments.loop import Episodes, Turn
+from evospike.tasks.environments.loop import Episodes, Turn, last_turn
 from evospike.tasks.environments.pool import Opened
 from evospike.tasks.environments.spaces import Spaces, as_reward
 
@@ -27,6 +28,7 @@ class ParallelGame:
         self.environment = environment
         self.rewards: dict[Any, float] = {}
         self.returns: dict[Any, float] = defaultdict(float)
+        self._left: Views = {}
         self.views = self._first_views(start)
 
     def step(self, actions: dict[Any, Any]) -> None:
@@ -40,17 +42,30 @@ class ParallelGame:
     def mean_return(self, side: Sequence[Any]) -> float:
         return sum(self.returns[agent] for agent in side) / len(side)
 
+    def last_view(self, agent: Any) -> tuple[Any, Any]:
+        """The observation and the info that followed its last move."""
+        return self.views.get(agent) or self._left.get(agent, (None, None))
+
     def _first_views(self, start: Any) -> Views:
         return _views(self.environment.agents, *start)
 
     def _step(self, actions: dict[Any, Any]) -> tuple[Any, Views]:
         seen, rewards, ended, cut, infos = self.environment.step(actions)
         staying = [a for a in self.environment.agents if not (ended.get(a) or cut.get(a))]
-        return rewards.items(), _views(staying, seen, infos)
+        views = _views(staying, seen, infos)
+        if views.keys() != actions.keys():
+            self._left |= _views([agent for agent in actions if agent not in views], seen, infos)
+        return rewards.items(), views
 
 
 class TurnGame(ParallelGame):
     """One episode, in which agents take turns."""
+
+    def last_view(self, agent: Any) -> tuple[Any, Any]:
+        seen = None
+        with suppress(LookupError, ValueError):  # It may have forgotten an agent that has left.
+            seen = self.environment.observe(agent)
+        return seen, self._left.get(agent, (None, self.environment.infos.get(agent)))[1]
 
     def _first_views(self, start: Any) -> Views:
         return self._next_turn()
@@ -66,6 +81,7 @@ class TurnGame(ParallelGame):
             agent = environment.agent_selection
             if not (environment.terminations[agent] or environment.truncations[agent]):
                 return {agent: (environment.observe(agent), environment.infos.get(agent))}
+            self._left[agent] = None, environment.infos.get(agent)
             environment.step(None)
         return {}
 
@@ -91,7 +107,8 @@ class GameEpisodes(Episodes):
     ) -> None:
         self._sides, self._spaces = sides, spaces
         self.games = [kind(*item) for item in opened]
-        self._keep_running(dict(zip(numbers.tolist(), self.games, strict=True)))
+        self._all = dict(zip(numbers.tolist(), self.games, strict=True))
+        self._keep_running(self._all)
 
     def turns(self) -> list[Turn | None]:
         self._movers: list[Any] = []
@@ -106,6 +123,19 @@ class GameEpisodes(Episodes):
         for number, game in self._running.items():
             game.step(moves[number])
         self._keep_running(self._running)
+
+    def ends(self) -> list[Turn]:
+        return [
+            last_turn(
+                spaces,
+                {
+                    number * len(side) + rank: game.last_view(agent)
+                    for number, game in self._all.items()
+                    for rank, agent in enumerate(side)
+                },
+            )
+            for side, spaces in zip(self._sides, self._spaces, strict=True)
+        ]
 
     def returns(self) -> Array:
         return np.array([list(map(game.mean_return, self._sides)) for game in self.games])

@@ -16,20 +16,18 @@ from evospike.tasks.environments.dice import Dice
 from evospike.tasks.environments.loop import RandomPlayer, Turn, steps
 from evospike.tasks.environments.pool import bare
 from evospike.tasks.environments.runner import ENDLESS, Rules, Runner
-from evospike.tasks.environments.task import EnvironmentTask
+from evospike.tasks.environments.task import EnvironmentTask, ExploringSeeds
 from evospike.tasks.games.episodes import GameEpisodes, ParallelGame, TurnGame
 from evospike.tasks.games.game import Game, Pace
 from evospike.tasks.games.roles import AgentRole
 from evospike.tasks.games.sides import Payments, Sides, are_rivals, checked_sides, sides_by_name
 from evospike.tasks.scaling import standardisation
-from evospike.tasks.task import Phase
 
 _SURVEYED_EPISODES, _SURVEYED_MOVES = 32, 10_000
 # Steps in Python are costly, so generations are small and each moves far.
 _PACE = Pace(16, spread=1.5, learning_rate=2, weight_decay=0.002, settling=300)
 _EXPLORATION = 0.9
 _COMPARED_EPISODES, _COMPARED_STEPS = 8, 200  # In the search for chance.
-_EXPLORING = 2**31  # Cases from this seed on have the random moves of `exploration`.
 _FIXED = ("rivals", "sides", "players", "inputs", "outputs", "actions")  # They decide each other.
 
 
@@ -140,13 +138,6 @@ class PettingZoo(Game, EnvironmentTask):
         """Who plays against whom is no matter of tuning, so a stored run does not decide it."""
         super().resume_with({name: stored[name] for name in stored if name not in _FIXED})
 
-    def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
-        """A seed for each episode."""
-        seeds = super().cases(phase, rng)
-        if self.exploration and phase != "test":
-            seeds[:] = (seed + _EXPLORING for seed in seeds)
-        return seeds
-
     def _pace(self) -> Pace:
         return _PACE
 
@@ -157,7 +148,7 @@ class PettingZoo(Game, EnvironmentTask):
         return Rules(start, [each.actions for each in spaces], self.max_steps)
 
     def _dice(self, seeds: list[int]) -> Dice | None:
-        share = self.random_moves or (self.exploration if seeds[0] >= _EXPLORING else 0)
+        share = self.random_moves or (self.exploration if isinstance(seeds, ExploringSeeds) else 0)
         return Dice(seeds, self.players, share) if share else None
 
     def _has_chance(self) -> bool:
