@@ -68,6 +68,8 @@ def test_a_plan_gives_what_the_same_call_of_study_gives(plan, capsys):
     assert capsys.readouterr().out == expected.to_latex("validation")
     assert main(["export", str(folder), "a.genome"]) == 1
     assert main(["study", str(path), "--set", "conditions.GA.sigma=0.1"]) == 1
+    assert main(["study", str(path), "--set", "seeds=[0]", "--quiet"]) == 0
+    assert pd.read_csv(folder / "tables" / "results.csv")["seed"].tolist() == [0, 1, 3] * 2
 
 
 @pytest.mark.parametrize(
@@ -188,7 +190,7 @@ def read_csv(tmp_path, content, **options):
         (CLEAN.replace(",", "\t"), {}),
         (CLEAN.replace(",", " , "), {}),
         ("\n,,,\n" + CLEAN.replace("\n", ",\n\n,,,,\n"), {}),
-        (CLEAN.replace("Kind", "KIND"), {}),
+        (CLEAN.replace("Kind", "KIND").replace("-", "\N{MINUS SIGN}"), {}),
         (TABLE.to_csv(index=False, quoting=1), {}),
         (GERMAN, {"decimal": ","}),
         ('My "table\n\n' + CLEAN, {"skiprows": 1}),

@@ -288,16 +288,11 @@ def test_random_search_keeps_its_leader_and_draws_the_rest_afresh():
     assert not np.isin(second.genes[1:, 0], first.genes[:, 0]).any()
 
 
-def test_any_column_of_the_history_reaches_tables_and_curves():
-    found = small({"GA": es.GA(4), "short": {"algorithm": es.GA(4), "generations": 2}})
-    rates = np.array([found.runs["GA", "sum", seed].column("firing_rate") for seed in (0, 1)])
-    assert found.table("firing_rate").loc["GA", "sum"].startswith(f"{rates[:, -1].mean():.3f} [")
-    curves = found.curves("firing_rate").query("task == 'sum'")
-    assert curves["generation"].tolist() == [1, 2, 3, 1, 2]
-    assert curves["mean"][:3].tolist() == pytest.approx(rates.mean(axis=0))
-    assert curves["high"][:3].tolist() == pytest.approx(rates.max(axis=0))
-    with pytest.raises(ValueError, match=r"'firing_rate'.*not 'firing'"):
-        found.curves("firing")
+def test_any_column_of_the_history_reaches_the_tables():
+    found = small(es.GA(4))
+    rates = [found.runs["GA", "sum", seed].last("firing_rate") for seed in (0, 1)]
+    assert found.results["final_firing_rate"].tolist()[2:] == rates
+    assert found.table("firing_rate").loc["GA", "sum"].startswith(f"{np.mean(rates):.3f} [")
 
 
 def test_names_are_escaped_in_latex():

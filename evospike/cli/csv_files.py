@@ -76,7 +76,7 @@ class _Reader:
 
         layout = self.layout
         if layout.target is None:
-            raise ValueError(f"name the target, which is one of the columns {_listed(self.names)}")
+            raise ValueError(f"give a target, which is one of the columns {_listed(self.names)}")
         target = self._named(layout.target, "target")
         drop = layout.drop if isinstance(layout.drop, list) else [layout.drop]
         dropped = {self._named(name, "drop") for name in drop if name is not None}
@@ -167,7 +167,8 @@ class _Reader:
         decimal, thousands = self.layout.decimal or ".", self.layout.thousands
         if thousands == decimal:
             raise ValueError(f"thousands and decimal are both {decimal!r}; set the other one too")
-        text = column.str.lower().replace({"false": "0", "true": "1"})
+        text = column.str.lower().str.replace("\N{MINUS SIGN}", "-")
+        text = text.replace({"false": "0", "true": "1"})
         if thousands:
             text = text.str.replace(
                 rf"(?<=\d){re.escape(thousands)}(?=\d{{3}}(?!\d))", "", regex=True

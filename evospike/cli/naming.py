@@ -120,7 +120,7 @@ class UnknownNameError(ValueError):
     """A key or a kind that is none `among` the right ones."""
 
     def __init__(self, what: str, name: Any, among: Collection[str], place: Place) -> None:
-        remedy = f"the nearest is {nearest(name, among)!r}, of {', '.join(among)}."
+        remedy = f"the nearest is {nearest(name, among)!r}. Known here: {', '.join(among)}."
         cause = f"unknown {what} {name!r}; {remedy if among else 'there are none here.'}"
         super().__init__(*place.error(cause).args)
         self.name = name

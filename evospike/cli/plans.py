@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Any
 
 import evospike as es
-from evospike.analysis.studies import measuring
+from evospike.analysis.studies import locks, measuring
 from evospike.analysis.studies.folder import StudyFolder
+from evospike.analysis.studies.loading import load_study
 from evospike.analysis.studies.plan import SETTINGS, arms_of, seeds_of
 from evospike.cli import naming
 from evospike.cli.naming import KIND, PYTHON, Place
@@ -32,7 +33,8 @@ def study(options: argparse.Namespace) -> int:
     if (found.results["error"] == "interrupted").any():
         return INTERRUPTED
     if not found.unfinished:
-        found.to_csv(tables := arguments["folder"] / "tables")
+        with locks.turn(tables := arguments["folder"] / "tables"):
+            load_study(arguments["folder"]).to_csv(tables)  # Other jobs may have other seeds.
         print(f"\nThe tables are in {tables}")
     return int(len(found.failures) > len(found.unfinished))
 

@@ -39,6 +39,8 @@ def run(options: argparse.Namespace) -> int:
     except ValueError as error:
         if "set the task's" in str(error).lower():
             error.add_note("Use --set task.KEY=VALUE for that.")
+        elif isinstance(error, naming.UnknownNameError) and error.name in vars(options):
+            error.add_note(f"There is also the option --{error.name}.")
         raise
     folder = options.folder or _new_folder(given["task"])
 

@@ -49,7 +49,7 @@ def spelt_out(value: Any, place: Place) -> dict[str, Any]:
         return {KIND: "PettingZoo", "game": name} | table
     if shorthand := naming.kind_named(name, _SHORTHANDS):
         return shorthand | table
-    if not re.search(r"-v\d+$|:", name) and naming.nearest(name, _kinds(), 0.8):
+    if not name or (not re.search(r"-v\d+$|:", name) and naming.nearest(name, _kinds(), 0.8)):
         raise place.error(_no_task(name))
     return {KIND: "Gym", "id": name} | table
 

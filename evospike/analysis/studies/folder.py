@@ -26,9 +26,9 @@ class StudyFolder:
     def of_cell(self, key: Key) -> Path:
         return self.path / _name(key[:2]) / f"seed-{key[2]}"
 
-    def seeds_begun(self, pair: Pair) -> list[int]:
+    def seeds_begun(self, pair: Pair) -> set[int]:
         names = (path.name for path in (self.path / _name(pair)).glob("seed-*"))
-        return sorted(int(name[5:]) for name in names if re.fullmatch("seed-[0-9]+", name))
+        return {int(name[5:]) for name in names if re.fullmatch("seed-[0-9]+", name)}
 
     def check(
         self, arms: Mapping[Pair, Arm], resume: bool, is_shared: bool = False

@@ -26,14 +26,19 @@ def load(folder: files.PathLike) -> Run | Study:
         ValueError: If a run has no sound checkpoint, a study's index is damaged, or a later
             evospike wrote the files.
     """
+    return load_study(folder) if StudyFolder(folder).index_path.exists() else load_run(folder)
+
+
+def load_study(folder: files.PathLike) -> Study:
     stored = StudyFolder(folder)
-    if not stored.index_path.exists():
-        return load_run(folder)
     index, records = files.read_json(stored.index_path, "study"), {}
     with files.blamed(stored.index_path, "study"):
-        for arm in index["arms"].values():
-            pair = arm["condition"], arm["task"]
-            for seed in dict.fromkeys([*arm.get("seeds", ()), *stored.seeds_begun(pair)]):
+        arms = {(arm["condition"], arm["task"]): arm for arm in index["arms"].values()}
+        begun = {pair: stored.seeds_begun(pair) for pair in arms}
+        anywhere = sorted(set().union(*begun.values()))  # Format 1 did not list the seeds.
+        for pair, arm in arms.items():
+            planned = arm.get("seeds", anywhere)
+            for seed in planned if begun[pair] <= {*planned} else sorted({*planned, *begun[pair]}):
                 key = (*pair, int(seed))
                 records[key] = _record(stored.of_cell(key), arm)
         return Study(records, index.get("labels", ()), index.get("case_labels", ()))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-_LONGEST_TURN = 300  # Seconds. A turn at the index is short, but a whole array may be queueing.
+_LONGEST_TURN = 300  # Seconds. A turn is short, but a whole array may be queueing.
 
 
 @contextmanager
@@ -26,7 +26,7 @@ def claim(path: Path, timeout: float = 0) -> Iterator[bool]:
 
 @contextmanager
 def turn(folder: Path) -> Iterator[None]:
-    """Waits until no other job is changing the folder's index."""
+    """Waits until no other job has its turn at writing in this folder."""
     with claim(folder / ".lock", _LONGEST_TURN) as is_ours:
         if not is_ours:
             raise BlockingIOError(

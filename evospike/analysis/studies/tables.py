@@ -1,9 +1,8 @@
-"""What a study gives back: its tables, their summary, its curves, and their files."""
+"""What a study gives back: its tables, their summary, and their files."""
 
 import csv
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,7 +13,6 @@ from evospike.analysis.studies.latex import tabular
 from evospike.analysis.studies.measuring import ERROR_LABEL, KEY_LABELS, RUN_LABELS
 from evospike.analysis.studies.plan import Key
 from evospike.analysis.studies.records import INTERRUPTED, UNFINISHED, Record
-from evospike.runs.curve import POINTS, Along, positions
 from evospike.support.checks import Array, number, one_of
 from evospike.support.files import PathLike, write_bytes
 from evospike.support.intervals import mean_interval
@@ -72,47 +70,6 @@ class Study:
         seat = ["seat"] if "seat" in cases else []
         columns = dict.fromkeys([*KEY_LABELS, "case", *seat, *case_labels, *cases.columns])
         self.cases = cases.reindex(columns=list(columns))
-
-    def curves(
-        self, column: str, *, x: Along = "generation", confidence: float = 0.95
-    ) -> "pd.DataFrame":
-        """A column of the runs' histories, as the mean over seeds with its bootstrap interval.
-
-        A run keeps its last value between checks, and after it has stopped.
-
-        Args:
-            column: Any numeric one, such as `"mean"`, or a key that a hook returns.
-            x: What the curves run along: each `"generation"`, or the history's `"steps"`.
-            confidence: That of the interval, which is NaN unless all seeds are finite.
-
-        Returns:
-            `condition`, `task`, `x`, `mean`, `low` and `high`, at evenly spaced places. Runs that
-            lack the column are left out.
-        """
-        import pandas as pd
-
-        one_of(column, "column", dict.fromkeys(c for h in self._histories.values() for c in h))
-        confidence, parts = number(confidence, "confidence", 0.01, 0.9999), []
-        groups: dict[tuple[str, str], list[tuple[Array, Array]]] = {}
-        for key, history in self._histories.items():
-            if column in history:
-                curve = positions(self.runs[key], x), history[column].ffill().to_numpy(float)
-                groups.setdefault(key[:2], []).append(curve)
-        for (condition, task), curves in groups.items():
-            ends = (max(places[end] for places, _ in curves) for end in (0, -1))
-            grid = np.unique(np.linspace(next(ends), next(ends), POINTS).astype(np.int64))
-            values = np.array([y[places.searchsorted(grid, "right") - 1] for places, y in curves])
-            known = np.isfinite(values).all(axis=0)
-            low, high = np.where(
-                known, mean_interval(np.where(known, values, 0), confidence), np.nan
-            )
-            estimate = {"mean": values.mean(axis=0), "low": low, "high": high}
-            parts.append(pd.DataFrame({"condition": condition, "task": task, x: grid, **estimate}))
-        return pd.concat(parts, ignore_index=True)
-
-    @cached_property
-    def _histories(self) -> dict[Key, "pd.DataFrame"]:
-        return {key: run.history.select_dtypes("number") for key, run in self.runs.items()}
 
     def summary(self, confidence: float = 0.95) -> "pd.DataFrame":
         """For each condition, task and numeric column, the mean over seeds and its interval.
