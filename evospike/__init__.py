@@ -12,7 +12,8 @@ from evospike.evaluators import (
     TaskEvaluator,
     check_evaluator,
 )
-from evospike.evaluators.schedules import Competitive, Solo, Teams
+from evospike.evaluators.opponents import play
+from evospike.evaluators.schedules import Competitive, Solo, Teams, TeamVsTeam
 from evospike.exchange.nir import from_nir, to_nir
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population, simulate
@@ -66,6 +67,7 @@ __all__ = [
     "Study",
     "Target",
     "TaskEvaluator",
+    "TeamVsTeam",
     "Teams",
     "TimeLimit",
     "WorkerError",
@@ -76,6 +78,7 @@ __all__ = [
     "measure",
     "metrics",
     "ops",
+    "play",
     "plots",
     "pretrain",
     "simulate",

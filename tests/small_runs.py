@@ -78,11 +78,12 @@ def outcome(run):
     """All that a run gives, timings aside, in a form whose `==` is exact."""
     genomes = [
         *run.best_team,
-        *itertools.chain(*run.populations),
+        *itertools.chain(*run.populations, *run.past_teams.values()),
         *(getattr(run, "front", ()) or ()),
     ]
     return {
         "history": run.history.drop(columns="seconds").to_csv(),
+        "scores": run.scores.to_csv(),
         "genomes": [(g.network, g.genes.tobytes(), g.fitness.values) for g in genomes],
         "ending": (run.best_score, run.stop_reason, run.seed, run.schedule),
     }

@@ -63,7 +63,7 @@ def test_a_folder_holds_the_documented_files(folder):
         assert any(np.array_equal(array, run.population.genes) for array in arrays.values())
 
 
-def test_a_checkpoint_grows_only_by_its_history(tmp_path):
+def test_a_checkpoint_grows_only_by_its_history_and_its_past(tmp_path):
     sizes = []
 
     def measure(run):
@@ -73,7 +73,7 @@ def test_a_checkpoint_grows_only_by_its_history(tmp_path):
 
     evolve(generations=60, eval_frequency=1, folder=tmp_path, save_every=1, callbacks=measure)
     checkpoint, history = np.array(sizes).T
-    assert np.ptp(checkpoint[1:]) < 60 * 58
+    assert np.ptp(checkpoint[1:]) < 60 * (4 * es.load(tmp_path).best.network.gene_count + 120)
     assert np.diff(history).max() < 200
     assert len(checkpoints(tmp_path)) == 2
 

@@ -198,6 +198,12 @@ OPTIONS = {
         scheduled,
         {"opponents": "all", "hall_of_fame": 0, "populations": 2},
     ),
+    es.TeamVsTeam: (
+        es.TeamVsTeam,
+        scheduled,
+        {"sizes": (1, 2), "cooperation": 0.1, "credit": "individual", "rounds": 1}
+        | {"hall_of_fame": 0},
+    ),
     es.evolve: (
         evolved,
         str,
@@ -236,7 +242,7 @@ OPTIONS = {
     es.plots.study_curves: (
         partial(plot(es.plots.study_curves, study), task="pole"),
         drawn,
-        {"task": "pendulum", "x": "steps", "confidence": 0.1},
+        {"task": "pendulum", "x": "steps", "column": "diversity", "confidence": 0.1},
     ),
     es.plots.relations: (
         plot(es.plots.relations, lambda: {"mrr": {"a": 0.5}, "amri": {"a": 0.1}}),

@@ -34,6 +34,20 @@ def test_the_fitness_curve_shows_the_history_and_the_stop():
     assert (stop.get_xdata()[0], stop.get_label()) == (6, "stop: generations")
 
 
+def test_labelled_runs_and_other_columns_are_overlaid():
+    runs = {NASTY: evolved(), "_random": evolved(algorithm=es.RandomSearch(6))}
+    for column in (None, "diversity"):
+        ax = drawn(es.plots.fitness, runs, column=column)
+        wanted = [run.history[column or "validation"].dropna().tolist() for run in runs.values()]
+        assert [line.get_ydata().tolist() for line in ax.lines] == wanted
+        assert ax.get_legend().get_texts()[1].get_text() == "_random"
+    assert len(drawn(es.plots.fitness, [*runs.values()], x="steps").lines) == 2
+    with pytest.raises(ValueError, match=r"column of the history must be one of .*'diversity'"):
+        es.plots.fitness(runs, column="divers")
+    with pytest.raises(TypeError, match="a dict or a list of runs"):
+        es.plots.fitness({})
+
+
 def test_minus_infinity_and_other_units_are_drawn():
     assert drawn(es.plots.fitness, evolved(es.CustomEvaluator(lambda _: -np.inf))).lines
     run = evolved(schedule=es.Competitive(1), algorithm=es.GA(6))
@@ -41,7 +55,9 @@ def test_minus_infinity_and_other_units_are_drawn():
     np.testing.assert_array_equal(
         drawn(es.plots.cross_play, run).images[0].get_array(), run.schedule.cross_play
     )
-    assert list(drawn(es.plots.ratings, run).lines[0].get_ydata()) == run.schedule.ratings
+    checks, held = drawn(es.plots.ratings, run).lines
+    assert list(checks.get_ydata()) == run.history.validation.dropna().tolist()
+    assert held.get_ydata()[-1] == run.schedule.ratings[-1]
 
 
 def test_a_raster_has_every_spike_and_traces_end_with_their_episode():
@@ -134,11 +150,12 @@ def test_infinite_standings_are_marked():
         labelled(drawn(es.plots.front, run), "at -inf").get_xdata()
     )
     run = evolved(schedule=es.Competitive(1), algorithm=es.GA(6))
-    run.schedule.cross_play, run.schedule.ratings = np.array([[-np.inf, 1], [5, 3]]), [-np.inf, 3]
+    run.schedule.cross_play = np.array([[-np.inf, 1], [5, 3]])
+    run.close_with(-np.inf, run.steps)
     ax = drawn(es.plots.cross_play, run)
     assert ax.images[0].get_clim() == (1, 5)
     assert labelled(ax, "infinite").get_xydata().tolist() == [[0, 0]]
-    assert list(labelled(drawn(es.plots.ratings, run), "at -inf").get_xdata()) == [0]
+    assert list(labelled(drawn(es.plots.ratings, run), "at -inf").get_xdata()) == [6]
 
 
 def test_a_seed_without_a_finite_score_does_not_blank_its_condition():

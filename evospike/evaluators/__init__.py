@@ -8,7 +8,7 @@ from evospike.evaluators.builtin import (
     TaskEvaluator,
 )
 from evospike.evaluators.checker import check_evaluator
-from evospike.evaluators.hooks import HookError
+from evospike.evaluators.further import HookError
 from evospike.evaluators.rollout import Rollout
 
 __all__ = [

@@ -17,6 +17,17 @@ _PROBE = Probe()
 _OUTSIDE_RUNS = CaseSeed().stream("hooks")
 
 
+class _Generation:
+    """Unlike a property, it gives way to an evaluator's own attribute of that name."""
+
+    def __get__(self, evaluator: object, owner: object = None) -> int:
+        context = current.get()
+        if context is None:
+            return 0
+        context.generation_readers.add(context.number)
+        return context.case_seed.present_generation
+
+
 class BaseEvaluator(ABC):
     """Scores genomes through two hooks. Higher is better, and minus infinity is the worst.
 
@@ -25,11 +36,14 @@ class BaseEvaluator(ABC):
         directions: `"max"` or `"min"` for each objective, if scores are tuples.
         cache_attributes: Names of attributes that never change a score. Any other data that
             changes during a run is saved with it, and sent to and from its workers.
+        generation: In a hook, the generation that is being scored or validated, from 1 as in the
+            history. It is 0 before the first, and outside a run.
     """
 
     task: Task | None = None
     directions: Sequence[str] | None = None
     cache_attributes: Sequence[str] = ()
+    generation = _Generation()
 
     @abstractmethod
     def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> Mapping[str, Any]:
@@ -40,17 +54,22 @@ class BaseEvaluator(ABC):
         """At least `"team_score"`, and `"individual_scores"` with one for each member."""
 
     @columnwise()
-    def rollout(self, genome: Genome) -> Rollout:
+    def rollout(self, genome: Genome, task: Task | None = None) -> Rollout:
         """The genome's result on the task; in a game, its result in the line-up being scored.
 
         Within a run, the first request simulates the whole generation at once. Outside one, the
         genome plays fixed cases: those of a test, or of validation if the task has no test.
-        """
-        return (current.get() or context_of(self)).rollout(self.task or _PROBE, genome)
 
-    def rollouts(self, lineup: Lineup) -> list[Rollout]:
+        Args:
+            task: Another one than `self.task`, with the same inputs and outputs.
+        """
+        task = self.task or _PROBE if task is None else checked_task(task)
+        return (current.get() or HookContext.outside_runs(task)).rollout(task, genome)
+
+    def rollouts(self, lineup: Lineup, task: Task | None = None) -> list[Rollout]:
         """Each member's result, with the line-up playing together if the task is a game."""
-        return context_of(self).rollouts(task_of(self), lineup)
+        task = task_of(self) if task is None else checked_task(task)
+        return (current.get() or HookContext.outside_runs(task)).rollouts(task, lineup)
 
     @property
     def phase(self) -> Phase:
@@ -70,6 +89,12 @@ class BaseEvaluator(ABC):
     @rng.setter
     def rng(self, _: Any) -> None:
         raise AttributeError("an evaluator's rng is provided by the run; give yours another name")
+
+
+def checked_task(task: Any) -> Task:
+    if not isinstance(task, Task):
+        raise TypeError(f"a task must be an instance such as tasks.CartPole(), not {task!r}")
+    return task
 
 
 def task_of(evaluator: BaseEvaluator) -> Task:

@@ -1,39 +1,58 @@
 """The evaluators that come with evospike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import reduce
 from operator import add
 from typing import Any
 
 import numpy as np
 
-from evospike.evaluators.base import BaseEvaluator, context_of, task_of
+from evospike.evaluators.base import BaseEvaluator, checked_task, context_of, task_of
 from evospike.evaluators.columns import columnwise
 from evospike.evaluators.context import current
+from evospike.evaluators.further import HookError
 from evospike.evaluators.rollout import Rollout
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineup
 from evospike.support.checks import one_of
 from evospike.tasks import Probe, Task
 
+_PLAIN = (float, tuple, np.ndarray)  # Asking whether a score is a `Mapping` takes far longer.
+
 
 class _MemberScoring(BaseEvaluator):
-    """Both hooks, from each member's `_score`."""
+    """Both hooks, from each member's `_score`, which may be a dict with further keys."""
 
     @columnwise("_score")
     def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> dict[str, Any]:
         first, second = _member_scores(self, (genome1, genome2))
-        return {"genome1_score": first, "genome2_score": second}
+        if type(first) is type(second) is float:
+            return {"genome1_score": first, "genome2_score": second}
+        return {
+            f"genome{seat}_{name}": value
+            for seat, own in enumerate(map(_as_dict, (first, second)), start=1)
+            for name, value in own.items()
+        }
 
     @columnwise("_score", "_combine")
     def evaluate_team(self, team: list[Genome]) -> dict[str, Any]:
         context = current.get()
         if context and len(team) == len(context.lineup) == 1 and team[0] is context.lineup[0]:
-            scores = [self._score(team[0])]  # The usual case, by its shortest way.
+            score = self._score(team[0])  # The usual case, by its shortest way.
+            if isinstance(score, _PLAIN):
+                return {"team_score": score, "individual_scores": [score]}
+            scores = [score]
         else:
             scores = _member_scores(self, team)
+        further: dict[str, Any] = {}
+        if not all(isinstance(score, _PLAIN) for score in scores):
+            members = list(map(_as_dict, scores))
+            scores = [own.pop("score") for own in members]
+            names = dict.fromkeys(name for own in members for name in own)
+            further = {f"individual_{name}": [own.get(name) for own in members] for name in names}
+            further = members[0] if len(members) == 1 else further
         team_score = scores[0] if len(scores) == 1 else self._combine(scores)
-        return {"team_score": team_score, "individual_scores": scores}
+        return {"team_score": team_score, "individual_scores": scores, **further}
 
     @columnwise("rollout")
     def _score(self, genome: Genome) -> Any:
@@ -46,11 +65,24 @@ class _MemberScoring(BaseEvaluator):
         return _total(scores) / len(scores)
 
 
+def _as_dict(result: Any) -> dict[str, Any]:
+    """A member's `"score"` and further keys."""
+    if isinstance(result, _PLAIN) or not isinstance(result, Mapping):
+        return {"score": result}
+    own = dict(result)
+    if "score" not in own and "team_score" in own:  # As a hook would give it for a team of one.
+        own["score"] = own.pop("team_score")
+        own.pop("individual_scores", None)
+    if "score" not in own:
+        raise HookError(f"the function's dict has no 'score'; its keys are {list(result)}")
+    return own
+
+
 def _member_scores(evaluator: _MemberScoring, lineup: Lineup) -> list[Any]:
     if not len(lineup):
         raise ValueError("a team needs at least one member")
-    context = context_of(evaluator)
-    if (context.lineup and task_of(evaluator).players == 1) or context.is_about(lineup):
+    context, task = context_of(evaluator), task_of(evaluator)
+    if (context.lineup and task.players == 1) or context.is_about(lineup, task):
         return list(map(evaluator._score, lineup))
     context = context.about(lineup)  # Outside a run, or a game that a hook has made up.
     with context.entered():
@@ -92,7 +124,7 @@ class CustomEvaluator(_MemberScoring):
     """Scores `fn(rollout)`. A team scores its members' mean.
 
     Args:
-        fn: Gives a score, or a tuple of objectives.
+        fn: Gives a score or a tuple of objectives; or a dict of that `"score"` and further keys.
         task: What the rollout plays. By default, a fixed probe.
         directions: For a tuple, `"max"` or `"min"` for each objective.
     """
@@ -116,12 +148,6 @@ class CustomEvaluator(_MemberScoring):
 def _total(scores: list[Any]) -> Any:
     """`sum` may round numbers otherwise than it does whole columns of them."""
     return reduce(add, scores, 0)
-
-
-def checked_task(task: Any) -> Task:
-    if not isinstance(task, Task):
-        raise TypeError(f"a task must be an instance such as tasks.CartPole(), not {task!r}")
-    return task
 
 
 def checked_directions(directions: Any) -> tuple[str, ...]:

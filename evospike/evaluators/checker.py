@@ -6,7 +6,7 @@ import numpy as np
 
 from evospike.evaluators.base import BaseEvaluator, task_of
 from evospike.evaluators.context import CaseSeed
-from evospike.evaluators.hooks import HookError
+from evospike.evaluators.further import HookError
 from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state.snapshots import EvaluatorState, changed
 from evospike.genomes.genome import Genome

@@ -20,13 +20,27 @@ from evospike.tasks import Phase, Task
 
 Cases = list[tuple[Task, Any]]  # Each task with its cases. A user's task need not be hashable.
 
+_MOST_LATE_TASKS = 16  # The hooks of one table that may each ask for a task that none before did.
+
 
 class CaseSeed(NamedTuple):
-    """Everything that decides the cases and the random numbers of a scoring."""
+    """Everything that decides the cases and the random numbers of a scoring.
+
+    Attributes:
+        generation: That of the cases, from 0. Validation always has the same ones.
+        during: The generation that hooks are told, from 1, unless it is that of training cases.
+    """
 
     phase: Phase = "test"
     seed: int = 0
     generation: int = 0
+    during: int | None = None
+
+    @property
+    def present_generation(self) -> int:
+        if self.during is not None:
+            return self.during
+        return self.generation + 1 if self.phase == "training" else 0
 
     def stream(self, purpose: str) -> np.random.Generator:
         return generation_stream(self.seed, f"{self.phase} {purpose}", self.generation)
@@ -52,6 +66,7 @@ class HookContext:
         lineup: Its genomes.
         results: Each task that was asked for, with where each seat's results lie.
         unlisted: By a hook's `number`, the steps of each batch that it got for other line-ups.
+        generation_readers: The hooks that have asked which generation it is.
     """
 
     def __init__(
@@ -64,6 +79,8 @@ class HookContext:
         self.rng: np.random.Generator | None = None
         self.results: list[tuple[Task, list[SeatResults]]] = []
         self.unlisted: dict[int, list[Array]] = {}
+        self.generation_readers: set[int] = set()
+        self._openers: set[int] = set()  # The hooks that were the first to ask for some task.
         self._steps: list[Array] = []  # Those of each batch, which it fills in as it plays.
         self._latest: tuple[Task | None, list[SeatResults]] = (None, [])
 
@@ -93,11 +110,15 @@ class HookContext:
     def rollouts(self, task: Task, lineup: Lineup) -> list[Rollout]:
         if task.players == 1:
             return [self.rollout(task, genome) for genome in lineup]
-        context = self if self.is_about(lineup) else self.about(lineup)
+        if self.is_about(lineup, task):
+            return [self.rollout(task, genome) for genome in lineup]
+        context = self.about(lineup)
         return [context.rollout(task, genome) for genome in context.lineup]
 
-    def is_about(self, lineup: Lineup) -> bool:
-        """Whether these are the very genomes, in order, whose hook is running."""
+    def is_about(self, lineup: Lineup, task: Task) -> bool:
+        """Whether these are the very genomes whose hook is running, or some players of theirs."""
+        if len(lineup) < len(self.lineup) == task.players:
+            return set(map(id, lineup)) <= set(map(id, self.lineup))
         return len(lineup) == len(self.lineup) and all(map(is_, lineup, self.lineup))
 
     def about(self, lineup: Lineup) -> "HookContext":
@@ -107,6 +128,7 @@ class HookContext:
         table = Lineups([[genome.copy()] for genome in genomes])
         context = HookContext(self.case_seed, self.backend, self.cases, table)
         context.lineup, context.rng = seated(genomes), self.rng
+        context.generation_readers = self.generation_readers
         context._steps = self.unlisted.setdefault(self.number, [])
         return context
 
@@ -126,6 +148,12 @@ class HookContext:
         for known, results in self.results:
             if known is task:
                 return results
+        self._openers.add(self.number)
+        if len(self._openers) > _MOST_LATE_TASKS:
+            raise ValueError(
+                f"hook after hook asks for another {type(task).__name__}, and each is played by "
+                "the whole generation; make your tasks once, and keep them on the evaluator"
+            )
         results = self._lay_out(task)
         self.results.append((task, results))
         return results

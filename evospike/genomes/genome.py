@@ -10,6 +10,7 @@ from deap import base
 
 from evospike.backends import Brains, backend_named
 from evospike.backends.stepper import Stepper
+from evospike.genomes.ablation import ablated
 from evospike.genomes.foreign.nir_graph import read_nir
 from evospike.model import structure
 from evospike.model.network import Network
@@ -200,6 +201,22 @@ class Genome:
     def pruned(self) -> "Genome":
         """A genome of the same behaviour, on a network with just the live neurons and synapses."""
         return Genome(*structure.pruned(self.network, self.genes))
+
+    def ablated(self, neurons: int | Iterable[int], layer: str | None = None) -> "Genome":
+        """A genome of the same network, in which these hidden neurons have no effect.
+
+        Their synapses in both directions and their biases are zero.
+
+        Args:
+            neurons: One or several, counted from 0 through the hidden layers, as in a rollout's
+                `spikes`.
+            layer: Counts them within this layer instead, such as `"hidden2"`.
+
+        Raises:
+            ValueError: If there is no such neuron, or if synapses that learn or are shared keep
+                it both driven and heard.
+        """
+        return Genome(self.network, ablated(self.network, self.genes, neurons, layer))
 
     def converted(self, **options: Any) -> "Genome":
         """This genome for other `sparse`, `direct`, `weight_bits`, `frozen` or `tied`.

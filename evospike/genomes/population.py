@@ -150,6 +150,14 @@ def gather(genomes: Iterable[Genome]) -> tuple[Network, Any, Array]:
     return network, read_only(matrix), np.array([rows[id(genome)] for genome in genomes])
 
 
+def rows_in(population: Sequence[Genome], genomes: Sequence[Genome]) -> Array:
+    """Each genome's row in the population, or -1 for a copy or a stranger."""
+    if genomes is population:
+        return np.arange(len(genomes))
+    rows = {id(genome): row for row, genome in enumerate(population)}
+    return np.array([rows.get(id(genome), -1) for genome in genomes])
+
+
 def difference(first: Network, second: Network) -> str:
     """Names the first setting in which two unequal networks differ."""
     ours, theirs = first.settings(), second.settings()

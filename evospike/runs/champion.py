@@ -6,6 +6,7 @@ that are both in the running, a fresh training batch decides. So the champion is
 by its validation score, and that score stays a fair estimate.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -49,12 +50,15 @@ def choose(
         candidates: The search's champions, the likeliest first.
         training_scores: Scores line-ups on so many batches that the search has not seen.
     """
-    scores, task = scorer.teams(candidates)[0][:, 0].tolist(), scorer.evaluator.task
+    table, violations = scorer.feasible_teams(candidates)
+    scores, task = table[:, 0].tolist(), scorer.evaluator.task
     assert isinstance(task, Dataset)
     new = list(map(_Scored, candidates, scores))
     reigning = [_Scored(schedule.best_team, schedule.record)] if schedule.best_team else []
     highest = [_Scored(schedule.peak_team, schedule.peak_score)] if schedule.peak_team else []
     peak = max([*new, *reigning, *highest], key=lambda entry: entry.score)
+    if peak.score == -math.inf and (violations.any() or schedule.best_violation):
+        return schedule.keep(candidates, table, violations)
 
     def is_in_running(entry: _Scored) -> bool:
         if entry.score == peak.score:
@@ -73,4 +77,5 @@ def choose(
     winner = winner or next(filter(is_in_running, reigning), None) or challenger or peak
     schedule.peak_team, schedule.peak_score = [g.copy() for g in peak.team], peak.score
     schedule.best_team, schedule.best_scores = [g.copy() for g in winner.team], (winner.score,)
+    schedule.best_violation = 0.0
     return max(scores)

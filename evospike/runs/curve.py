@@ -1,12 +1,23 @@
 """A run's scores over the generations, as a figure."""
 
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, get_args
 
 import numpy as np
 
-from evospike.evaluators.schedules import Competitive
+from evospike.evaluators.schedules.contest import Contest
 from evospike.runs.run import Run
-from evospike.support.canvas import BLUE, GREY, VERMILION, Axes, canvas, finite, mark_infinite
+from evospike.support.canvas import (
+    BLUE,
+    GREY,
+    VERMILION,
+    Axes,
+    canvas,
+    finite,
+    literal,
+    mark_infinite,
+    style,
+)
 from evospike.support.checks import Array, one_of
 
 POINTS = 400  # Longer curves are drawn from bins.
@@ -25,7 +36,13 @@ def positions(run: Run, x: Along) -> Array:
     return steps
 
 
-def fitness(run: Run, *, x: Along = "generation", ax: "Axes | None" = None) -> Axes:
+def fitness(
+    run: Run | Mapping[Any, Run] | Sequence[Run],
+    *,
+    x: Along = "generation",
+    column: str | None = None,
+    ax: "Axes | None" = None,
+) -> Axes:
     """The training scores, the validation scores and the stop.
 
     Validation gets an axis of its own where it is in other units: a rating, a hypervolume, or
@@ -33,8 +50,13 @@ def fitness(run: Run, *, x: Along = "generation", ax: "Axes | None" = None) -> A
     Infinite scores are marked at the edge of the axes.
 
     Args:
+        run: One, or several by their labels or in a list. Of several, the validation scores are
+            drawn.
+        column: Another column of the history to draw, such as `"diversity"` or a hook's key.
         x: What the horizontal axis counts: each `"generation"`, or the history's `"steps"`.
     """
+    if not isinstance(run, Run) or column is not None:
+        return _overlay(_labelled(run), x, column or "validation", ax)
     places, validation = positions(run, x), run.column("validation")
     ax = checks = canvas(ax, x, "score")
     handles, drawn = _draw_training(ax, run, places)
@@ -69,10 +91,40 @@ def fitness(run: Run, *, x: Along = "generation", ax: "Axes | None" = None) -> A
     return ax
 
 
+def _labelled(runs: Any) -> dict[str, Run]:
+    if isinstance(runs, Run):
+        return {"": runs}
+    if isinstance(runs, list | tuple):
+        runs = {f"run {number}": run for number, run in enumerate(runs, start=1)}
+    if not (isinstance(runs, Mapping) and runs and all(isinstance(r, Run) for r in runs.values())):
+        raise TypeError(f"fitness needs a run, or a dict or a list of runs, not {runs!r:.100}")
+    return {literal(label): run for label, run in runs.items()}
+
+
+def _overlay(runs: dict[str, Run], x: Along, column: str, ax: "Axes | None") -> Axes:
+    curves = [(positions(run, x), run.column(column)) for run in runs.values()]
+    units = dict.fromkeys(map(validation_label, runs.values()))
+    ax, lines = canvas(ax, x, " or ".join(units) if column == "validation" else column), []
+    for index, (places, values) in enumerate(curves):
+        is_known, look = np.isfinite(values), style(index)
+        edges = _bin_edges(int(is_known.sum()))
+        points = (_bin_means(own[is_known].astype(float), edges) for own in (places, values))
+        lines += ax.plot(*points, marker="o" if len(edges) < 60 else "", ms=4, **look)
+        mark_infinite(ax, places, values, look["color"], "at")
+    if any(runs):
+        ax.legend(lines, runs, frameon=False)
+    ax.locator_params(axis="x", integer=True)
+    return ax
+
+
+def _bin_edges(count: int) -> Array:
+    return np.unique(np.linspace(0, count, min(count, POINTS), endpoint=False).astype(int))
+
+
 def _draw_training(ax: Axes, run: Run, places: Array) -> tuple[list[Any], Array]:
     """Gives the legend's entries, and the values on the curve, unless no mean is finite."""
     low, mean, high = (finite(run.column(name)) for name in ("min", "mean", "max"))
-    edges = np.unique(np.linspace(0, run.generations, POINTS, endpoint=False).astype(int))
+    edges = _bin_edges(run.generations)
     x, y = _bin_means(places.astype(float), edges), _bin_means(mean, edges)
     # Where an extreme is infinite, the band ends at the mean.
     low = np.fmin.reduceat(np.fmin(low, mean), edges)
@@ -91,9 +143,9 @@ def _draw_training(ax: Axes, run: Run, places: Array) -> tuple[list[Any], Array]
 
 
 def validation_label(run: Run) -> str:
-    if len(run.signs) > 1:
+    if run.validates_by_front:
         return "hypervolume"
-    return "rating" if isinstance(run.schedule, Competitive) else "validation score"
+    return "rating" if isinstance(run.schedule, Contest) else "validation score"
 
 
 def _bin_means(values: Array, edges: Array) -> Array:

@@ -25,6 +25,7 @@ from evospike.tasks.probe import Probe
 
 MAX_DRAWS = 10_000
 _DRAWS = 4  # With the cases of a single generation, evolution soon fits those and no others.
+_INFEASIBLE = -1e30  # DEAP compares scores of any age, so this must lie below all that may come.
 
 
 class _Toolbox(base.Toolbox):
@@ -47,7 +48,8 @@ def toolbox(
 
     Its `map` scores a whole list of genomes at once. DEAP compares scores of any age, so every
     genome faces the same training cases. As is usual in DEAP, all other chance comes from the
-    `random` module: `random.seed` repeats a run.
+    `random` module: `random.seed` repeats a run. A genome with a `"violation"` above 0 scores
+    -1e30 times one more than that, or the opposite where an objective is minimised.
 
     Args:
         evaluator: Scores the genomes.
@@ -68,7 +70,8 @@ def toolbox(
     if draws is None:
         draws = 1 if isinstance(task, Probe) else _DRAWS
     seed, weights = resolve_seed(seed), tuple(signs.tolist())
-    case_seeds = [CaseSeed("training", seed, n) for n in range(whole(draws, "draws", 1, MAX_DRAWS))]
+    draws = whole(draws, "draws", 1, MAX_DRAWS)
+    case_seeds = [CaseSeed("training", seed, n, during=0) for n in range(draws)]
 
     held = fitted.population(1, seed).genes[0]
 
@@ -83,11 +86,13 @@ def toolbox(
         lineups = Lineups([checked_genomes(genomes)])
         is_mixed = any(genome.network is not genomes[0].network for genome in genomes)
         teams = list(lineups) if is_mixed else lineups
-        scores = [Scorer(evaluator, case_seed, backend).teams(teams)[0] for case_seed in case_seeds]
+        drawn = [Scorer(evaluator, each, backend).feasible_teams(teams) for each in case_seeds]
+        scores, violations = (np.mean(own, axis=0) for own in zip(*drawn, strict=True))
+        scores[violations > 0] = _INFEASIBLE * (1 + violations[violations > 0, None])
         for genome in genomes:  # One that was made elsewhere would maximise a single objective.
             if tuple(np.sign(genome.fitness.weights)) != weights:
                 genome.fitness = Fitness(weights=weights)
-        return list(map(tuple, (np.mean(scores, axis=0) * signs).tolist()))
+        return list(map(tuple, (scores * signs).tolist()))
 
     def evaluate(genome: Genome) -> tuple[float, ...]:
         return score([genome])[0]

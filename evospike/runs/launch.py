@@ -7,7 +7,6 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Literal
 
-from evospike import search as stock_algorithms
 from evospike.backends import backend_named
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators import schedules as stock_schedules
@@ -43,7 +42,7 @@ _BRIEF_GENERATIONS, _BRIEF_SECONDS = 30, 5  # A shorter run is not expected to h
 def evolve(
     evaluator: BaseEvaluator,
     network: Network | Sequence[Network] | None = None,
-    algorithm: Algorithm | None = None,
+    algorithm: Algorithm | Sequence[Algorithm | None] | None = None,
     *,
     schedule: Schedule | None = None,
     generations: int | None = None,
@@ -68,6 +67,7 @@ def evolve(
         evaluator: Scores the genomes.
         network: By default the task's suggestion. With several populations, it may be a list.
         algorithm: By default `ES()`; `GA()` for a sparse network; `NSGA2()` for several objectives.
+            With several populations, it may be a list.
         schedule: By default it follows the task's players; otherwise it is `Teams()` for a
             `CooperativeEvaluator` and `Solo()` for the rest.
         generations: The most to run.
@@ -124,7 +124,7 @@ def evolve(
         if files and checkpoint:
             resuming.check_directions(files.path, checkpoint.description, evaluator)
             resuming.take_stored_defaults(evaluator, checkpoint)
-            algorithm = as_stored(algorithm, stored["algorithm"], stock_algorithms)
+            algorithm = resuming.stored_algorithms(algorithm, checkpoint)
             schedule = as_stored(schedule, stored["schedule"], stock_schedules)
         run = Run(seed, setup.chosen_schedule(evaluator, schedule), signs)
         networks = checkpoint.networks if checkpoint else []
@@ -154,7 +154,7 @@ def evolve(
         lent(*given),
         all_cores(task, loop.validator.may_change),
         saver.saving() if saver else nullcontext(),
-        progress_bar(run, _title(evaluator, algorithms[0], run), generations, progress) as show,
+        progress_bar(run, _title(evaluator, algorithms, run), generations, progress) as show,
     ):
         loop.finish(show, checkpoint.unfinished if checkpoint else None)
     _warn_of_failure(run)
@@ -164,6 +164,8 @@ def evolve(
 def _warn_of_failure(run: Run) -> None:
     if run.best_score is not None and math.isinf(run.best_score):
         message = f"No genome was feasible in validation: the best score is {run.best_score}."
+        if run.best_violation:
+            message += f" The champion came closest, with a violation of {run.best_violation:.6g}."
         warnings.warn(message, RuntimeWarning, stacklevel=3)
     elif (estimate := run.estimate) and estimate.is_trivial:
         is_brief = run.generations < _BRIEF_GENERATIONS and run.last("seconds") < _BRIEF_SECONDS
@@ -190,10 +192,11 @@ def _contents(files: Folder, resume: Resume) -> tuple[Checkpoint | None, dict[st
 def _description(
     run: Run, evaluator: BaseEvaluator, algorithms: list[Algorithm], backend: str, frequency: int
 ) -> dict[str, Any]:
+    are_alike = all(describe(each) == describe(algorithms[0]) for each in algorithms[1:])
     settings = {
         "evaluator": evaluator,
         "network": [algorithm.network for algorithm in algorithms],
-        "algorithm": algorithms[0],
+        "algorithm": algorithms[0] if are_alike else algorithms,
         "schedule": run.schedule,
         "seed": run.seed,
         "start": [algorithm.founders for algorithm in algorithms],
@@ -216,6 +219,7 @@ def _resume(loop: Loop, saver: Saver, checkpoint: Checkpoint, resume: Resume) ->
         for algorithm, saved in zip(loop.algorithms, checkpoint.parts["algorithms"], strict=True):
             restore(algorithm, saved)
     stored.restore()
+    loop.validator.generation = loop.run.generations
     loop.replay_stop_rules()
     if not stored.is_exact:
         loop.validator.rescore(despite_noise=True)
@@ -225,11 +229,14 @@ def _resume(loop: Loop, saver: Saver, checkpoint: Checkpoint, resume: Resume) ->
     return bool(reason and is_over and ended(loop.run, checkpoint))
 
 
-def _title(evaluator: BaseEvaluator, algorithm: Algorithm, run: Run) -> str:
-    network = algorithm.network
-    shape = "-".join(map(str, network.sizes))
+def _title(evaluator: BaseEvaluator, algorithms: list[Algorithm], run: Run) -> str:
+    searches = dict.fromkeys(
+        f"{type(each).__name__} evolves {each.population_size} brains of "
+        + "-".join(map(str, each.network.sizes))
+        for each in algorithms
+    )
     return (
-        f"{type(algorithm).__name__} evolves {algorithm.population_size} brains of {shape} for "
+        f"{' and '.join(searches)} for "
         f"{evaluator.task or type(evaluator).__name__}, under {run.schedule!r}, "
         f"with seed {run.seed}"
         + (f", resumed after generation {run.generations}" if run.generations else "")

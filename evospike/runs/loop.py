@@ -5,21 +5,31 @@ import time
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 
 import numpy as np
 
 from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.further import (
+    MEASURES,
+    VIOLATION,
+    Further,
+    check_lengths,
+    comes_and_goes,
+    per_genome,
+)
 from evospike.evaluators.schedules import Solo
 from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed, of_evaluator
+from evospike.genomes.population import Population
 from evospike.runs.resuming import Scorers
 from evospike.runs.run import Run
 from evospike.runs.saver import Saver
+from evospike.runs.statistics import Statistics, summary
 from evospike.runs.storage.checkpoint import Unfinished
 from evospike.runs.validation import Validator
-from evospike.search import ES, Algorithm
+from evospike.search import Algorithm
 from evospike.search.stopping import Progress, StepLimit, StopReason, StopRule
-from evospike.support.checks import Array
 from evospike.support.randomness import generation_stream
 
 Callback = Callable[[Run], object]
@@ -48,6 +58,8 @@ class Loop:
             self.run, self.state, self.scorers, listeners, bool(self.callbacks)
         )
         self._callbacks_change_state = self.state.is_steered
+        self._statistics = Statistics(self.run.signs[0])
+        self._further: list[Further] | None = None  # Of the last generation in this process.
 
     def finish(self, show: Callback, unfinished: Unfinished = None) -> None:
         """Runs to the end, from the start or after what was `unfinished` of the last generation."""
@@ -74,7 +86,7 @@ class Loop:
         except KeyboardInterrupt:
             if not run.generations:
                 raise
-            run.stop_reason = "interrupted"
+            run.stop_reason, self.validator.generation = "interrupted", run.generations
             if saver:
                 saver.end()  # First, because the validation may take long.
         try:
@@ -98,10 +110,11 @@ class Loop:
                 rule.update(*event) if len(event) == 1 else rule.rescore(*event)
 
     def reason_to_stop(self) -> StopReason | None:
-        run, best = self.run, self.run.best_score
-        best = math.nan if best is None else best
-        progress = Progress(run.last("seconds"), best, run.signs[0], run.steps)
-        reason = next((rule.reason for rule in self.stops if rule.is_met(progress)), None)
+        run, reason = self.run, None
+        if self.stops:
+            best = math.nan if run.best_score is None else run.best_score
+            progress = Progress(run.last("seconds"), best, run.signs[0], run.steps)
+            reason = next((rule.reason for rule in self.stops if rule.is_met(progress)), None)
         return reason or (
             "generations" if run.generations >= (self.generations or math.inf) else None
         )
@@ -109,31 +122,51 @@ class Loop:
     def _advance(self) -> None:
         """Breeds, scores and books one generation, and validates if that is due."""
         run, generation = self.run, self.run.generations
+        self.validator.generation = generation + 1
         populations = [algorithm.ask() for algorithm in self.algorithms]
         scorer = self.scorers(CaseSeed("training", run.seed, generation))
         rng = generation_stream(run.seed, "schedule", generation)
         fitness = run.schedule.fitness(populations, scorer, rng)
         if self.saver:
             self.saver.keep_replay(scorer, self.saver.snapshot)
+        further = self._further_of(populations, scorer)
+        for algorithm, own in zip(self.algorithms, further, strict=False):
+            algorithm.note(own.get(MEASURES), own.get(VIOLATION))
         for algorithm, scores in zip(self.algorithms, fitness, strict=True):
-            if isinstance(algorithm, ES) and scorer.steps:  # Else the hooks do not play the task.
+            if scorer.steps:  # Else the hooks do not play the task.
                 algorithm.watch(self.validator.survey)
             algorithm.tell(scores)
         scored = list(zip(populations, fitness, strict=True))
-        self.validator.reserve(scored)
+        self.validator.reserve(scored, further)
         is_due = (generation + 1) % self.eval_frequency == 0 and self._can_afford_check(scorer)
         validation = self._check() if is_due else math.nan
         rate, seconds = scorer.firing_rate(), time.perf_counter() - self._began
         if not generation:
             _warn_of_firing(rate)
-        summary = _summary(fitness[0][:, 0] * run.signs[0])
+        training = summary(fitness[0][:, 0] * run.signs[0])
         steps = run.steps + scorer.steps + self.validator.take_steps()
         if not steps and any(isinstance(rule, StepLimit) for rule in self.stops):
             raise ValueError(
                 "StepLimit counts the steps of rollouts, but the hooks have read none; score "
                 "genomes through self.rollout(genome), or stop by generations= or a TimeLimit"
             )
-        run.add(scored, (*summary, validation * run.validation_sign, rate, seconds, steps))
+        record = (*training, validation * run.validation_sign, rate, seconds, steps)
+        run.add(scored, record, self._statistics.cells(scored, further), further)
+        if is_due:
+            run.add_to_past()
+
+    def _further_of(self, populations: list[Population], scorer: Scorer) -> list[Further]:
+        """Each population's further keys, or nothing if there are none. They must not change."""
+        further = [per_genome(scorer.reports, own) for own in populations] if scorer.reports else []
+        before, self._further = self._further, further
+        if before is not None and (before or further):
+            evaluator = type(scorer.evaluator).__name__
+            for old, new in zip_longest(before, further, fillvalue=Further()):
+                for name in sorted(old.keys() ^ new.keys()):
+                    comes_and_goes(name, evaluator, scorer.is_strict)
+                if MEASURES in new:
+                    check_lengths({old[MEASURES].shape[1], new[MEASURES].shape[1]}, evaluator)
+        return further
 
     def _can_afford_check(self, training: Scorer) -> bool:
         """Whether this check and a closing one would keep validation within its share."""
@@ -209,14 +242,6 @@ class Loop:
         elif not self.run.was_read and not changed(whole, before):
             saver.amend(after, "rescoring")
         saver.save_if_due()
-
-
-def _summary(scores: Array) -> tuple[float, float, float]:
-    """The highest, the mean and the lowest. One infeasible genome must not hide the mean."""
-    mean = scores.sum() / len(scores)
-    if math.isinf(mean) and (finite := scores[np.isfinite(scores)]).size:
-        mean = finite.mean()
-    return scores.max(), mean, scores.min()
 
 
 def _warn_of_firing(rate: float) -> None:

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from evospike import search
 from evospike.evaluators import BaseEvaluator
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.scorer import Scorer, signs_of
@@ -17,7 +18,7 @@ from evospike.evaluators.state.copies import is_explored
 from evospike.evaluators.state.snapshots import Change, EvaluatorState, Snapshot
 from evospike.model.network import Network
 from evospike.runs.storage.checkpoint import Checkpoint, Replay, Values
-from evospike.runs.storage.description import DIGEST, Difference, describe, differences
+from evospike.runs.storage.description import DIGEST, Difference, as_stored, describe, differences
 from evospike.runs.storage.folder import versions
 from evospike.search import Algorithm
 from evospike.support.checks import Array
@@ -150,9 +151,26 @@ def check_directions(folder: Path, description: dict[str, Any], evaluator: BaseE
         raise ResumeError(folder, found)
 
 
+def stored_algorithms(given: Any, checkpoint: Checkpoint) -> Any:
+    """The script's algorithm or algorithms, with the stored settings that they left out."""
+    stored = _for_each(checkpoint.description["settings"]["algorithm"], checkpoint)
+    listed = _for_each(given, checkpoint)
+    if len(listed) != len(stored):
+        return given  # That is refused later, with the cause.
+    return [as_stored(*pair, search) for pair in zip(listed, stored, strict=True)]
+
+
+def _for_each(value: Any, checkpoint: Checkpoint) -> list[Any]:
+    """One value for all populations, or one for each, as a list."""
+    return list(value) if isinstance(value, list | tuple) else [value] * len(checkpoint.networks)
+
+
 def check_settings(folder: Path, checkpoint: Checkpoint, settings: dict[str, Any]) -> None:
     """Of all but the evaluator and the networks."""
-    stored = checkpoint.description["settings"]
+    stored = dict(checkpoint.description["settings"])
+    if list in (type(stored["algorithm"]), type(settings["algorithm"])):
+        stored["algorithm"] = _for_each(stored["algorithm"], checkpoint)
+        settings["algorithm"] = _for_each(settings["algorithm"], checkpoint)
     if not any(settings["start"]):  # Founders matter only at first, and need not be given again.
         settings["start"] = stored["start"]
     names = [name for name in settings if name not in ("evaluator", "network")]
@@ -182,13 +200,18 @@ def replayed(replay: Replay, state: EvaluatorState, scorers: Scorers) -> Array:
     """What the evaluator gives for a replay's line-ups, in the state of that time."""
     with state.restored():
         state.restore(replay.state)
-        scores = scorers(replay.case_seed).score(replay.hook, replay.lineups)
+        scores = _scores(replay, scorers)
     return scores[:, : replay.scores.shape[1]]
+
+
+def _scores(replay: Replay, scorers: Scorers) -> Array:
+    scorer = scorers(replay.case_seed)
+    return scorer.with_violations(scorer.score(replay.hook, replay.lineups), replay.lineups)
 
 
 def present_scores(replays: Sequence[Replay], scorers: Scorers) -> list[Any]:
     """What the evaluator gives for the replays' line-ups, in its present state."""
-    return [scorers(each.case_seed).score(each.hook, each.lineups).tolist() for each in replays]
+    return [_scores(each, scorers).tolist() for each in replays]
 
 
 def changed_versions(description: dict[str, Any]) -> dict[str, str]:

@@ -2,7 +2,7 @@
 
 import math
 from array import array
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 from deap import tools
 
+from evospike.evaluators.further import MEASURES, Further
 from evospike.evaluators.opponents import Showing
-from evospike.evaluators.schedules import Schedule, Solo
+from evospike.evaluators.schedules import Schedule
+from evospike.evaluators.schedules.contest import Contest
 from evospike.genomes.genome import Fitness, Genome
 from evospike.genomes.population import Population
+from evospike.runs.past import Past, champions_of, with_check
 from evospike.search.stopping import StopReason
-from evospike.support.checks import Array
+from evospike.support.checks import Array, one_of
 from evospike.support.display import as_html
 from evospike.support.settings import state
 from evospike.tasks.data.estimates import Estimate
@@ -40,7 +43,10 @@ class Run:
     signs: tuple[float, ...]  # 1 for each objective that is maximised, and -1 for the others.
     stop_reason: StopReason | None = None
     records: "array[float]" = field(default_factory=lambda: array("d"))  # Rows of COLUMNS.
+    later_columns: "dict[str, array[float]]" = field(default_factory=dict)  # They only grow.
     scored: Sequence[tuple[Population, Array]] = state(())  # The last generation, with its scores.
+    further: Sequence[Further] = state(())  # Its further keys, if there are any.
+    checks: Past = state([])
     # For each change of scoring: the generations before it, and the record before and after.
     rescorings: Array = state(np.zeros((0, 3)))
     # Since the last check, the best of each generation in which some genomes scored minus infinity.
@@ -72,11 +78,12 @@ class Run:
     @property
     def best_team(self) -> list[Genome]:
         """The line-up that validation has chosen, in role order; empty before the first check."""
-        team = [genome._twin() for genome in self.schedule.best_team]
+        return self._with_fitness(self.schedule.best_team, self.schedule.best_scores)
+
+    def _with_fitness(self, members: Sequence[Genome], scores: Sequence[float]) -> list[Genome]:
+        team = [genome._twin() for genome in members]
         for genome in team:
-            genome.fitness = Fitness(
-                np.multiply(self.schedule.best_scores, self.signs).tolist(), self.signs
-            )
+            genome.fitness = Fitness(np.multiply(scores, self.signs).tolist(), self.signs)
         return team
 
     @property
@@ -88,6 +95,30 @@ class Run:
     def best_score(self) -> float | None:
         """The validation score of `best_team`."""
         return self.schedule.best_scores[0] * self.signs[0] if self.schedule.best_team else None
+
+    @property
+    def best_violation(self) -> float:
+        """The champion's in validation. It is above 0 only if no validated genome was feasible."""
+        return self.schedule.best_violation
+
+    @property
+    def past_teams(self) -> dict[int, list[Genome]]:
+        """By generation, `best_team` as it was after each check.
+
+        Beside the present one, at most 64 are kept, in at most 8 MiB. They are evenly spaced.
+        """
+        teams = {
+            generation: self._with_fitness(team, scores)
+            for generation, team, scores in champions_of(self.checks, self.schedule.best_team)
+        }
+        if self.generations and not math.isnan(self.last("validation")):
+            teams[self.generations] = self.best_team
+        return teams
+
+    @property
+    def past(self) -> dict[int, Genome]:
+        """By generation, `best` as it was: the first member of each of `past_teams`."""
+        return {generation: team[0] for generation, team in self.past_teams.items() if team}
 
     @property
     def estimate(self) -> Estimate | None:
@@ -105,19 +136,26 @@ class Run:
 
         Each genome's `fitness` holds its validation values.
         """
-        if len(self.signs) == 1 or not isinstance(self.schedule, Solo):
-            return self.best_team[:1]
-        front = [genome._twin() for genome in self.schedule.front]
-        for row, genome in enumerate(front):
-            genome.fitness = Fitness(
-                (self.schedule.front_scores[row] * self.signs).tolist(), self.signs
-            )
-        return front
+        return [team[0] for team in self.front_teams]
+
+    @property
+    def front_teams(self) -> list[list[Genome]]:
+        """The line-ups that the members of `front` lead. None of a front is infeasible."""
+        schedule = self.schedule
+        if schedule.front:
+            return list(map(self._with_fitness, schedule.front_teams, schedule.front_scores))
+        is_empty = not schedule.best_team or (len(self.signs) > 1 and self.best_violation)
+        return [] if is_empty else [self.best_team]
+
+    @property
+    def validates_by_front(self) -> bool:
+        """Whether the history's `validation` is a hypervolume."""
+        return len(self.signs) > 1 and not isinstance(self._schedule, Contest)
 
     @property
     def validation_sign(self) -> float:
         """-1 if the history's `validation` is a score to minimise. A hypervolume never is."""
-        return self.signs[0] if len(self.signs) == 1 else 1.0
+        return 1.0 if self.validates_by_front else self.signs[0]
 
     @cached_property
     def populations(self) -> list[Population]:
@@ -132,6 +170,27 @@ class Run:
         return self.populations[0]
 
     @property
+    def scores(self) -> "pd.DataFrame":
+        """A row for each genome of the last generation.
+
+        `population` counts from 1, and `genome` is the row in it. The training `score` is followed
+        by any `objective_2` and so on, the hooks' further keys, and `measure_1` and so on.
+        """
+        import pandas as pd
+
+        tables = []
+        for number, (genomes, scores) in enumerate(self.scored):
+            first, *others = (scores * self.signs).T
+            further = dict(self.further[number]) if self.further else {}
+            measures = further.pop(MEASURES, np.empty((0, 0))).T
+            columns = {"population": number + 1, "genome": range(len(genomes)), "score": first}
+            columns |= {f"objective_{n}": own for n, own in enumerate(others, start=2)} | further
+            columns |= {f"measure_{n}": own for n, own in enumerate(measures, start=1)}
+            tables.append(pd.DataFrame(columns))
+        blank = ["population", "genome", "score"]
+        return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=blank)
+
+    @property
     def history(self) -> "pd.DataFrame":
         """A row for each generation.
 
@@ -139,10 +198,12 @@ class Run:
         `validation` is NaN between checks,
         `firing_rate` is the share of steps on which a neuron fired, and `seconds` is wall time.
         `steps` is `Run.steps` after the generation, or NaN where a stored run lacks it.
+        `diversity` is the mean gap between two genomes' genes, in units of `mutation_scale`.
+        The means of the hooks' further keys follow, and then `population2_mean` and the like.
         """
         import pandas as pd
 
-        table = pd.DataFrame(self._rows(), columns=COLUMNS)
+        table = pd.DataFrame({name: self.column(name) for name in self.columns})
         table.insert(0, "generation", np.arange(1, len(table) + 1))
         return table if table["steps"].hasnans else table.astype({"steps": np.int64})
 
@@ -150,20 +211,53 @@ class Run:
     def logbook(self) -> tools.Logbook:
         """`history` as DEAP's logbook."""
         logbook = tools.Logbook()
-        logbook.header = ["generation", *COLUMNS]
-        for generation, row in enumerate(self._rows().tolist(), start=1):
-            logbook.record(generation=generation, **dict(zip(COLUMNS, row, strict=True)))
+        logbook.header = ["generation", *self.columns]
+        rows = zip(*(self.column(name).tolist() for name in self.columns), strict=True)
+        for generation, row in enumerate(rows, start=1):
+            logbook.record(generation=generation, **dict(zip(self.columns, row, strict=True)))
         return logbook
 
-    def add(self, scored: Sequence[tuple[Population, Array]], record: Sequence[float]) -> None:
-        """Books a completed generation."""
-        self.scored = scored
+    @property
+    def columns(self) -> list[str]:
+        """The names of the history's columns after `generation`."""
+        return [*COLUMNS, *self.later_columns]
+
+    @property
+    def latest(self) -> dict[str, float]:
+        """The history's last row without its NaN, for a callback to log. It needs no DataFrame."""
+        cells = {name: self.last(name) for name in self.columns} if self.generations else {}
+        return {name: value for name, value in cells.items() if not math.isnan(value)}
+
+    def add(
+        self,
+        scored: Sequence[tuple[Population, Array]],
+        record: Sequence[float],
+        cells: Mapping[str, float] = {},
+        further: Sequence[Further] = (),
+    ) -> None:
+        """Books a completed generation. Its `record` has COLUMNS, and its `cells` any others."""
+        generations, columns = self.generations, self.later_columns
+        for name in cells:
+            if name not in columns:
+                columns[name] = array("d", [math.nan]) * generations
+        for name, column in columns.items():
+            column.append(cells.get(name, math.nan))
+        self.scored, self.further = scored, further
         vars(self).pop("populations", None)
         self.records.extend(record)
 
+    def add_to_past(self) -> None:
+        """Books the champions of a check that the last generation had."""
+        team, scores = self._schedule.best_team, self._schedule.best_scores
+        self.checks = with_check(self.checks, self.generations, team, scores)
+
     def column(self, name: str) -> Array:
         """A column of the history."""
-        return self._rows()[:, COLUMNS.index(name)]
+        one_of(name, "a column of the history", self.columns)
+        self.was_read = True
+        if name in self.later_columns:
+            return np.array(self.later_columns[name][: self.generations])
+        return np.array(self.records[COLUMNS.index(name) :: len(COLUMNS)])
 
     def best_so_far(self) -> Array:
         """After each generation, the highest validation score under the scoring of that time."""
@@ -179,6 +273,10 @@ class Run:
     def last(self, column: str) -> float:
         """A cell of the history's last row."""
         self.was_read = True
+        if column in self.later_columns:
+            return self.later_columns[column][self.generations - 1]
+        if column not in COLUMNS:
+            one_of(column, "a column of the history", self.columns)
         return self.records[COLUMNS.index(column) - len(COLUMNS)]
 
     def close_with(self, validation: float, steps: float) -> None:
@@ -186,10 +284,6 @@ class Run:
         self.records = self.records[:]
         self.records[COLUMNS.index("validation") - len(COLUMNS)] = validation
         self.records[COLUMNS.index("steps") - len(COLUMNS)] = steps
-
-    def _rows(self) -> Array:
-        self.was_read = True
-        return np.array(self.records).reshape(-1, len(COLUMNS))
 
     def summary(self) -> dict[str, object]:
         """What a notebook and `evospike show` show."""
@@ -203,6 +297,8 @@ class Run:
         }
         if self.best_score is not None and math.isinf(self.best_score):
             rows["best score"] = f"{self.best_score}: no validated genome was feasible"
+        if self.best_violation:
+            rows["violation"] = f"{self.best_violation:.6g}"
         if self.steps:
             uncounted = np.isnan(self.column("steps")).sum()
             since = f" since generation {uncounted:,}" if uncounted else ""

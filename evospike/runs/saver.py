@@ -93,6 +93,7 @@ class Saver:
         parts = {"run": state_of(run), "schedule": state_of(run.schedule)}
         parts["algorithms"] = [state_of(algorithm) for algorithm in self._algorithms]  # type: ignore[assignment]
         checkpoint = Checkpoint(self._description, run.generations, run.records, parts)
+        checkpoint.later_columns = dict(run.later_columns)
         self._hold(checkpoint, snapshot, unfinished)
 
     def amend(self, snapshot: Snapshot, unfinished: Unfinished) -> None:

@@ -25,7 +25,10 @@ def chosen_schedule(evaluator: BaseEvaluator, schedule: Schedule | None) -> Sche
     task = task_of(evaluator)
     scores_rewards = type(evaluator) in (TaskEvaluator, CooperativeEvaluator)
     if isinstance(schedule, Teams) and task.rivals and scores_rewards:
-        raise ValueError(f"the players of {task!r} are rivals and not a team; use Competitive")
+        raise ValueError(
+            f"the players of {task!r} are rivals and not a team; use Competitive"
+            + (" or TeamVsTeam" if task.players > 2 else "")
+        )
     if schedule is not None:
         return _copy(schedule, Schedule, "schedule", "Competitive()")
     if task.players == 1:
@@ -54,7 +57,7 @@ def chosen_stops(
 def started_algorithms(
     evaluator: BaseEvaluator,
     network: Network | Sequence[Network] | None,
-    algorithm: Algorithm | None,
+    algorithm: Algorithm | Sequence[Algorithm | None] | None,
     schedule: Schedule,
     start: Start | None,
     seed: int,
@@ -66,15 +69,8 @@ def started_algorithms(
     """
     task = task_of(evaluator)
     objectives = len(evaluator.directions or [0])
-    if algorithm is not None:
-        algorithm = _copy(algorithm, Algorithm, "algorithm", "GA()")
-        algorithm.check_objectives(objectives)
-        if not isinstance(schedule, Solo):
-            algorithm.check_without_review("only the Solo schedule restarts a search")
-    if objectives > 1 and not isinstance(schedule, Solo):
-        raise ValueError(f"several objectives need the Solo schedule, not {schedule!r}")
-    room = (algorithm or ES()).population_size
-    count = schedule.prepare(task.players, room)
+    chosen = _algorithms(algorithm, schedule, task.players, objectives)
+    count, rooms = len(chosen), [(each or ES()).population_size for each in chosen]
     roles = [task] * count if task.players == 1 else task.roles
     if count < len(roles) and any(role is not roles[0] for role in roles):
         raise ValueError(
@@ -91,12 +87,12 @@ def started_algorithms(
         elif founders is None:
             fitted = roles[seat].network() if given is None else roles[seat].adapt(given)
         else:
-            founders = _adopted(founders, given, roles[seat], room)
+            founders = _adopted(founders, given, roles[seat], rooms[seat])
             fitted = founders.network
         if founders is None and seat < len(stored):
             fitted = _with_ticks_of(stored[seat], fitted)
         starts.append((fitted, founders))
-    size = room
+    size = ES.population_size
     if count == 1 or task.players > 1:
         crowd = max(len(founders or ()) for _, founders in starts)
         size = max(roles[0].default_population_size(starts[0][0]), crowd)
@@ -104,11 +100,34 @@ def started_algorithms(
     for seat, (fitted, founders) in enumerate(starts):
         own_seed = derive_seed(seed, "population", seat)
         default = NSGA2() if objectives > 1 else GA() if fitted.sparse else ES(size)
-        algorithms.append(replace(algorithm or default).start(fitted, own_seed, founders))
+        algorithms.append(replace(chosen[seat] or default).start(fitted, own_seed, founders))
         if not stored:  # A run that resumes has its own.
             best, rng = founders[0].genes if founders else None, stream(own_seed, "guidance")
             algorithms[-1].follow(partial(roles[seat].guidance, fitted, best, rng))
     return algorithms
+
+
+def _algorithms(
+    given: Any, schedule: Schedule, players: int, objectives: int
+) -> list[Algorithm | None]:
+    """A checked copy for each population, or `None` where it has the default."""
+    is_listed = isinstance(given, list | tuple)
+    listed = [
+        None if each is None else _copy(each, Algorithm, "algorithm", "GA()")
+        for each in (given if is_listed else [given])
+    ]
+    for algorithm in filter(None, listed):
+        algorithm.check_objectives(objectives)
+        if not isinstance(schedule, Solo):
+            algorithm.check_without_review("only the Solo schedule restarts a search")
+    for size in {(each or ES()).population_size for each in listed or [None]}:
+        count = schedule.prepare(players, size)
+    if is_listed and len(listed) != count:
+        raise ValueError(
+            f"{schedule!r} evolves {count} population{'s' * (count > 1)}, so algorithm must be one "
+            f"for all or a list of {count}, not of {len(listed)}"
+        )
+    return listed if is_listed else listed * count
 
 
 def _with_ticks_of(earlier: Network, network: Network) -> Network:

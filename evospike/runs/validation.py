@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from copy import copy
 from dataclasses import dataclass
 
@@ -10,8 +10,9 @@ import numpy as np
 
 from evospike.evaluators.base import task_of
 from evospike.evaluators.context import CaseSeed
+from evospike.evaluators.further import VIOLATION, Further
 from evospike.evaluators.opponents import against_random
-from evospike.evaluators.schedules import Schedule
+from evospike.evaluators.schedules import Schedule, TeamVsTeam
 from evospike.evaluators.scorer import Scorer, runs_outside_code
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
 from evospike.genomes.genome import Genome
@@ -22,6 +23,7 @@ from evospike.runs.run import Run
 from evospike.search import Algorithm
 from evospike.search.stopping import StopRule
 from evospike.support.checks import Array
+from evospike.support.feasibility import feasible_only
 from evospike.support.randomness import generation_stream
 from evospike.support.settings import restore, state_of
 from evospike.tasks import CompiledTask, Dataset, PettingZoo
@@ -43,6 +45,7 @@ class Validator:
         has_unseen_changes: Whether scoring may change although the state's snapshots do not.
         scorer: That of the last validation.
         before: The evaluator's state as that began.
+        generation: What hooks are told: the one in progress, or else the last.
     """
 
     run: Run
@@ -55,8 +58,8 @@ class Validator:
         self.may_change = self.has_callbacks or runs_outside_code(self.state.evaluator)
         self.has_unseen_changes = self.has_callbacks and not self.state.is_complete
         self.before: Snapshot = {}
-        self._case_seed = CaseSeed("validation", self.run.seed)
-        self.scorer = self.scorers(self._case_seed)
+        self.generation = 0
+        self.scorer = self._new_scorer()
         self._noises: list[float] = []
         self._steps = 0
 
@@ -72,7 +75,7 @@ class Validator:
     def survey(self, genomes: Population) -> Array:
         """The moments of the inputs that they meet. It leaves no trace in the evaluator's state."""
         rng = generation_stream(self.run.seed, "survey", self.run.generations)
-        with self.state.restored() if self.may_change else nullcontext():
+        with self._leaving_no_trace():
             moments, steps = survey(task_of(self.state.evaluator), genomes, rng)
         self._steps += steps
         return moments
@@ -92,8 +95,11 @@ class Validator:
 
     def validate(self, algorithms: Sequence[Algorithm]) -> float:
         """Shows the schedule the algorithms' champions, and gives the validation score."""
-        run, candidates = self.run, zip(*(a.champions() for a in algorithms), strict=False)
-        score, reserves, run.reserves = self._validate(list(candidates)), run.reserves, []
+        run, champions = self.run, [algorithm.champions() for algorithm in algorithms]
+        # With several objectives, each population's whole front gets its turn.
+        count = (min if len(run.signs) == 1 else max)(map(len, champions))
+        candidates = [tuple(own[n % len(own)] for own in champions) for n in range(count)]
+        score, reserves, run.reserves = self._validate(candidates), run.reserves, []
         if score == -math.inf and reserves:
             return self._choose(reserves)
         return score
@@ -104,9 +110,16 @@ class Validator:
         if founders:
             self._validate([founders])
 
-    def reserve(self, scored: Sequence[tuple[Population, Array]]) -> None:
+    def reserve(
+        self, scored: Sequence[tuple[Population, Array]], further: Sequence[Further]
+    ) -> None:
         """Keeps the best of a partly infeasible generation, in case no champion is feasible."""
-        if len(self.run.signs) == 1 and any(s.min() == -math.inf < s.max() for _, s in scored):
+        if further:
+            pairs = zip(scored, further, strict=True)
+            scored = [(g, feasible_only(s, own.get(VIOLATION))) for (g, s), own in pairs]
+        if len(self.run.signs) == 1 and any(
+            s.item(s.argmin()) == -math.inf < s.max() for _, s in scored
+        ):
             best = [genomes[int(s.argmax())].copy() for genomes, s in scored]
             self.run.reserves = [best, *self.run.reserves][:_RESERVES]
 
@@ -136,24 +149,35 @@ class Validator:
         if isinstance(task, Dataset) and len(schedule.best_team) == 1:
             schedule.estimate = tuple(task.estimate(schedule.best_team[0], self.scorer.backend))
         elif isinstance(task, CompiledTask | PettingZoo) and task.rivals and schedule.best_team:
-            with self.state.restored() if self.may_change else nullcontext():
-                showing = against_random(task, schedule.best_team, self.scorer.backend)
+            sides = schedule.sides.tolist() if isinstance(schedule, TeamVsTeam) else [0, 1]
+            if len(sides) != task.players:
+                return
+            with self._leaving_no_trace():
+                showing = against_random(task, schedule.best_team, sides, self.scorer.backend)
             schedule.against_random = tuple(showing)
+
+    def _leaving_no_trace(self) -> AbstractContextManager[object]:
+        return self.state.restored() if self.may_change else nullcontext()
+
+    def _new_scorer(self) -> Scorer:
+        return self.scorers(CaseSeed("validation", self.run.seed, during=self.generation))
 
     def _rescored(self) -> Schedule:
         again = copy(self.run.schedule)
         with self.state.restored():
-            again.rescore(scorer := self.scorers(self._case_seed))
+            again.rescore(scorer := self._new_scorer())
             if again.peak_team:
-                again.peak_score = scorer.teams([again.peak_team])[0].item(0)
+                again.peak_score = scorer.feasible_teams([again.peak_team])[0].item(0)
         return again
 
-    def _validate(self, candidates: list[Sequence[Genome]]) -> float:
+    def _validate(self, candidates: Sequence[Sequence[Genome]]) -> float:
         now, cases = self.snapshot(), self.scorer.cases
         if self.has_unseen_changes or changed(self.before, now):
             self.rescore()
             cases = []
-        self.before, self.scorer = now, self.scorers(self._case_seed)
+        elif self.scorer.read_generation:  # Then time alone may change the scores.
+            self.rescore()
+        self.before, self.scorer = now, self._new_scorer()
         self.scorer.cases = cases
         return self._choose(candidates)
 
@@ -168,10 +192,10 @@ class Validator:
 
     def _training_scores(self, lineups: list[Sequence[Genome]], batches: int) -> Array:
         """On cases that no genome has met yet. It leaves no trace in the evaluator's state."""
-        first = self.run.generations + 1
-        seeds = (CaseSeed("training", self.run.seed, first + batch) for batch in range(batches))
+        seed, first = self.run.seed, self.run.generations + 1
+        seeds = (CaseSeed("training", seed, first + n, self.generation) for n in range(batches))
         scorers = list(map(self.scorers, seeds))
-        with self.state.restored() if self.may_change else nullcontext():
+        with self._leaving_no_trace():
             scores = np.sum([scorer.teams(lineups)[0][:, 0] for scorer in scorers], axis=0)
         self._steps += sum(scorer.steps for scorer in scorers)
         return scores

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from evospike.model.low_rank import GeneMatrix, LowRankGenes
 from evospike.model.network import Network
 from evospike.model.parameters import ParameterSpace
 from evospike.support.checks import MAX_GENOMES, Array, Floats, as_array, read_only, whole
+from evospike.support.feasibility import feasible_first
 from evospike.support.randomness import generation_stream, resolve_seed
 from evospike.support.settings import Settings, restore, state, state_of
 
@@ -24,7 +25,14 @@ class Algorithm(Settings, ABC):
 
     A search works on gene matrices in `space`. The network only makes genomes of their rows.
     Whatever a search proposes is brought into line with the network's constraints here.
+
+    Attributes:
+        needs_measures: Whether `tell` refuses to go on without them.
+        measures: While a search learns, each genome's behaviour (genomes, n), if that was given.
+        violations: Likewise, how far each is from feasible. The scores already follow them.
     """
+
+    needs_measures: ClassVar[bool] = False
 
     population_size: int = 128
 
@@ -34,6 +42,8 @@ class Algorithm(Settings, ABC):
     founders: Floats | None = state()
     asked: Any = state()
     held: Floats | None = state()  # The genes whose frozen segments all genomes have.
+    measures: Array | None = state()
+    violations: Array | None = state()
 
     def __post_init__(self) -> None:
         self.population_size = whole(self.population_size, "population_size", 2, MAX_GENOMES)
@@ -87,8 +97,40 @@ class Algorithm(Settings, ABC):
             self.asked = read_only(self._constrained(self._propose(self.stream("variation"))))
         return self._genomes(self.asked)
 
-    def tell(self, scores: Any) -> None:
-        """Takes a score for each genome that `ask` gave. Higher is better."""
+    def watch(self, survey: Callable[[Population], Array]) -> None:
+        """Between `ask` and `tell`, may have some genomes show the inputs that they meet.
+
+        Args:
+            survey: Plays genomes, and gives the moments of their inputs, as in `Statistics`.
+        """
+
+    def note(self, measures: Any = None, violations: Any = None) -> None:
+        """Between `ask` and `tell`, takes what `tell` does beside the scores.
+
+        `evolve` gives them here, so that a subclass's `tell` need not know of them.
+        """
+        if self.asked is None:
+            raise RuntimeError("call ask before note")
+        size = len(self.asked)
+        if measures is not None:
+            rows = _per_genome(measures, "measures", size, (1, 2)).reshape(size, -1)
+            if not rows.size or np.isinf(rows).any():
+                raise ValueError("each genome's measures must be one or more finite numbers")
+            self.measures = rows
+        if violations is not None:
+            self.violations = np.maximum(_per_genome(violations, "violations", size, (1,)), 0)
+
+    def tell(self, scores: Any, measures: Any = None, violations: Any = None) -> None:
+        """Takes a score for each genome that `ask` gave. Higher is better.
+
+        Args:
+            scores: (genomes,), or (genomes, objectives).
+            measures: Each genome's behaviour: (genomes, n).
+            violations: (genomes,). Those above 0 rank last, by their violation alone.
+
+        Raises:
+            ValueError: For NaN, a wrong shape, or if measures are needed and missing.
+        """
         if self.asked is None:
             raise RuntimeError("call ask before tell")
         scores = as_array(scores, "scores").astype(np.float64)
@@ -98,7 +140,18 @@ class Algorithm(Settings, ABC):
             raise ValueError(f"the score of genome {np.argwhere(np.isnan(scores))[0, 0]} is NaN")
         scores = scores.reshape(len(scores), -1)
         self.check_objectives(scores.shape[1])
+        if measures is not None or violations is not None:
+            self.note(measures, violations)
+        if self.needs_measures and self.measures is None:
+            raise ValueError(
+                f"{type(self).__name__} needs each genome's behaviour; have the evaluator return "
+                'it as "measures", such as {"score": r.reward, "measures": [x, y]}'
+            )
+        if self.violations is not None:
+            scores = feasible_first(scores, self.violations)
         self._learn_objectives(self.asked, scores)
+        if self.measures is not None or self.violations is not None:
+            self.measures = self.violations = None
         self.generation, self.founders, self.asked = self.generation + 1, None, None
 
     def champions(self) -> Population:
@@ -174,6 +227,15 @@ class Algorithm(Settings, ABC):
 
     @abstractmethod
     def _champions(self) -> list[Floats]: ...
+
+
+def _per_genome(given: Any, name: str, size: int, dimensions: tuple[int, ...]) -> Array:
+    values = as_array(given, name).astype(np.float64)
+    if values.ndim not in dimensions or len(values) != size:
+        raise ValueError(f"{name} must be those of {size} genomes, not an array of {values.shape}")
+    if np.isnan(values).any():
+        raise ValueError(f"{name} is NaN for genome {np.argwhere(np.isnan(values))[0, 0]}")
+    return values
 
 
 def mid_ranks(scores: Array) -> Array:

@@ -121,11 +121,7 @@ class ES(Restarting):
             self.guidance = guidance
 
     def watch(self, survey: Callable[[Population], Array]) -> None:
-        """Between `ask` and `tell`, now and then has a pair of samples show the inputs they meet.
-
-        Args:
-            survey: Plays genomes, and gives the moments of their inputs, as in `Statistics`.
-        """
+        """On a robot, a pair of samples does so now and then."""
         if self._sources and (not self.age or self.age >= self.next_survey):
             self.statistics = self.statistics._replace(latest=survey(self._genomes(self.asked[:2])))
             self.next_survey = self.age + max(1, int(_SURVEY_GROWTH * self.age))

@@ -49,7 +49,11 @@ class NSGA2(Breeding):
         sheltered = young[
             np.argsort(-scores[young, 0], kind="stable")[: int(_SHELTERED_SHARE * count)]
         ]
-        rows = select(scores, count)
+        if self.violations is None:
+            rows = select(scores, count)
+        else:  # `select` alone would put the copies of a feasible point behind the infeasible.
+            rows = select(scores, len(scores))
+            rows = rows[np.argsort(self.violations[rows], kind="stable")][:count]
         if len(sheltered):
             rows = np.append(rows[~np.isin(rows, sheltered)][: count - len(sheltered)], sheltered)
         self.parents, self.scores, self.grace = genes[rows], scores[rows], self.asked_grace[rows]

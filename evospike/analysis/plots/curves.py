@@ -6,7 +6,7 @@ from evospike.analysis.studies import Study
 from evospike.runs.curve import POINTS, Along, positions, validation_label
 from evospike.runs.run import Run
 from evospike.support.canvas import Axes, canvas, finite, literal, style
-from evospike.support.checks import number, one_of
+from evospike.support.checks import Array, number, one_of
 from evospike.support.intervals import mean_interval
 
 
@@ -15,6 +15,7 @@ def study_curves(
     task: str | None = None,
     *,
     x: Along = "generation",
+    column: str | None = None,
     confidence: float = 0.95,
     ax: "Axes | None" = None,
 ) -> Axes:
@@ -24,6 +25,8 @@ def study_curves(
         task: Which one, if the study has several. A run that has stopped keeps its last score.
             While only some seeds have a finite score, their mean is drawn as faint dots.
         x: What the horizontal axis counts: each `"generation"`, or the history's `"steps"`.
+        column: A column of the history to draw instead, such as `"diversity"` or a hook's key.
+            Where it is NaN, a run keeps its last value.
     """
     tasks = list(dict.fromkeys(name for _, name, _ in study.runs))
     task = tasks[0] if task is None and len(tasks) == 1 else task
@@ -33,14 +36,14 @@ def study_curves(
         if name == task:
             groups.setdefault(condition, []).append(run)
     first = next(iter(groups.values()))[0]
-    ax, lines, names = canvas(ax, x, f"best {validation_label(first)}"), [], []
+    ax, lines, names = canvas(ax, x, column or f"best {validation_label(first)}"), [], []
     for index, (condition, runs) in enumerate(groups.items()):
         places = [positions(run, x) for run in runs]
         ends = max(own[0] for own in places), max(own[-1] for own in places)
         grid = np.unique(np.linspace(*ends, POINTS).astype(np.int64))
         reached = (own.searchsorted(grid, side="right") - 1 for own in places)
         curves = np.array(
-            [finite(run.best_so_far())[rows] for run, rows in zip(runs, reached, strict=True)]
+            [_curve(run, column)[rows] for run, rows in zip(runs, reached, strict=True)]
         )
         known = np.isfinite(curves).all(axis=0)
         band = np.where(known, mean_interval(np.nan_to_num(curves), confidence), np.nan)
@@ -57,3 +60,11 @@ def study_curves(
     ax.legend(lines, names, title=f"mean and {confidence:.0%} band")
     ax.set_title(literal(task))
     return ax
+
+
+def _curve(run: Run, column: str | None) -> Array:
+    if column is None:
+        return finite(run.best_so_far())
+    values = run.column(column)
+    latest = np.maximum.accumulate(np.where(np.isnan(values), 0, np.arange(len(values))))
+    return finite(values[latest])

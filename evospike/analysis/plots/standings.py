@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from evospike.evaluators.schedules import Competitive
+from evospike.evaluators.schedules.contest import Contest
+from evospike.runs.curve import positions
 from evospike.runs.run import Run
 from evospike.support.canvas import (
     BLUE,
     GREY,
+    VERMILION,
     Axes,
     canvas,
     finite,
@@ -69,10 +71,15 @@ def cross_play(run: Run, *, ax: "Axes | None" = None) -> Axes:
 
 
 def ratings(run: Run, *, ax: "Axes | None" = None) -> Axes:
-    """Each title holder's rating."""
-    values, ax = _contest(run).ratings, canvas(ax, _HOLDER, "rating")
-    ax.plot(values, "o-", color=BLUE)
-    mark_infinite(ax, range(len(values)), values, GREY, "at")
+    """The champions' rating at every check, and the title holder's, which a decline leaves."""
+    _contest(run)
+    places, values = positions(run, "generation"), run.column("validation")
+    ax, checked = canvas(ax, "generation", "rating"), np.isfinite(values)
+    dots = "o-" if checked.sum() < 60 else "-"
+    ax.plot(places[checked], values[checked], dots, color=BLUE, ms=4, label="champions")
+    held = finite(run.best_so_far())
+    ax.step(places, held, "--", where="post", color=VERMILION, label="title holder")
+    mark_infinite(ax, places, values, GREY, "at")
     legend_above(ax)
     ax.locator_params(axis="x", integer=True)
     return ax
@@ -98,7 +105,9 @@ def relations(scores: Mapping[Any, Any], metric: str = "mrr", *, ax: "Axes | Non
     return ax
 
 
-def _contest(run: Run) -> Competitive:
-    if not isinstance(run.schedule, Competitive) or not run.schedule.holders:
-        raise ValueError(f"this needs a validated run under Competitive, not {run.schedule!r}")
+def _contest(run: Run) -> Contest:
+    if not isinstance(run.schedule, Contest) or not run.schedule.holders:
+        raise ValueError(
+            f"this needs a validated run under Competitive or TeamVsTeam, not {run.schedule!r}"
+        )
     return run.schedule

@@ -6,11 +6,12 @@ from typing import Literal, TypeVar, get_args
 
 import numpy as np
 
-from evospike.evaluators.schedules.schedule import Schedule, mean_credit, shuffled_pairs
+from evospike.evaluators.schedules.schedule import Schedule, mean_credit, shuffled_seats
 from evospike.evaluators.scorer import Scorer
 from evospike.genomes.genome import Genome
 from evospike.genomes.lineups import Lineup, Lineups, extended
 from evospike.support.checks import Array, one_of, whole
+from evospike.support.feasibility import feasible_only
 from evospike.support.settings import state
 
 Members = Literal["mixed", "clones", "roles"]
@@ -62,42 +63,41 @@ class Teams(Schedule):
     def fitness(
         self, populations: Sequence[Sequence[Genome]], scorer: Scorer, rng: np.random.Generator
     ) -> list[Array]:
-        size, seats = len(populations[0]), self._fill(populations)
-        rows = self._draw(size, len(seats), rng)
+        seats = self._fill(populations)
+        rows = self._draw([len(own) for own in seats], rng)
         teams = Lineups(seats, rows)
         team_scores, credits = scorer.teams(teams)
         if self.members != "clones":
-            self.leaders = [genome.copy() for genome in teams[team_scores[:, 0].argmax()]]
+            violations = None if scorer.violations is None else scorer.violations.max(axis=1)
+            best = feasible_only(team_scores, violations)[:, 0].argmax()
+            self.leaders = [genome.copy() for genome in teams[best]]
         if self.credit == "team":
             credits = np.broadcast_to(team_scores[:, None], credits.shape)
         elif self.credit == "marginal":
             credits = _contributions(teams, team_scores, scorer)
         if self.members == "roles":
-            return [
-                mean_credit(rows[:, seat], credits[:, seat], size) for seat in range(len(seats))
-            ]
-        return [mean_credit(rows, credits, size)]
+            return [mean_credit(rows[:, n], credits[:, n], len(own)) for n, own in enumerate(seats)]
+        return [mean_credit(rows, credits, len(seats[0]))]
 
     def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
         """The champions compete with the last generation's best team, whose members may differ."""
         teams = [self._fill(candidate) for candidate in candidates]
         return self._keep_best(teams + [self.leaders] * bool(self.leaders), scorer)
 
-    def rescore(self, scorer: Scorer) -> None:
-        champions, self.best_team = self.best_team, []
-        self._keep_best([champions], scorer)
+    def _validate_again(self, champion: Lineup, scorer: Scorer) -> None:
+        self._keep_best([champion], scorer)
 
     def _fill(self, per_population: Sequence[Item]) -> list[Item]:
         """One item for each seat."""
         return list(per_population) * ((self.team_size or 1) // len(per_population))
 
-    def _draw(self, size: int, seats: int, rng: np.random.Generator) -> Array:
+    def _draw(self, sizes: list[int], rng: np.random.Generator) -> Array:
         """Each team's members, as rows of their populations: (teams, seats)."""
+        size, seats = sizes[0], len(sizes)
         if self.members == "clones":
             return np.arange(size).repeat(seats).reshape(size, seats)
         if self.members == "roles":
-            rounds = [[shuffled_pairs(size, rng) for _ in range(seats)] for _ in range(self.rounds)]
-            return np.concatenate(rounds, axis=1).T
+            return shuffled_seats(np.array(sizes), self.rounds, rng)
         # Where the size does not divide, the first drawn also fill up the last team.
         shape = (-(-size // seats), seats)
         return np.concatenate([np.resize(rng.permutation(size), shape) for _ in range(self.rounds)])

@@ -3,14 +3,14 @@
 import warnings
 from array import array
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from evospike.evaluators.context import CaseSeed
-from evospike.evaluators.scorer import Hook
+from evospike.evaluators.hooks import Hook
 from evospike.genomes.lineups import Lineups
 from evospike.model.network import Network
 from evospike.runs.run import COLUMNS
@@ -48,6 +48,7 @@ class Checkpoint:
         unfinished: What was still due after the generation.
         evaluator: Gives its state and the replays, from the objects that it holds by name.
         version: The format of the file that this was read from.
+        later_columns: The rest of the history, which may have grown too.
     """
 
     description: dict[str, Any]
@@ -58,19 +59,25 @@ class Checkpoint:
     unfinished: Unfinished = None
     evaluator: Callable[[Mapping[str, Any]], tuple[Values, list[Replay]]] = lambda _: ({}, [])
     version: int = files.FORMAT_VERSION
+    later_columns: "dict[str, array[float]]" = field(default_factory=dict)
 
     @property
     def networks(self) -> list[Network]:
         """Each population's."""
         return [algorithm["network"] for algorithm in self.parts["algorithms"]]
 
+    def history(self, first: int = 0) -> dict[str, Array]:
+        """Each column, for the generations after `first`."""
+        width, last = len(COLUMNS), self.generations
+        records = np.array(self.records[first * width : last * width]).reshape(-1, width)
+        later = {name: np.array(own[first:last]) for name, own in self.later_columns.items()}
+        return dict(zip(COLUMNS, records.T, strict=True)) | later
+
     def write(self, path: Path, objects: Mapping[str, Any]) -> None:
         encoder, (state, replays) = Encoder(objects), self.evaluator(objects)
-        records = np.array(self.records[: self.generations * len(COLUMNS)])
-        columns = dict(zip(COLUMNS, records.reshape(-1, len(COLUMNS)).T, strict=True))
         header = {
             "description": self.description,
-            "history": encoder.encode(columns),
+            "history": encoder.encode(self.history()),
             "parts": {name: encoder.encode(part) for name, part in self.parts.items()},
             "ending": encoder.encode(self.ending),
             "unfinished": self.unfinished,
@@ -100,7 +107,12 @@ class Checkpoint:
 
             records, ending = array("d", table.tobytes()), decode(header["ending"])
             about = (header["description"], len(table), records, parts)
-            return cls(*about, ending, header["unfinished"], evaluator)
+            later = {
+                name: array("d", np.reshape(own, len(table)).tolist())
+                for name, own in columns.items()
+                if name not in COLUMNS
+            }
+            return cls(*about, ending, header["unfinished"], evaluator, later_columns=later)
 
 
 def _listed(replay: Replay) -> list[Any]:

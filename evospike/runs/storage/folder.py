@@ -38,7 +38,7 @@ class Folder:
         self._history = self.path / "history.csv"
         self._listed = self._checkpoints()  # As they were when this last looked.
         self._sound: list[Path] = []  # The newest known to be sound, and the one before it.
-        self._exported = (0, -1)  # The generations and the bytes that we wrote to the history.
+        self._exported = (0, 0, -1)  # The generations, later columns and bytes of our history.
 
     def is_used(self) -> bool:
         """Whether there is a result to lose."""
@@ -113,17 +113,17 @@ class Folder:
 
     def export_history(self, checkpoint: Checkpoint) -> None:
         """Extends the history file. One that somebody has changed is set aside, and made anew."""
-        (done, size), path, last = self._exported, self._history, checkpoint.generations
-        if not path.exists() or path.stat().st_size != size:
-            found = path.read_bytes() if path.exists() else b""
-            whole = history.as_csv(checkpoint.records, 0, last)
-            if not whole.startswith(found):
+        (done, width, size), path = self._exported, self._history
+        is_ours = path.exists() and path.stat().st_size == size
+        if is_ours and width == len(checkpoint.later_columns):
+            with path.open("ab") as file:
+                file.write(history.as_csv(checkpoint.history(done), done))
+        else:
+            whole = history.as_csv(checkpoint.history())
+            if not is_ours and path.exists() and not whole.startswith(path.read_bytes()):
                 self._set_aside(path, "history-earlier")
             files.write_bytes(path, whole)
-        else:
-            with path.open("ab") as file:
-                file.write(history.as_csv(checkpoint.records, done, last))
-        self._exported = last, path.stat().st_size
+        self._exported = checkpoint.generations, len(checkpoint.later_columns), path.stat().st_size
 
     def save_champions(self, run: Run) -> None:
         for seat, genome in enumerate(run.best_team, start=1):
@@ -191,7 +191,7 @@ def blank_run(description: Mapping[str, Any]) -> Run:
 
 def restored_run(run: Run, checkpoint: Checkpoint) -> Run:
     """`run`, brought to the checkpoint, without the closing validation."""
-    run.records = checkpoint.records
+    run.records, run.later_columns = checkpoint.records, dict(checkpoint.later_columns)
     restore(run, checkpoint.parts["run"])
     restore(run.schedule, checkpoint.parts["schedule"])
     return run

@@ -1,20 +1,22 @@
 """`history.csv`, which is written for people and their tools. The run itself does not need it."""
 
+import csv
+import io
 from array import array
 from pathlib import Path
 
-import numpy as np
-
 from evospike.runs.run import COLUMNS
+from evospike.support.checks import Array
 
 
-def as_csv(records: "array[float]", first: int, last: int) -> bytes:
-    """The lines for the generations after `first` up to `last`; from 0, with the header."""
-    width = len(COLUMNS)
-    rows = np.reshape(records[first * width : last * width], (-1, width)).tolist()
-    lines = [] if first else [",".join(["generation", *COLUMNS])]
-    lines += [",".join(map(repr, [n, *row])) for n, row in enumerate(rows, first + 1)]
-    return "".join(f"{line}\n" for line in lines).encode()
+def as_csv(columns: dict[str, Array], first: int = 0) -> bytes:
+    """The lines for columns that begin after generation `first`; from 0, with the header."""
+    writer = csv.writer(text := io.StringIO(), lineterminator="\n")
+    if not first:
+        writer.writerow(["generation", *columns])
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    writer.writerows([number, *row] for number, row in enumerate(rows, first + 1))
+    return text.getvalue().encode()
 
 
 def from_csv(path: Path, generations: int) -> "array[float]":

@@ -12,7 +12,9 @@ import numpy as np
 
 from evospike.evaluators import HookError
 from evospike.evaluators.context import Cases, CaseSeed, HookContext
-from evospike.evaluators.scorer import Hook, Scorer
+from evospike.evaluators.further import Note
+from evospike.evaluators.hooks import Hook
+from evospike.evaluators.scorer import Scorer
 from evospike.evaluators.state.copies import Listed, is_resource
 from evospike.evaluators.state.snapshots import (
     Change,
@@ -44,6 +46,8 @@ class Answer(NamedTuple):
     """A share's scores, and what its hooks changed. What cannot travel is only named."""
 
     scores: Array
+    notes: list[Note]
+    read_generation: bool
     firing_rates: list[Array]
     tally: Tally
     changes: dict[str, Change]
@@ -63,20 +67,19 @@ class RemoteScoring:
     def scorer(self, case_seed: CaseSeed) -> Scorer:
         return _RemoteScorer(self, case_seed)
 
-    def score(
-        self, hook: Hook, case_seed: CaseSeed, lineups: Lineups
-    ) -> tuple[Array, list[Array], int]:
-        """The scores, firing rates and steps. The evaluator ends as if its own hooks had run."""
+    def score(self, hook: Hook, scorer: Scorer, lineups: Lineups) -> tuple[Array, list[Note]]:
+        """Does `scorer.score_table`. The evaluator ends as if its own hooks had run."""
         start = self.state.snapshot()
         if of_evaluator(changed(self._last, start)):
             self._harmless = {}  # What did no harm may do now.
         count = 1 if self._take_turns else min(self._pool.size, len(lineups))
         order = _by_rarest_member(lineups) if count > 1 else np.arange(len(lineups))
-        parts = [lineups.take(numbers) for numbers in np.array_split(order, count)]
+        numbers = np.array_split(order, count)
+        parts = list(map(lineups.take, numbers))
 
         def answers_from(snapshot: Snapshot) -> list[Answer]:
             changes = self._sender.changes(snapshot)
-            shares = [Share(hook, case_seed, changes, part) for part in parts]
+            shares = [Share(hook, scorer.case_seed, changes, part) for part in parts]
             return self._pool.map(_Worker.score, shares, at_once=count)
 
         answers = answers_from(start)
@@ -86,13 +89,18 @@ class RemoteScoring:
         is_new = count > 1 and (grown or not self._harmless.keys() >= {*names, *unsent})
         if is_new and (passed_on := self._passed_on(start, end, grown, answers, answers_from(end))):
             self._begin_turns(passed_on, unsent)
-            return self.score(hook, case_seed, lineups)
+            return self.score(hook, scorer, lineups)
         self.state.restore(end, [name for name in names if self._harmless.get(name, True)])
         self._last = self.state.snapshot() if names else start
         scores = np.concatenate([answer.scores for answer in answers])[order.argsort()]
         alone = np.concatenate([answer.tally.alone for answer in answers])[order.argsort()]
-        steps = Tally(alone, sum(answer.tally.others for answer in answers)).total(lineups)
-        return scores, [rates for answer in answers for rates in answer.firing_rates], steps
+        scorer.steps += Tally(alone, sum(answer.tally.others for answer in answers)).total(lineups)
+        notes = []
+        for own, answer in zip(numbers, answers, strict=True):
+            scorer.firing_rates += answer.firing_rates
+            scorer.read_generation |= answer.read_generation
+            notes += [(own.item(note[0]), *note[1:]) for note in answer.notes]
+        return scores, sorted(notes, key=lambda note: note[0])
 
     def _merged(self, start: Snapshot, answers: list[Answer]) -> tuple[Snapshot, set[str]]:
         """The last share's changes win, but dicts and sets that grew are united. Names those."""
@@ -151,11 +159,8 @@ class _RemoteScorer(Scorer):
         super().__init__(scoring.state.evaluator, case_seed, scoring.backend)
         self._scoring = scoring
 
-    def score_table(self, hook: Hook, lineups: Lineups) -> Array:
-        scores, rates, steps = self._scoring.score(hook, self.case_seed, lineups)
-        self.firing_rates += rates
-        self.steps += steps
-        return scores
+    def score_table(self, hook: Hook, lineups: Lineups) -> tuple[Array, list[Note]]:
+        return self._scoring.score(hook, self, lineups)
 
 
 class _ShareScorer(Scorer):
@@ -179,14 +184,15 @@ class _Worker(Receiver):
         is_validation = share.case_seed.phase == "validation"
         if is_validation and not changed(self.validation[0], before):
             scorer.cases = self.validation[1]
-        scores, after = scorer.score(share.hook, share.lineups), state.snapshot()
+        (scores, notes), after = scorer.score_table(share.hook, share.lineups), state.snapshot()
         if is_validation:
             self.validation = before, scorer.cases
         changes = state.changes(after, changed(before, after))
         unsent = [name for name in changes if self._stays_here(name, changes[name], before)]
         self.unsent.update(unsent)
         sent = {name: change for name, change in changes.items() if name not in unsent}
-        return Answer(scores, scorer.firing_rates, scorer.tally, sent, unsent)
+        counts = scorer.firing_rates, scorer.tally
+        return Answer(scores, notes, scorer.read_generation, *counts, sent, unsent)
 
     def _stays_here(self, name: str, change: Change, before: Snapshot) -> bool:
         """As a connection does, or a model that a hook has loaded on first use."""
