@@ -1,4 +1,4 @@
-"""Two hunters against two runners. Each evolved side then meets random play, as a random one does."""
+"""Two hunters against two runners. Each evolved side, and a random one, then meets random play."""
 
 import numba
 import numpy as np
@@ -37,7 +37,7 @@ class Tag(es.tasks.CompiledTask):
 tag, idle = Tag(), ["random"] * 2
 chance = es.play(tag, idle + idle)
 for seed in range(3):
-    run = es.evolve(es.TaskEvaluator(tag), schedule=es.TeamVsTeam(), generations=300, seed=seed)
+    run = es.evolve(es.TaskEvaluator(tag), schedule=es.TeamVsTeam(), generations=1000, seed=seed)
     hunters = es.play(tag, run.best_team[:2] + idle)[:2].mean()
     runners = es.play(tag, idle + run.best_team[2:])[2:].mean()
     print(f"seed {seed}: hunters {hunters:.2f}, random hunters {chance[:2].mean():.2f}")

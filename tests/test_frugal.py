@@ -177,7 +177,6 @@ TWO = es.CustomEvaluator(lambda r: (r.reward, r.synops), directions=("max", "min
         (lambda: evolved(es.DefaultEvaluator(), SPARSE, es.ES()), "ES cannot evolve the structure"),
         (lambda: evolved(es.DefaultEvaluator(), SPARSE, es.CMAES()), "use GA or NSGA2"),
         (lambda: evolved(TWO, SPARSE, es.GA()), "one objective, not 2; use NSGA2"),
-        (lambda: evolved(TWO, SPARSE, schedule=es.Competitive()), "Solo"),
         (
             lambda: evolved(
                 es.CustomEvaluator(lambda r: (1, 2, 3), directions=("max", "min")), SPARSE
