@@ -1,4 +1,5 @@
-"""Whether delays, plasticity and convolution pay, each beside a control that gets the same time.
+"""Whether delays, plasticity, convolution and evolving under mismatch pay, each beside a control
+that gets the same time.
 
 Every figure is a test score. The outside data lie in one folder, as `gauntlet_data.py` describes;
 `braille` also needs a clone of github.com/neuromorphs/NIR there (BSD 3-clause licence).
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from gauntlet_data import fashion_mnist, spoken_digits
+from gauntlet_data import fashion_mnist, from_scikit_learn, spoken_digits
+from sklearn.datasets import load_digits
 
 import evospike as es
 
@@ -102,6 +104,22 @@ def fashion(options):
     race("Fashion-MNIST", task, networks, options, 300, pretrained)
 
 
+def mismatch(options):
+    """Each champion's accuracy on ideal devices, and on 20 for each sample with a mismatch of 30%."""
+    x, y, *test = from_scikit_learn(load_digits, True)
+    ideal = es.tasks.Classification(x, y, test=tuple(test))
+    repeated = es.tasks.Classification(x, y, test=tuple(np.repeat(part, 20, 0) for part in test))
+    faulty, tested = (es.with_imperfections(task, mismatch=0.3) for task in (ideal, repeated))
+    for name, task in {"evolved under mismatch": faulty, "control": ideal}.items():
+        scores = []
+        for seed in options.seeds:
+            settings = {"stop": es.TimeLimit(15 * options.time), "seed": seed, "progress": False}
+            best = es.evolve(es.TaskEvaluator(task), **settings).best
+            clean, off = (es.TaskEvaluator(each).rollout(best).reward for each in (ideal, tested))
+            scores.append(f"{clean:.1%} to {off:.1%}")
+        print(f"digits, {name}:", ", ".join(scores), flush=True)
+
+
 def braille(options):
     """The paper's network on random spikes, against the tests' own stepper of NIR files.
 
@@ -131,7 +149,7 @@ def braille(options):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (xor, digits, bandit, fashion, braille)}
+    parts = {part.__name__: part for part in (xor, digits, bandit, fashion, mismatch, braille)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", default=parts, help=", ".join(parts))
     parser.add_argument("--data", type=Path, default=Path("data"))

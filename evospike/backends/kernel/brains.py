@@ -137,7 +137,8 @@ class KernelBrains(Brains):
         parts = 1 if threads == 1 else -(-threads * _JOBS_PER_THREAD // blocks)  # For few brains.
         most = _COUNTER_LIMIT // lengths.item(longest_first[0])
         part_size = round_up(min(-(-batch // parts), most), together)
-        allocate = np.empty if frames == 1 else np.zeros  # A trace is zero after its sample's end.
+        is_filled = lengths.item(longest_first[-1]) >= frames
+        allocate = np.empty if is_filled else np.zeros  # A trace is zero after its sample's end.
         output = allocate((brains, frames, batch, network.outputs), np.float32)
         ticks = lengths // period_steps if period_steps else lengths
         run, kind = open_loop.run_sequences(lanes, bool(devices)), ANSWERS.index(answer)

@@ -31,6 +31,7 @@ _FEATURES = get_host_cpu_features() if _FEATURES is None else _FEATURES
 
 HAS_MASKS = "+avx512f" in _FEATURES.split(",")  # Whether an instruction can skip lanes.
 WIDTH = 16 if HAS_MASKS else 8  # The floats in a vector.
+PACKED_BYTES = 64 if "+avx512vbmi2" in _FEATURES.split(",") else WIDTH  # In one instruction.
 REGISTERS = 2 * WIDTH  # The vectors that the processor holds at once.
 
 _NAME = "@function"

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from evospike.backends.kernel import links, neurons, periodic
-from evospike.backends.kernel.compiler import REGISTERS, WIDTH
+from evospike.backends.kernel.compiler import PACKED_BYTES, REGISTERS, WIDTH
 from evospike.backends.kernel.neurons import Neurons, Step
 from evospike.backends.kernel.rows import MOST_ROWS, TILE, Rows
 from evospike.backends.kernel.space import Draft, round_up
@@ -179,7 +179,9 @@ def _add_layer(draft: Draft, graph: Graph, layer: Group, holds: bool) -> None:
     if not has_stepped:
         draft.add("on_every_tick", neurons.update_neurons(step, draft.tile), at)
     if draft.lanes == 1 and layer.fires and any(link.source is layer for link in graph.links):
-        draft.add("on_every_tick", neurons.list_spikes(), at)
+        # A lone row would wait for the bits that it has only just stored in smaller pieces.
+        chunk = PACKED_BYTES if draft.tile > 1 and layer.size > PACKED_BYTES else WIDTH
+        draft.add("on_every_tick", neurons.list_spikes(chunk), at)
     for learner in learners:
         learner.add_learning()
     draft.add("to_rest", neurons.put_to_rest(tuple(rest for _, rest in equations.state)), at)

@@ -17,9 +17,9 @@ def bits_from(spikes: Float32s, vector: Any) -> Float32s:
     return spikes.view(Bytes).at(vector * (WIDTH // 8)).view(Float32s)
 
 
-def load_bits(spikes: Float32s, vector: Any) -> Value:
+def load_bits(spikes: Float32s, vector: Any, lanes: int = WIDTH) -> Value:
     """One vector's spikes, as the bits of an integer."""
-    return spikes.view(Bytes).load(vector * (WIDTH // 8), WIDTH // 8).reinterpret(f"i{WIDTH}", 1)
+    return spikes.view(Bytes).load(vector * (lanes // 8), lanes // 8).reinterpret(f"i{lanes}", 1)
 
 
 def store_bits(spikes: Float32s, vector: Any, bits: Value) -> None:
@@ -131,17 +131,24 @@ def update_neurons(
 
 
 @compiled
-def list_spikes(arguments: Ints, memory: Float32s, rows: Ints, count: Value) -> None:
-    """Turns bits into a list, a vector at a time and without branches."""
+def list_spikes(chunk: int, /, arguments: Ints, memory: Float32s, rows: Ints, count: Value) -> None:
+    """Turns bits into a list, `chunk` at a time. Only more than a vector of spikes takes a branch."""
     group = arguments.record(Neurons)
-    last = (group.size - 1) // WIDTH
-    real = (1 << group.size - last * WIDTH) - 1  # The last vector's lanes that are not padding.
+    last = (group.size - 1) // chunk
+    real = (2 << group.size - 1 - last * chunk) - 1  # The last chunk's bits that are not padding.
     length, first = Variable(0), Variable(value(0, INT32, WIDTH))
+    spilled = Bytes.local(chunk)
 
     def append(listed: Int32s, bits: Value) -> None:
-        listed[1 + length.value] = first.value + _set_lanes(bits)
-        length.value += code.intrinsic("ctpop", bits.to(INT))
-        first.value += WIDTH
+        places, fired = _set_places(bits, chunk), code.intrinsic("ctpop", bits.to(INT))
+        if chunk > WIDTH:
+            spilled[0] = places
+            places = spilled.load(0, WIDTH)
+            for later in loop(WIDTH, fired, WIDTH):
+                listed[1 + length.value + later] = first.value + spilled.load(later, WIDTH)
+        listed[1 + length.value] = first.value + places
+        length.value += fired
+        first.value += chunk
 
     for (row,) in tiles(rows, count, 1):
         spikes, listed = (
@@ -149,17 +156,17 @@ def list_spikes(arguments: Ints, memory: Float32s, rows: Ints, count: Value) -> 
             memory.at(row.start + group.spikes).view(Int32s),
         )
         length.value, first.value = 0, 0
-        for vector in loop(last):
-            append(listed, load_bits(spikes, vector))
-        append(listed, load_bits(spikes, last) & real)
+        for number in loop(last):
+            append(listed, load_bits(spikes, number, chunk))
+        append(listed, load_bits(spikes, last, chunk) & real)
         listed[0] = length.value
 
 
-def _set_lanes(bits: Value) -> Value:
+def _set_places(bits: Value, count: int) -> Value:
     """A vector that begins with the places of the set bits."""
     if HAS_MASKS:
-        lanes = code.lane_numbers(WIDTH)
-        return code.intrinsic("experimental.vector.compress", lanes, bits.unpacked(WIDTH), lanes)
+        lanes = code.lane_numbers(count).to(INT32 if count == WIDTH else code.BYTE)
+        return code.intrinsic("experimental.vector.compress", lanes, bits.unpacked(count), lanes)
     places = [[bit for bit in range(8) if byte >> bit & 1] for byte in range(256)]
     table = Bytes.constant(place for own in places for place in (own + [0] * 8)[:8])
     return table.load(bits.to(INT) * 8, 8)
