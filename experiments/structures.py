@@ -105,7 +105,7 @@ def fashion(options):
 
 
 def mismatch(options):
-    """Each champion's accuracy on ideal devices, and on 20 for each sample with a mismatch of 30%."""
+    """Each champion's score on an ideal device, and on many with a mismatch of 30%."""
     x, y, *test = from_scikit_learn(load_digits, True)
     ideal = es.tasks.Classification(x, y, test=tuple(test))
     repeated = es.tasks.Classification(x, y, test=tuple(np.repeat(part, 20, 0) for part in test))

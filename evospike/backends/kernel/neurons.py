@@ -132,7 +132,7 @@ def update_neurons(
 
 @compiled
 def list_spikes(chunk: int, /, arguments: Ints, memory: Float32s, rows: Ints, count: Value) -> None:
-    """Turns bits into a list, `chunk` at a time. Only more than a vector of spikes takes a branch."""
+    """Turns bits into a list, `chunk` at a time. Up to a vector of spikes takes no branch."""
     group = arguments.record(Neurons)
     last = (group.size - 1) // chunk
     real = (2 << group.size - 1 - last * chunk) - 1  # The last chunk's bits that are not padding.
