@@ -35,8 +35,7 @@ class CheckedHooks:
 
     def __init__(self, evaluator: BaseEvaluator, signs: list[float], context: HookContext) -> None:
         self.evaluator, self.signs, self._context = evaluator, signs, context
-        self._is_single = evaluator.directions is None
-        self._checked = _one_objective if self._is_single else self._objectives
+        self._checked = _one_objective if evaluator.directions is None else self._objectives
         self.notes: list[Note] = []
 
     def several(self, calls: list[tuple[str, Sequence[int]]], lineup: Lineup) -> list[float]:
@@ -53,11 +52,7 @@ class CheckedHooks:
         score, members = result["team_score"], result["individual_scores"]
         if len(result) > 2:
             self._note(team_entries(result, len(lineup)), seats)
-        if type(members) is list:
-            is_usual = self._is_single and len(members) == len(lineup) == 1
-            if is_usual and members[0] is score and type(score) is float and score < math.inf:
-                return [score, score]
-        else:
+        if type(members) is not list:
             if isinstance(members, str | Mapping) or not np.iterable(members):
                 raise HookError(f"individual_scores must be a list of scores, not {members!r}")
             members = list(members)

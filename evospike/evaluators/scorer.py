@@ -111,8 +111,9 @@ class Scorer:
     def firing_rate(self) -> float:
         """The mean of `firing_rates`, summed exactly so that their order does not matter."""
         rates = np.concatenate(self.firing_rates or [np.empty(0)])
-        rates = rates[~np.isnan(rates)]
-        return math.fsum(rates.tolist()) / len(rates) if len(rates) else math.nan
+        if math.isnan(total := math.fsum(rates.tolist())):
+            total = math.fsum((rates := rates[~np.isnan(rates)]).tolist())
+        return total / len(rates) if len(rates) else math.nan
 
     def score(self, hook: Hook, lineups: Sequence[Lineup]) -> Array:
         """(line-ups, scores, objectives), for a table or a list."""

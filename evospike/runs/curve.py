@@ -103,16 +103,17 @@ def _labelled(runs: Any) -> dict[str, Run]:
 
 def _overlay(runs: dict[str, Run], x: Along, column: str, ax: "Axes | None") -> Axes:
     curves = [(positions(run, x), run.column(column)) for run in runs.values()]
-    units = dict.fromkeys(map(validation_label, runs.values()))
+    labels, units = list(runs), dict.fromkeys(map(validation_label, runs.values()))
     ax, lines = canvas(ax, x, " or ".join(units) if column == "validation" else column), []
     for index, (places, values) in enumerate(curves):
         is_known, look = np.isfinite(values), style(index)
         edges = _bin_edges(int(is_known.sum()))
         points = (_bin_means(own[is_known].astype(float), edges) for own in (places, values))
         lines += ax.plot(*points, marker="o" if len(edges) < 60 else "", ms=4, **look)
-        mark_infinite(ax, places, values, look["color"], "at")
-    if any(runs):
-        ax.legend(lines, runs, frameon=False)
+        marks = mark_infinite(ax, places, values, look["color"], "at")
+        labels[index] += "".join(f" (marked {mark.get_label()})" for mark in marks)
+    if any(labels):
+        ax.legend(lines, labels)
     ax.locator_params(axis="x", integer=True)
     return ax
 

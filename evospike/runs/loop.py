@@ -35,6 +35,7 @@ from evospike.support.randomness import generation_stream
 Callback = Callable[[Run], object]
 
 _SATURATED = 0.95  # A firing rate.
+_UNUSED = np.random.default_rng(0)
 
 
 @dataclass
@@ -125,7 +126,8 @@ class Loop:
         self.validator.generation = generation + 1
         populations = [algorithm.ask() for algorithm in self.algorithms]
         scorer = self.scorers(CaseSeed("training", run.seed, generation))
-        rng = generation_stream(run.seed, "schedule", generation)
+        is_drawing = type(run.schedule) is not Solo  # A new generator is slow to make.
+        rng = generation_stream(run.seed, "schedule", generation) if is_drawing else _UNUSED
         fitness = run.schedule.fitness(populations, scorer, rng)
         if self.saver:
             self.saver.keep_replay(scorer, self.saver.snapshot)

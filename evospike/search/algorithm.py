@@ -53,7 +53,11 @@ class Algorithm(Settings, ABC):
             raise AttributeError(
                 f"an algorithm takes its {name} from evolve or start; pass it there"
             )
-        super().__setattr__(name, value)
+        item = self.__dataclass_fields__.get(name)
+        if item is None or item.init:
+            super().__setattr__(name, value)
+        else:  # State needs no check, and is set many times in each generation.
+            self.__dict__[name] = value
 
     def _on_change(self, name: str, old: Any) -> None:
         if self.asked is not None:
@@ -136,7 +140,7 @@ class Algorithm(Settings, ABC):
         scores = as_array(scores, "scores").astype(np.float64)
         if scores.ndim not in (1, 2) or len(scores) != len(self.asked):
             raise ValueError(f"tell needs {len(self.asked)} scores, not an array of {scores.shape}")
-        if np.isnan(scores).any():
+        if np.count_nonzero(np.isnan(scores)):
             raise ValueError(f"the score of genome {np.argwhere(np.isnan(scores))[0, 0]} is NaN")
         scores = scores.reshape(len(scores), -1)
         self.check_objectives(scores.shape[1])
@@ -240,5 +244,8 @@ def _per_genome(given: Any, name: str, size: int, dimensions: tuple[int, ...]) -
 
 def mid_ranks(scores: Array) -> Array:
     """Ranks from 0 for the worst, where equal scores share the mean of theirs."""
-    ordered = np.sort(scores)
-    return (ordered.searchsorted(scores, "left") + ordered.searchsorted(scores, "right") - 1) / 2
+    ordered = scores[order := scores.argsort()]  # Sorted keys are found several times as fast.
+    sums = ordered.searchsorted(ordered, "left") + ordered.searchsorted(ordered, "right")
+    ranks = np.empty(len(scores))
+    ranks[order] = (sums - 1) / 2
+    return ranks

@@ -186,7 +186,7 @@ class ES(Restarting):
         if draw is None:
             leader = np.array([self.leader])
             self._begin_at(self.statistics.points(self.space, self._sources, leader)[0])
-        elif scores.min() == scores.max():
+        elif scores.argmin() == scores.argmax():  # All are equal.
             self._rescale(_GROWTH_WHEN_FLAT)
         elif self._sources:
             self._follow_best_pairs(draw, scores)
@@ -206,11 +206,13 @@ class ES(Restarting):
 
     def _compare_pairs(self, scores: Array) -> None:
         pairs = scores[: len(scores) // 2 * 2].reshape(-1, 2)
-        first, second = pairs[np.isfinite(pairs).all(axis=1)].T
-        if len(first) > 1:
+        if np.count_nonzero(np.isinf(pairs)):
+            pairs = pairs[np.isfinite(pairs).all(axis=1)]
+        if len(pairs) > 1:
+            first, second = pairs[:, 0], pairs[:, 1]
             sums, share = first + second, 1 / min(self.age + 1, _GAP_MEMORY)
-            self.gap += share * (float(abs(first - second).mean()) - self.gap)
-            self.common += share * (float(abs(sums - sums.mean()).mean()) - self.common)
+            self.gap += share * (_mean(abs(first - second)) - self.gap)
+            self.common += share * (_mean(abs(sums - _mean(sums))) - self.common)
             self.widest_gap = max(self.widest_gap, self.gap)
 
     def _skips_mirrors(self) -> bool:
@@ -277,6 +279,11 @@ class ES(Restarting):
             return [*self._genes(np.array([self.average]))]
         # A mere sample is validated only if it might be the best: else it could win only by luck.
         return [self.average, self.leader] if self.leader_score > self.record else [self.average]
+
+
+def _mean(values: Array) -> float:
+    """That of `np.mean`, which takes twice as long for so few."""
+    return float(np.add.reduce(values)) / len(values)
 
 
 @kernel

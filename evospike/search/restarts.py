@@ -58,6 +58,8 @@ class Restarting(Algorithm):
         if not self.age:
             self.trend, self.record, self.record_age = np.zeros(2), -math.inf, 0
         self.age += 1
-        if math.isfinite(median := np.sort(scores)[len(scores) // 2]):
-            horizons = np.array([0.25, 0.5]) * min(self.age, self.restart_after or 1)
-            self.trend = self.trend + (median - self.trend) / np.maximum(horizons, 1)
+        if math.isfinite(median := np.sort(scores).item(len(scores) // 2)):
+            span, (quick, slow) = min(self.age, self.restart_after or 1), self.trend.tolist()
+            quick += (median - quick) / max(span / 4, 1)
+            slow += (median - slow) / max(span / 2, 1)
+            self.trend = np.array([quick, slow])
