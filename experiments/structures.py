@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
-from gauntlet_data import fashion_mnist, from_scikit_learn, spoken_digits
+from gauntlet_data import fashion_mnist, from_scikit_learn, spoken_digits, yin_yang
 from sklearn.datasets import load_digits
 
 import evospike as es
@@ -106,18 +106,25 @@ def fashion(options):
 
 def mismatch(options):
     """Each champion's score on an ideal device, and on many with a mismatch of 30%."""
-    x, y, *test = from_scikit_learn(load_digits, True)
-    ideal = es.tasks.Classification(x, y, test=tuple(test))
-    repeated = es.tasks.Classification(x, y, test=tuple(np.repeat(part, 20, 0) for part in test))
-    faulty, tested = (es.with_imperfections(task, mismatch=0.3) for task in (ideal, repeated))
-    for name, task in {"evolved under mismatch": faulty, "control": ideal}.items():
-        scores = []
-        for seed in options.seeds:
-            settings = {"stop": es.TimeLimit(15 * options.time), "seed": seed, "progress": False}
-            best = es.evolve(es.TaskEvaluator(task), **settings).best
-            clean, off = (es.TaskEvaluator(each).rollout(best).reward for each in (ideal, tested))
-            scores.append(f"{clean:.1%} to {off:.1%}")
-        print(f"digits, {name}:", ", ".join(scores), flush=True)
+
+    def tested_often(x, y, *test):
+        return es.tasks.Classification(x, y, test=tuple(np.repeat(part, 20, 0) for part in test))
+
+    tasks = {
+        "Pendulum": es.tasks.Pendulum(),
+        "Yin-Yang": tested_often(*yin_yang(options.data)),
+        "digits": tested_often(*from_scikit_learn(load_digits, True)),
+    }
+    for title, task in tasks.items():
+        ideal, faulty = map(es.TaskEvaluator, (task, es.with_imperfections(task, mismatch=0.3)))
+        for name, evaluator in {"evolved under mismatch": faulty, "control": ideal}.items():
+            scores, stop = [], es.TimeLimit(15 * options.time)
+            for seed in options.seeds:
+                best = es.evolve(evaluator, stop=stop, seed=seed, progress=False).best
+                scores.append(
+                    f"{ideal.rollout(best).reward:.4g} to {faulty.rollout(best).reward:.4g}"
+                )
+            print(f"{title}, {name}:", ", ".join(scores), flush=True)
 
 
 def braille(options):

@@ -15,7 +15,8 @@ from gymnasium.wrappers import NormalizeObservation, NormalizeReward, TransformR
 
 import evospike as es
 from evospike.backends import KernelBrains
-from evospike.evaluators.rollout import Batch, Rollout
+from evospike.evaluators.batch import Batch
+from evospike.evaluators.rollout import Rollout
 from evospike.genomes.lineups import Lineups
 from evospike.genomes.population import gather
 from evospike.support.randomness import seeded_globals

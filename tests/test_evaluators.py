@@ -254,7 +254,7 @@ def test_a_task_must_reward_every_case_of_every_genome():
 
 
 def test_traces_asked_for_out_of_order_are_each_genomes_own(monkeypatch):
-    monkeypatch.setattr("evospike.evaluators.rollout._TRACE_BYTES", 20_000)
+    monkeypatch.setattr("evospike.evaluators.batch._TRACE_BYTES", 20_000)
 
     def score(rollout):
         np.testing.assert_array_equal(rollout.output, rollout.genome.forward(X))

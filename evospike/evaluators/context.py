@@ -11,7 +11,8 @@ import numpy as np
 
 from evospike.backends import Backend, backend_named
 from evospike.backends.logs import Request
-from evospike.evaluators.rollout import Batch, Rollout
+from evospike.evaluators.batch import Batch
+from evospike.evaluators.rollout import Rollout
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.lineups import Lineup, Lineups
 from evospike.support.checks import Array

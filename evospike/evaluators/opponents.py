@@ -8,8 +8,8 @@ import numpy as np
 from evospike.backends import Brains, backend_named
 from evospike.backends.scripted import Script, Scripted
 from evospike.evaluators.base import checked_task
+from evospike.evaluators.batch import Batch
 from evospike.evaluators.context import CaseSeed
-from evospike.evaluators.rollout import Batch
 from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.lineups import Lineup, Lineups
 from evospike.model.network import Network

@@ -15,6 +15,7 @@ from evospike.evaluators.opponents import against_random
 from evospike.evaluators.schedules import Schedule, TeamVsTeam
 from evospike.evaluators.scorer import Scorer, runs_outside_code
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
+from evospike.evaluators.survey import survey
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population
 from evospike.runs import champion
@@ -28,7 +29,6 @@ from evospike.support.randomness import generation_stream
 from evospike.support.settings import restore, state_of
 from evospike.tasks import CompiledTask, Dataset, PettingZoo
 from evospike.tasks.environments.task import EnvironmentTask
-from evospike.tasks.scaling import survey
 
 _RESERVES = 16
 _MOST_OUTLASTING = 16  # A champion's episodes may be this many times as long as its samples'.

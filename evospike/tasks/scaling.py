@@ -1,15 +1,12 @@
-"""Finds the offsets and scales that bring a task's inputs to about unit size, and keep them so."""
+"""Finds the offsets and scales that bring a task's inputs to about unit size."""
 
 from typing import Any, NoReturn
 
 import numpy as np
 
-from evospike.backends import Brains, backend_named
-from evospike.backends.stand_in import StandIn
-from evospike.genomes.population import Population, gather
+from evospike.backends import Brains
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
-from evospike.tasks.task import Task
 
 _PERSISTENCE = 0.8  # Actions that last a while reach more states than a new one at every step.
 _MOST_DEVIATIONS = 3
@@ -67,34 +64,3 @@ class Explorer(Brains):
         raise TypeError("a Control task may only start and step its brains, or must define scaling")
 
     activity = neurons = _run = _unavailable
-
-
-def survey(task: Task, genomes: Population, rng: np.random.Generator) -> tuple[Array, int]:
-    """Plays training cases of a task for one player, and scores nothing.
-
-    Returns:
-        The sums of the scaled inputs' powers 0, 1 and 2, as (3, inputs); and the steps taken.
-    """
-    listener = _Listener(backend_named("kernel")(*gather(genomes)))
-    cases = task.cases("training", rng)
-    task.play([listener], cases)
-    offset, scale = listener.network.scaling
-    heard = (np.concatenate(listener.heard, dtype=np.float64) - offset) * scale
-    steps = np.broadcast_to(task.count_steps([listener], cases), len(genomes))
-    return np.array([(heard**power).sum(axis=0) for power in range(3)]), int(steps.sum())
-
-
-class _Listener(StandIn):
-    """Keeps the inputs of a closed loop."""
-
-    def __init__(self, brains: Brains) -> None:
-        super().__init__(brains)
-        self.heard = [np.zeros((0, self.network.inputs), np.float32)]
-
-    def _step(self, x: Floats, live: Array, ticks: int) -> Floats:
-        self.heard.append(x[live])
-        return self.brains._step(x, live, ticks)
-
-    def _start(self) -> None: ...
-
-    def _watch(self, x: Floats, live: Array, output: Floats) -> None: ...

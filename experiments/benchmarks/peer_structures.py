@@ -1,10 +1,11 @@
-"""Delays, plasticity and convolution in hand-written JAX, each as scores for `peer_jax.Peer`."""
+"""Delays, plasticity, convolution and mismatch in hand-written JAX, each as scores for `peer_jax.Peer`."""
 
 import peer_jax  # First: it sets XLA's flags.
 
 # isort: split
 import jax
 import jax.numpy as jnp
+import numpy as np
 from workloads import LOGIT_GAIN
 
 
@@ -110,6 +111,18 @@ def convolved(work, genes, key, unroll):
     if work.x.ndim == 2:
         return score(work, genes, unroll, None, lambda p, memory, *_: (currents, memory))
     return score(work, genes, unroll, currents, lambda p, memory, frame, _: (frame, memory))
+
+
+def mismatched(work, genes, key, unroll):
+    """Each sample has its own factor for every gene. They are drawn once, outside the timing."""
+    shape = (len(work.y), len(genes))
+    factors = np.random.default_rng(0).lognormal(0, work.task.imperfections.mismatch, shape)
+
+    def mean_output(own, x):
+        return peer_jax.run(work, genes * own, x[..., None, :], unroll)[0][0]
+
+    means = jax.vmap(mean_output, (0, -2))(jnp.float32(factors), work.x)
+    return jax.nn.log_softmax(LOGIT_GAIN * means)[jnp.arange(len(work.y)), work.y].mean()
 
 
 def score_for(network):

@@ -1,14 +1,17 @@
 """Steps a second of a default run on Hopper, on all cores, against a bare Gymnasium loop.
 
 The bare loop has no brain: it replays random actions in one environment. It runs before and after
-each default run, which includes starting the workers, the search and validation.
+each default run, which includes starting the workers, the search and validation. A bare loop on
+every core at once shows the most that the cores can give.
 """
 
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
 import gymnasium
+from timing import CORES
 
 import evospike as es
 
@@ -26,15 +29,16 @@ def bare_rate(steps=30_000):
     return steps / (time.perf_counter() - began)
 
 
-ratios = []
-for seed in range(3):
-    before, evaluator, began = (
-        bare_rate(),
-        es.TaskEvaluator(es.tasks.Gym(NAME)),
-        time.perf_counter(),
-    )
-    run = es.evolve(evaluator, stop=es.TimeLimit(SECONDS), seed=seed, progress=False)
-    rate, bare = run.steps / (time.perf_counter() - began), (before + bare_rate()) / 2
-    ratios.append(rate / bare)
-    print(f"seed {seed}: {rate:,.0f} steps a second against {bare:,.0f}", flush=True)
-print(f"{NAME}: {statistics.median(ratios):.2f}x")
+if __name__ == "__main__":
+    with ProcessPoolExecutor(CORES) as pool:
+        together = sum(pool.map(bare_rate, [30_000] * CORES))
+    print(f"{CORES} bare loops: {together / bare_rate():.2f}x")
+    ratios, rates = [], [bare_rate()]
+    for seed in range(3):
+        evaluator, began = es.TaskEvaluator(es.tasks.Gym(NAME)), time.perf_counter()
+        run = es.evolve(evaluator, stop=es.TimeLimit(SECONDS), seed=seed, progress=False)
+        rate = run.steps / (time.perf_counter() - began)
+        rates.append(bare_rate())
+        ratios.append(rate / (bare := statistics.mean(rates[-2:])))
+        print(f"seed {seed}: {rate:,.0f} steps a second against {bare:,.0f}", flush=True)
+    print(f"{NAME}: {statistics.median(ratios):.2f}x")

@@ -11,10 +11,10 @@ from evospike.analysis.metrics.meter import Meter
 from evospike.analysis.metrics.trial import Case, Trial
 from evospike.backends import backend_named
 from evospike.evaluators import Rollout, TaskEvaluator
+from evospike.evaluators.batch import Batch
 from evospike.evaluators.builtin import _MemberScoring
 from evospike.evaluators.context import CaseSeed
 from evospike.evaluators.opponents import TEST, Opponent, Players
-from evospike.evaluators.rollout import Batch
 from evospike.evaluators.scorer import Scorer, signs_of
 from evospike.evaluators.state.snapshots import EvaluatorState
 from evospike.genomes.genome import Genome, checked_genomes

@@ -15,7 +15,7 @@ import numpy as np
 from evospike.backends import backend_named
 from evospike.backends.logs import Request
 from evospike.evaluators import TaskEvaluator
-from evospike.evaluators.rollout import Batch, Outcome, Played, outcome_of
+from evospike.evaluators.batch import Batch, Outcome, Played, outcome_of
 from evospike.evaluators.state.snapshots import EvaluatorState, changed
 from evospike.genomes.lineups import Lineups
 from evospike.runs.workers.carrying import Changes, Receiver, Sender

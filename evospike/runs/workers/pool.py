@@ -70,7 +70,7 @@ class Pool:
 
         def is_done() -> bool:
             while futures and futures[-1].done():
-                self._opened(futures.pop().result() or b"")
+                self._opened(futures.pop().result())
             return not futures
 
         try:
@@ -122,7 +122,7 @@ class Pool:
         finally:
             self._source.abandon(running)
 
-    def _submit(self, job: object, with_shared: bool) -> Future[bytes | None]:
+    def _submit(self, job: object, with_shared: bool) -> Future[Any]:
         parcel, shared = parcels.dumps(job), self._shared if with_shared else None
         self.traffic.update(jobs=len(parcel), shared=len(shared or b""))
         try:
