@@ -276,7 +276,11 @@ class Network(Graph):
         return read_only(np.array([offset, scale], np.float32))
 
     def as_rows(self, x: Any, leading: Collection[int]) -> Any:
-        """A user's raw inputs, flat and in the units that the scaling expects.
+        """A user's raw inputs, `flattened` and in the units that the scaling expects."""
+        return network_inputs(self.flattened(x, leading), self.interface)
+
+    def flattened(self, x: Any, leading: Collection[int]) -> Any:
+        """Inputs that may have the `input_shape`, as rows.
 
         Args:
             leading: How many axes may come before an `input_shape`.
@@ -286,7 +290,7 @@ class Network(Graph):
             before = x.ndim - len(self.input_shape)
             if before in leading and tuple(x.shape[before:]) == self.input_shape:
                 x = x.reshape(*x.shape[:before], self.inputs)
-        return network_inputs(x, self.interface)
+        return x
 
     def sequence_as_rows(self, x: Any, steps: int | None) -> Any:
         """`as_rows` for (steps, batch, ...), or for (batch, ...) that is held for `steps`."""

@@ -1,7 +1,8 @@
 """snntorch modules built from genes. They define what a genome does."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,18 +10,20 @@ import torch
 from torch import Tensor, nn
 
 from evospike.backends.brains import nan_error
+from evospike.backends.torch.capture import is_frozen, is_recorded, quiet_checks, shape_of
 from evospike.backends.torch.neurons import (
     EquationNeuron,
     at_rest,
     gene_of,
     is_neuron_of,
     neuron_of,
+    recordable_step,
 )
 from evospike.backends.torch.synapses import synapses_of, tensor_of, weights_of
 from evospike.model.graph import Group, Link
 from evospike.model.network import Network
 from evospike.model.window import bin_weights
-from evospike.support.checks import Floats, as_floats
+from evospike.support.checks import Floats, as_floats, whole
 
 Heard = Mapping[Group | Link, Tensor]  # The scaled inputs, and what they give through each link.
 
@@ -55,6 +58,11 @@ class LayerState:
 
     def __getitem__(self, index: int) -> Tensor:
         return (self.spikes, self.synapse, self.membrane)[index]
+
+    def tensors(self) -> list[Tensor]:
+        """In the order in which `SpikingLayer.state_from` takes them."""
+        memories = (memory[key] for memory in self.links.values() for key in memory)
+        return [self.spikes, *self.variables.values(), *memories]
 
     def map(self, function: Callable[..., Tensor], *others: "LayerState") -> "LayerState":
         """Applies a function to each tensor, together with its like in the other states."""
@@ -96,15 +104,30 @@ class SpikingLayer(nn.Module):
         variables = dict(zip(self.equations.variables, at_rest(self.equations, zeros), strict=True))
         return LayerState(zeros, variables, {k: self.link(k).rest(zeros) for k in self.stateful})
 
-    def forward(self, current: Tensor, state: LayerState | None) -> LayerState:
-        """The neurons' step on the sum of all currents. A state of `None` is rest."""
+    def state_from(self, tensors: Iterator[Tensor]) -> LayerState:
+        """The reverse of `LayerState.tensors`."""
+        spikes, variables = next(tensors), {k: next(tensors) for k in self.equations.variables}
+        links = {k: {key: next(tensors) for key in self.link(k).memory_keys} for k in self.stateful}
+        return LayerState(spikes, variables, links)
+
+    def forward(
+        self, current: Tensor, state: LayerState | None, by_equations: bool = False
+    ) -> LayerState:
+        """The neurons' step on the sum of all currents. A state of `None` is rest.
+
+        Args:
+            by_equations: Whether to take `recordable_step`.
+        """
         state = state or self.rest(current)
         given = (current, *state.variables.values())
+        step = (
+            partial(recordable_step, self.equations, self.neuron) if by_equations else self.neuron
+        )
         if self.channels:  # Their genes are those of their channel.
             by_channel = (torch.unflatten(part, -1, (-1, self.channels)) for part in given)
-            spikes, *after = (part.flatten(-2) for part in self.neuron(*by_channel))
+            spikes, *after = (part.flatten(-2) for part in step(*by_channel))
         else:
-            spikes, *after = self.neuron(*given)
+            spikes, *after = step(*given)
         return LayerState(spikes, dict(zip(state.variables, after, strict=True)), state.links)
 
 
@@ -142,15 +165,15 @@ class Brain(nn.Module):
         Returns:
             (steps, batch, outputs).
         """
-        return self.run(self._checked(self.network.sequence_as_rows(x, steps)), steps)
+        return self.run(self._rows(x, (2,) if steps is None else (1, 2)), steps)
 
     def run(self, x: Tensor, steps: int | None) -> Tensor:
         """`forward` for inputs that are checked, and in the units that the scaling expects."""
-        steps = self.network.count_steps(tuple(x.shape), steps)
+        steps = self.network.count_steps(shape_of(x), steps)
         x = self._scaled(x)
         if self.network.window > 1:
             x = x.expand(steps, -1, -1)
-            x = self._binned(torch.cat([x.new_zeros(len(self.bins) - 1, *x.shape[1:]), x]))
+            x = self._binned(torch.cat([x.new_zeros(self.network.window - 1, *x.shape[1:]), x]))
         heard = self._heard(x)
         state: list[LayerState] = []
         outputs = []
@@ -159,23 +182,46 @@ class Brain(nn.Module):
         for frame in zip(*frames, strict=True):
             state = self.advance(dict(zip(heard, frame, strict=True)), state)
             outputs.append(self.output(state))
-        self.refuse_nan(state)
+        if not is_recorded():
+            self.refuse_nan(state)
+            self._detach_neurons()
         return torch.stack(outputs)
 
     def step(self, x: Any) -> Tensor:
         """Advances one tick on (inputs,) or (batch, inputs), and gives that tick's output."""
-        x = self._checked(self.network.as_rows(x, (0, 1)))
-        self.network.check_step(tuple(x.shape))
-        if self.state and self.state[0].spikes.shape[:-1] != x.shape[:-1]:
+        if is_frozen():
+            raise RuntimeError(
+                "a trace or an export of brain.step would freeze the brain's state; record "
+                "brain.cell(), whose state is an argument, or brain(x) for a whole sequence"
+            )
+        output, self.state, self._past = self.tick(x, self.state, self._past)
+        return output
+
+    def cell(self) -> "Cell":
+        """`step` as a module whose state is an argument, for `torch.export` and `torch.jit.trace`.
+
+        It shares this brain's parameters.
+        """
+        self._detach_neurons()
+        return Cell(self)
+
+    def tick(
+        self, x: Any, state: list[LayerState], past: Tensor | None
+    ) -> tuple[Tensor, list[LayerState], Tensor | None]:
+        """`step` on the layers' state and the window's inputs. Gives the output and both anew."""
+        x = self._rows(x, (0, 1))
+        self.network.check_step(shape := shape_of(x))
+        if state and shape_of(state[0].spikes)[:-1] != shape[:-1]:
             raise ValueError("the batch size changed between steps; call reset() first")
         x = self._scaled(x)
         if self.network.window > 1:
-            past = x.new_zeros(len(self.bins), *x.shape) if self._past is None else self._past
-            self._past = torch.cat([past[1:], x[None]])
-            x = self._binned(self._past)[0]
-        self.state = self.advance(self._heard(x), self.state)
-        self.refuse_nan(self.state)
-        return self.output(self.state)
+            past = x.new_zeros(self.network.window, *x.shape) if past is None else past
+            past = torch.cat([past[1:], x[None]])
+            x = self._binned(past)[0]
+        state = self.advance(self._heard(x), state)
+        if not is_recorded():
+            self.refuse_nan(state)
+        return self.output(state), state, past
 
     def reset(self) -> None:
         """Puts this brain, and no other, at rest."""
@@ -186,12 +232,11 @@ class Brain(nn.Module):
         return self._heard(self._scaled(x))
 
     def _scaled(self, x: Tensor) -> Tensor:
-        offset, scale = self.scaling
-        return (x - offset) * scale
+        return (x - self.scaling[0]) * self.scaling[1]
 
     def _binned(self, x: Tensor) -> Tensor:
         """The window's means at each step that has a whole window behind it."""
-        return (x.unfold(0, len(self.bins), 1) @ self.bins).flatten(-2)
+        return (x.unfold(0, self.network.window, 1) @ self.bins).flatten(-2)
 
     def _heard(self, scaled: Tensor) -> Heard:
         inputs = self.network.groups[0]
@@ -217,7 +262,8 @@ class Brain(nn.Module):
                 else:
                     current = heard[link] if link in heard else synapses(x)
                 currents.append(current)
-            after.append(own := layer(sum(currents[1:], currents[0]), before))
+            by_equations = is_recorded() and is_neuron_of(group, layer.neuron)
+            after.append(own := layer(sum(currents[1:], currents[0]), before, by_equations))
             sent[group] = post = _sent(group, own)
             own.links = {k: layer.link(k).learn(m, post, sent[inputs]) for k, m in memories.items()}
         return after
@@ -279,21 +325,73 @@ class Brain(nn.Module):
                 link.segment.of(genes)[:] = weights
         return genes
 
-    def _checked(self, x: Any) -> Tensor:
+    def _rows(self, x: Any, leading: Collection[int]) -> Tensor:
+        """`network.as_rows`, checked. A record has no values to check, and must not use NumPy."""
+        if isinstance(x, Tensor) and is_recorded():
+            with quiet_checks():
+                x = self.network.flattened(x, leading)
+                if units := self.network.interface.get("input_units"):
+                    origin, remainder, unit = (x.double().new_tensor(row) for row in units)
+                    x = (x.double() - origin - remainder) / unit
+            return x.to(self.scaling.dtype)
+        x = self.network.as_rows(x, leading)
         if not isinstance(x, Tensor):
             x = torch.tensor(as_floats(x, "x"))
         elif x.is_complex() or not x.isfinite().all():
             as_floats(x, "x")  # Raises, with the position.
         return x.to(self.scaling)
 
-    def __getstate__(self) -> dict[str, Any]:
-        """Cuts the autograd graph from the neurons' state, which cannot be copied with it."""
+    def _detach_neurons(self) -> None:
+        """snntorch's neurons keep their last state, whose autograd graph no copy can hold."""
         for layer in self.layers:
             for name, buffer in list(layer.neuron.named_buffers()):
-                setattr(layer.neuron, name, buffer.detach())
+                if buffer.requires_grad:
+                    setattr(layer.neuron, name, buffer.detach())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Cuts the autograd graph from the state, which cannot be copied with it."""
+        self._detach_neurons()
         state = [layer.map(Tensor.detach) for layer in self.state]
         past = None if self._past is None else self._past.detach()
         return {**vars(self), "state": state, "_past": past}
+
+
+class Cell(nn.Module):
+    """One tick of a brain, which keeps nothing: `output, state = cell(x, state)`.
+
+    A state is a tuple of tensors, each with the batch's axis first.
+    """
+
+    def __init__(self, brain: Brain) -> None:
+        super().__init__()
+        self.brain = brain
+        self._parts = len(self.rest())
+
+    def rest(self, batch: int | None = None) -> tuple[Tensor, ...]:
+        """The state before the first step on (batch, inputs), or without a `batch` on (inputs,)."""
+        network, axes = self.brain.network, () if batch is None else (whole(batch, "batch"),)
+        past = self.brain.scaling.new_zeros(*axes, network.window, network.inputs)
+        layers = [layer.rest(past[..., 0, :]) for layer in self.brain.layers]
+        # An export would take one tensor that is given twice for one argument.
+        return tuple(part.clone() for part in self._flat(layers, past))
+
+    def forward(self, x: Any, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
+        """The output that `brain.step(x)` would give in this state, and the next state."""
+        if isinstance(state, Tensor) or len(state) != self._parts:
+            raise ValueError(
+                f"state must be the {self._parts} tensors that cell.rest or the last call gave"
+            )
+        parts, brain = iter(state), self.brain
+        layers = [layer.state_from(parts) for layer in brain.layers]
+        past = next(parts).movedim(-2, 0) if brain.network.window > 1 else None
+        output, layers, past = brain.tick(x, layers, past)
+        return output, self._flat(layers, None if past is None else past.movedim(0, -2))
+
+    def _flat(self, layers: list[LayerState], past: Tensor | None) -> tuple[Tensor, ...]:
+        parts = [part for layer in layers for part in layer.tensors()]
+        if past is not None and self.brain.network.window > 1:
+            parts.append(past)
+        return tuple(part.contiguous() for part in parts)
 
 
 def _sent(group: Group, state: LayerState) -> Tensor:

@@ -9,6 +9,7 @@ import torch
 from snntorch.surrogate import ATan
 from torch import Tensor, nn
 
+from evospike.backends.torch.capture import is_recorded, recordable_spike
 from evospike.model import stock
 from evospike.model.equations import Equations
 from evospike.model.graph import Group
@@ -23,10 +24,13 @@ _CLASSES: dict[type, Any] = {
 
 def _arctan_surrogate(excess: Tensor) -> Tensor:
     """snntorch's default surrogate, as a function that can be pickled."""
+    if is_recorded():
+        return recordable_spike(excess)
     return ATan.apply(excess, 2.0).to(excess.dtype)
 
 
 _OPERATIONS: dict[str, Callable[..., Tensor]] = {
+    "fire": _arctan_surrogate,
     "+": operator.add,
     "-": operator.sub,
     "*": operator.mul,
@@ -43,14 +47,15 @@ _OPERATIONS: dict[str, Callable[..., Tensor]] = {
 
 
 def evaluate(
-    equations: Equations, genes: Any, state: Any, *inputs: Tensor, fire: Any = _arctan_surrogate
+    equations: Equations, genes: Any, state: Any, *inputs: Tensor, **own: Callable[..., Tensor]
 ) -> tuple[Tensor, list[Tensor]]:
-    """A model's output and next state, on tensors."""
+    """A model's output and next state, on tensors. `own` replaces operations by name."""
+    operations = _OPERATIONS | own
 
     def apply(name: str, *operands: Any) -> Tensor:
         if name == "number":
-            return inputs[0].new_tensor(operands[0])
-        return (fire if name == "fire" else _OPERATIONS[name])(*operands).to(inputs[0].dtype)
+            return inputs[0].new_full((), operands[0])
+        return operations[name](*operands).to(inputs[0].dtype)
 
     return equations.evaluate(apply, genes, state, *inputs)
 
@@ -86,6 +91,27 @@ class EquationNeuron(snntorch.SpikingNeuron):
 
     def extra_repr(self) -> str:
         return self.equations.name
+
+
+def recordable_step(equations: Equations, neuron: Any, *given: Tensor) -> tuple[Tensor, ...]:
+    """`neuron(current, *state)`, by the equations if it is one of snntorch's own.
+
+    Those branch on tensors and overwrite their buffers, which no record can follow.
+    """
+    if isinstance(neuron, EquationNeuron):
+        return neuron(*given)
+    genes = [
+        neuron.threshold if name == "threshold" else getattr(neuron, name).clamp(0, 1)
+        for name, _ in equations.genes
+    ]
+    current, *state = given
+    spikes, after = evaluate(equations, genes, state, current, fire=neuron.spike_grad, where=_blend)
+    return spikes, *after
+
+
+def _blend(flag: Tensor, if_true: Tensor, if_false: Tensor) -> Tensor:
+    """`where`, through whose flag gradients pass, as they do through snntorch's reset to zero."""
+    return flag * if_true + (1 - flag) * if_false
 
 
 def at_rest(equations: Equations, like: Tensor) -> tuple[Tensor, ...]:

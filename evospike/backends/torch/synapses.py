@@ -96,7 +96,7 @@ class _Constrained(nn.Module):
     def _product(self, x: Tensor) -> Tensor:
         weight = self.expressed()
         if weight.ndim == 2:
-            bias = None if self.bias is None else self.bias.expand(len(weight))
+            bias = None if self.bias is None else self.bias.expand(self.matrix[1])
             return nn.functional.linear(x, weight, bias)
         x, weight = x.expand(len(weight), -1, -1), weight[:, 0].mT
         return x @ weight if self.bias is None else torch.baddbmm(self.bias, x, weight)
@@ -174,6 +174,14 @@ class StatefulLinear(_Constrained, nn.Linear):
         self.genes = nn.ParameterDict()
         for name, own in link.rule_genes.items():
             self.genes[f"{name}_"] = nn.Parameter(tensor_of(network, own, genes), not own.frozen)
+
+    @property
+    def memory_keys(self) -> list[str]:
+        """In the order of a memory."""
+        learnt = (
+            ["weight", "pre", *(f"state.{k}" for k in self.rule.variables)] if self.rule else []
+        )
+        return ["past"] * bool(self.slots) + learnt
 
     def rest(self, like: Tensor) -> dict[str, Tensor]:
         """The memory before the first step, for currents like these."""
