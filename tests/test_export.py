@@ -4,6 +4,8 @@ import nir
 import numpy as np
 import pytest
 import torch
+from sklearn.datasets import load_iris
+from snntorch.import_nir import import_from_nir
 
 import evospike as es
 
@@ -151,3 +153,91 @@ def test_what_nir_lacks_is_refused_by_name():
     }.items():
         with pytest.raises(ValueError, match=message):
             es.to_nir(network.population(1, 0)[0])
+
+
+def through_snntorch(genome, x, folder):
+    """The outputs of the module that snntorch's importer makes of a file."""
+    module = import_from_nir(through_a_file(genome, folder, target="snntorch"))
+    outputs, state = [], None
+    for frame in torch.tensor(x, dtype=torch.float32):
+        output, state = module(frame, state)
+        outputs.append(output.detach().numpy())
+    return np.array(outputs)
+
+
+def champion(task):
+    return es.evolve(es.TaskEvaluator(task), generations=10, seed=0, progress=False).best
+
+
+def test_snntorch_imports_the_default_champion_of_a_control_task(tmp_path):
+    genome = champion(es.tasks.CartPole())
+    x = 0.1 * np.random.default_rng(0).standard_normal((100, 4, 4))
+    np.testing.assert_allclose(through_snntorch(genome, x, tmp_path), genome.forward(x), atol=1e-4)
+
+
+@pytest.mark.parametrize("kind", ["table", "series", "spikes"])
+def test_snntorch_imports_the_default_champion_of_a_data_set(kind, tmp_path):
+    rng, (x, y) = np.random.default_rng(0), load_iris(return_X_y=True)
+    if kind == "series":
+        x = np.sin(np.arange(30) / (1 + y[:, None]) + rng.uniform(0, 7, (150, 1)))[..., None]
+    elif kind == "spikes":
+        x = rng.random((150, 20, 6)) < 0.05 + 0.3 * (np.arange(6) % 3 == y[:, None, None])
+    genome = champion(task := es.tasks.Classification(x, y))
+    frames = np.tile(x, (task.steps, 1, 1)) if kind == "table" else x.swapaxes(0, 1)
+    outputs = through_snntorch(genome, frames, tmp_path)
+    np.testing.assert_allclose(outputs, genome.forward(frames), atol=1e-4)
+    np.testing.assert_array_equal(outputs.mean(0).argmax(1), task.predict(genome, x))
+
+
+@pytest.mark.parametrize(
+    "network",
+    [
+        es.Network(3, (7, 5), 2, recurrent=True, direct=True, weight_bits=2, readout="spikes"),
+        es.Network(3, es.Layer(6, delays=4, recurrent=True), 2, input_scale=2),
+        es.Network(3, (6, 5), 2, connections=es.Connection("output", "hidden1", delays=2)),
+        es.Network((1, 3), (es.Conv(4, 2), 3), 2, connections=es.Connection("hidden2", "hidden1")),
+    ],
+    ids=str,
+)
+def test_snntorch_imports_loops_delays_and_convolution(network, tmp_path):
+    genome = network.population(1, seed=0)[0]
+    genome["hidden1.threshold"] = np.linspace(0.5, 1.5, len(genome["hidden1.threshold"]))
+    expected = genome.brain()(X).detach()
+    assert expected.std(1).any()
+    np.testing.assert_allclose(through_snntorch(genome, X, tmp_path), expected, atol=1e-4)
+
+
+def test_the_form_for_norse_is_true_nir_at_norses_step(tmp_path):
+    genome = es.Network(3, 7, 2, recurrent=True, input_scale=2).population(1, seed=0)[0]
+    graph = through_a_file(genome, tmp_path, target="norse")
+    assert graph.metadata["dt"] == 1e-3
+    assert not {nir.LI, nir.LIF, nir.Scale} & {*map(type, graph.nodes.values())}
+    np.testing.assert_allclose(traces_of(graph, X)["output"], genome.forward(X), atol=1e-4)
+
+
+@pytest.mark.parametrize("target", [None, "snntorch", "norse"])
+def test_low_bit_files_carry_their_width_and_scale(target, tmp_path):
+    genome = es.Network(3, 7, 2, weight_bits=3).population(1, seed=0)[0]
+    genome["hidden1.threshold"] = np.linspace(0.5, 1.5, 7)
+    graph = through_a_file(genome, tmp_path, target=target)
+    nodes = [node for name, node in graph.nodes.items() if name.endswith("_synapses")]
+    assert (len(nodes), graph.metadata["weight_bits"]) == (2, 3)
+    for node, layer in zip(nodes, ["hidden1", "output"], strict=True):
+        assert node.metadata["weight_bits"] == 3
+        levels = genome[f"{layer}.weight"].round().clip(-3, 3).T
+        np.testing.assert_allclose(node.weight / node.metadata["weight_scale"], levels, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("options", "settings", "message"),
+    [
+        ({}, {"target": "sinabs"}, "'snntorch', 'norse'"),
+        ({}, {"target": "snntorch", "dt": 1e-3}, "dt=0.0001"),
+        ({"direct": True}, {"target": "norse"}, r"output\.direct a step late"),
+        ({"reset": "subtract"}, {"target": "snntorch"}, "subtracting reset"),
+        ({"interface": {"input_units": [[0, 9], [0, 0], [1, 1]]}}, {"target": "norse"}, "input 1"),
+    ],
+)
+def test_what_a_target_would_compute_differently_is_refused(options, settings, message):
+    with pytest.raises(ValueError, match=message):
+        es.to_nir(es.Network(2, 4, 2, **options).population(1, 0)[0], **settings)
