@@ -1,5 +1,7 @@
 """Evolve spiking neural networks: DEAP populations, snntorch brains and a fast kernel."""
 
+from typing import TYPE_CHECKING, Any
+
 from evospike import metrics, plots, tasks
 from evospike.analysis.studies import Study, load, measure, study
 from evospike.evaluators import (
@@ -14,6 +16,7 @@ from evospike.evaluators import (
 )
 from evospike.evaluators.opponents import play
 from evospike.evaluators.schedules import Competitive, Solo, Teams, TeamVsTeam
+from evospike.exchange.c import to_c
 from evospike.exchange.nir import from_nir, to_nir
 from evospike.genomes.genome import Genome
 from evospike.genomes.population import Population, simulate
@@ -32,6 +35,10 @@ from evospike.search.stopping import EarlyStop, StepLimit, Target, TimeLimit
 from evospike.tasks.imperfections import Imperfections
 from evospike.tasks.last_reward import with_last_reward
 from evospike.tasks.task import with_imperfections
+
+if TYPE_CHECKING:
+    from evospike.exchange.estimators import SpikingClassifier as SpikingClassifier
+    from evospike.exchange.estimators import SpikingRegressor as SpikingRegressor
 
 __version__ = "0.3.0"
 
@@ -84,8 +91,24 @@ __all__ = [
     "simulate",
     "study",
     "tasks",
+    "to_c",
     "to_nir",
     "toolbox",
     "with_imperfections",
     "with_last_reward",
 ]
+
+_ESTIMATORS = ("SpikingClassifier", "SpikingRegressor")  # Not in __all__, since they need an extra.
+
+if not TYPE_CHECKING:  # A type checker would take it to allow every name.
+
+    def __getattr__(name: str) -> Any:
+        """Loads scikit-learn only for those who use it."""
+        if name not in _ESTIMATORS:
+            raise AttributeError(f"module 'evospike' has no attribute {name!r}")
+        from evospike.support.checks import optional_module
+
+        optional_module("sklearn", extra="sklearn")
+        from evospike.exchange import estimators
+
+        return getattr(estimators, name)

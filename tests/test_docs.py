@@ -24,7 +24,8 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_the_reference_lists_every_public_name():
     listed = set(re.findall(r"`(?:es\.)?(\w+)`", (ROOT / "docs" / "reference.md").read_text()))
-    assert {name for m in (es, es.tasks, es.metrics, es.plots) for name in m.__all__} == listed
+    public = {name for m in (es, es.tasks, es.metrics, es.plots) for name in m.__all__}
+    assert {*public, *es._ESTIMATORS} == listed
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -1,6 +1,6 @@
 """Runs brains on raw samples, as a genome's interface says: encodes them, and reads the outputs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from operator import add
 from typing import Any
@@ -12,16 +12,42 @@ from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, require_memory
 from evospike.support.precision import FARTHEST, in_units
 from evospike.tasks.data.encoders import encoder_named
+from evospike.tasks.data.reading import read_in_parts
 from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples
 
+Interface = Mapping[str, Any]
+Decode = Callable[[Floats, Network, Interface], Any]  # Of outputs (samples, outputs).
 
-def answer_in(interface: Mapping[str, Any]) -> Any:
+
+def answer_in(interface: Interface) -> Any:
     """Genomes of version 0.2.0 name no answer, and give the mean."""
     return interface.get("answer", "mean")
 
 
+def predictions(brain: Brains, x: Any, interface: Interface, decode: Decode) -> Any:
+    """What `Dataset.predict` gives, for which a genome needs no task."""
+    features, is_table, _ = interface["form"]
+    row_size = features if is_table else None
+    read = [x] if isinstance(x, Samples) else read_in_parts(x, "x", row_size)
+    parts = [
+        (outputs[0], samples.lengths, rows)
+        for samples in read
+        for rows, outputs in answers(brain, samples, np.arange(len(samples)), interface)
+    ]
+    if answer_in(interface) != "each":
+        outputs = parts[0][0] if len(parts) == 1 else np.concatenate([p[0] for p in parts])
+        return decode(outputs, brain.network, interface)
+    decoded = [
+        decode(outputs[:length, place], brain.network, interface)
+        for outputs, lengths, rows in parts
+        for place, length in enumerate(lengths[rows])
+    ]
+    is_regular = isinstance(decoded[0], np.ndarray) and len(set(map(len, decoded))) == 1
+    return np.stack(decoded) if is_regular else decoded
+
+
 def answers(
-    brains: Brains, samples: Samples, rows: Array, interface: Mapping[str, Any]
+    brains: Brains, samples: Samples, rows: Array, interface: Interface
 ) -> Iterator[tuple[Array, Floats]]:
     """The rows in parts that memory holds easily, each with the brains' answers.
 
@@ -44,9 +70,7 @@ def answers(
             yield part, _frame_means(brains.forward(x, held, lengths), steps)
 
 
-def encoded(
-    samples: Samples, rows: Array, interface: Mapping[str, Any], network: Network
-) -> Floats:
+def encoded(samples: Samples, rows: Array, interface: Interface, network: Network) -> Floats:
     """What a brain gets for some samples: (steps, samples, inputs), where one step is held."""
     frames, extent, steps = samples.padded(rows), interface["range"], interface["steps"]
     units = interface.get("feature_units" if extent else "input_units")

@@ -10,13 +10,14 @@ from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, number, read_only
 from evospike.support.defaults import notes_defaults
 from evospike.tasks.data import labels, series
+from evospike.tasks.data.answers import Interface
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.data.estimates import share_interval
 from evospike.tasks.data.label_sets import Form, in_form, read_label_sets
 from evospike.tasks.softmax import log_probabilities
 
 _LOGIT_GAIN = {"membrane": 4.0, "spikes": 8.0}
-_UNDECIDED = {"membrane": 0.0, "spikes": 0.5}  # Above this output, one of several labels is on.
+UNDECIDED = {"membrane": 0.0, "spikes": 0.5}  # Above this output, one of several labels is on.
 
 
 class Classification(Dataset):
@@ -66,7 +67,7 @@ class Classification(Dataset):
             (samples, classes), in the order of `classes`; for `answer="each"`, (steps, classes)
             for each sample. A row adds up to 1, unless samples have several labels.
         """
-        return self._predict(genome, x, backend, self._probabilities)
+        return self._predict(genome, x, backend, probabilities)
 
     def verdicts(self, genome: Genome, cases: MiniBatch, backend: str = "kernel") -> list[Array]:
         """For each case, whether the genome is right on each of its scored steps and labels."""
@@ -175,7 +176,7 @@ class Classification(Dataset):
         theirs, ours = interface["labels"], self._interface["labels"]
         if theirs != ours:
             raise ValueError(f"the genome's labels are {theirs}, but the task's are {ours}")
-        if _is_multi_label(_form_in(interface)) != self.is_multi_label:
+        if has_label_sets(interface) != self.is_multi_label:
             raise ValueError("either the genome or the task gives several labels, but not both")
         weights = self._weights_of(targets, cases)
         if not cases.is_for_learning:
@@ -214,19 +215,28 @@ class Classification(Dataset):
         answer = "a single class" if self._weights else "the commonest class"
         return answer, np.arange(self.outputs) == totals.argmax()
 
-    def _decode(self, outputs: Floats, network: Network) -> Any:
-        interface = self.interface_of(network)
-        classes = labels.from_json(interface["labels"], interface["label_type"], self.classes)
-        form = _form_in(interface)
-        chosen = _logits(outputs, network) > 0 if _is_multi_label(form) else outputs.argmax(axis=1)
-        return _labelled(chosen, classes, form)
+    def _decode(self, outputs: Floats, network: Network, interface: Interface) -> Any:
+        return chosen_labels(outputs, network, interface, self.classes)
 
-    def _probabilities(self, outputs: Floats, network: Network) -> Array:
-        from scipy.special import expit, softmax
 
-        logits = _logits(outputs.astype(np.float64), network)
-        is_multi_label = _is_multi_label(_form_in(self.interface_of(network)))
-        return expit(logits) if is_multi_label else softmax(logits, axis=1)
+def chosen_labels(outputs: Floats, network: Network, interface: Interface, known: Array) -> Any:
+    """For outputs (samples, outputs). Labels that JSON cannot hold come back from `known`."""
+    classes = labels.from_json(interface["labels"], interface["label_type"], known)
+    chosen = _logits(outputs, network) > 0 if has_label_sets(interface) else outputs.argmax(axis=1)
+    return _labelled(chosen, classes, _form_in(interface))
+
+
+def probabilities(outputs: Floats, network: Network, interface: Interface) -> Array:
+    """Of each class, for outputs (samples, outputs)."""
+    from scipy.special import expit, softmax
+
+    logits = _logits(outputs.astype(np.float64), network)
+    return expit(logits) if has_label_sets(interface) else softmax(logits, axis=1)
+
+
+def has_label_sets(interface: Interface) -> bool:
+    """Whether a genome gives each sample any number of labels."""
+    return _is_multi_label(_form_in(interface))
 
 
 def _checked_weights(given: Any) -> str | dict[Any, float] | None:
@@ -240,7 +250,7 @@ def _checked_weights(given: Any) -> str | dict[Any, float] | None:
     raise TypeError(f'class_weight must be "balanced" or a dict by label, not {given!r:.80}')
 
 
-def _form_in(interface: Mapping[str, Any]) -> Form:
+def _form_in(interface: Interface) -> Form:
     return interface.get("label_form", "label")
 
 
@@ -256,7 +266,7 @@ def _labelled(targets: Array, classes: Array, form: Form) -> Any:
 
 
 def _logits(outputs: Any, network: Network) -> Any:
-    return (outputs - _UNDECIDED[network.readout]) * _LOGIT_GAIN[network.readout]
+    return (outputs - UNDECIDED[network.readout]) * _LOGIT_GAIN[network.readout]
 
 
 def _margins(outputs: Any, targets: Any, network: Network) -> Any:

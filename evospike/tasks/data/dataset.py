@@ -1,7 +1,7 @@
 """What classification and regression share: mini-batches, rewards and prediction."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import Any, ClassVar, NamedTuple
 
@@ -14,12 +14,11 @@ from evospike.model.guidance import Guidance
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
 from evospike.tasks.data import defaults, series
-from evospike.tasks.data.answers import answer_in, answers, encoded
+from evospike.tasks.data.answers import Decode, Interface, answer_in, answers, encoded, predictions
 from evospike.tasks.data.estimates import Estimate
 from evospike.tasks.data.guidance import guidance
 from evospike.tasks.data.preview import Preview
-from evospike.tasks.data.reading import read_in_parts
-from evospike.tasks.data.samples import VALUES_AT_ONCE, Samples, Split
+from evospike.tasks.data.samples import VALUES_AT_ONCE, Split
 from evospike.tasks.data.split_data import SplitData, counted
 from evospike.tasks.task import Phase
 
@@ -219,32 +218,12 @@ class Dataset(SplitData):
         split = self.splits[name := self.split_named("validation")]
         return MiniBatch(name, split, np.arange(len(split.samples)))
 
-    def _predict(
-        self, genome: Genome, x: Any, backend: str, decode: Callable[[Floats, Network], Any]
-    ) -> Any:
+    def _predict(self, genome: Genome, x: Any, backend: str, decode: Decode) -> Any:
         brains = backend_named(backend)(*gather([genome]))
         network = brains.network
         if not network.interface:
             self.check(network)
-        interface = self.interface_of(network)
-        features, is_table, _ = interface["form"]
-        row_size = features if is_table else None
-        read = [x] if isinstance(x, Samples) else read_in_parts(x, "x", row_size)
-        parts = [
-            (outputs[0], samples.lengths, rows)
-            for samples in read
-            for rows, outputs in answers(brains, samples, np.arange(len(samples)), interface)
-        ]
-        if answer_in(interface) != "each":
-            outputs = parts[0][0] if len(parts) == 1 else np.concatenate([p[0] for p in parts])
-            return decode(outputs, network)
-        decoded = [
-            decode(outputs[:length, place], network)
-            for outputs, lengths, rows in parts
-            for place, length in enumerate(lengths[rows])
-        ]
-        is_regular = isinstance(decoded[0], np.ndarray) and len(set(map(len, decoded))) == 1
-        return np.stack(decoded) if is_regular else decoded
+        return predictions(brains, x, self.interface_of(network), decode)
 
     @abstractmethod
     def _rewards(
@@ -267,5 +246,5 @@ class Dataset(SplitData):
         """The best constant answer to the training targets: in words, and as membrane outputs."""
 
     @abstractmethod
-    def _decode(self, outputs: Floats, network: Network) -> Any:
+    def _decode(self, outputs: Floats, network: Network, interface: Interface) -> Any:
         """The user's labels or values, from outputs (samples, outputs)."""

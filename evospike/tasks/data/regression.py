@@ -8,6 +8,7 @@ from evospike.model.network import Network
 from evospike.support.checks import Array, Floats, as_array
 from evospike.support.precision import exact
 from evospike.tasks.data import series
+from evospike.tasks.data.answers import Interface
 from evospike.tasks.data.dataset import Dataset, MiniBatch
 from evospike.tasks.data.estimates import loss_interval
 from evospike.tasks.data.ranges import usual_range
@@ -95,7 +96,7 @@ class Regression(Dataset):
         self, targets: Array, cases: MiniBatch, network: Network
     ) -> tuple[Array, Array]:
         """The outputs that would be right, and gains for the errors, whose squares then add up."""
-        zero, unit = self._output_units(network)
+        zero, unit = output_units(network, self.interface_of(network))
         targets = targets.clip(*self._usual) if self._is_robust(cases) else targets
         is_given = ~np.isnan(targets)
         shares = is_given / is_given.sum(axis=1, keepdims=True)
@@ -114,16 +115,22 @@ class Regression(Dataset):
     def _trivial(self, targets: Array) -> tuple[str, Array]:
         return "the training targets' mean", np.zeros(self.outputs)
 
-    def _decode(self, outputs: Floats, network: Network) -> Array:
-        zero, unit = self._output_units(network)
-        return (zero + unit * outputs).reshape(-1, *self.interface_of(network)["target_shape"])
+    def _decode(self, outputs: Floats, network: Network, interface: Interface) -> Array:
+        return target_values(outputs, network, interface)
 
-    def _output_units(self, network: Network) -> tuple[Array, Array]:
-        """What an output of 0 stands for, and what each further 1 adds."""
-        mean, deviation = np.array(self.interface_of(network)["target_moments"])
-        if network.readout == "spikes":
-            return mean - _DEVIATIONS * deviation, 2 * _DEVIATIONS * deviation
-        return mean, deviation
+
+def target_values(outputs: Floats, network: Network, interface: Interface) -> Array:
+    """What outputs (samples, outputs) stand for, in the units and the shape of `y`."""
+    zero, unit = output_units(network, interface)
+    return (zero + unit * outputs).reshape(-1, *interface["target_shape"])
+
+
+def output_units(network: Network, interface: Interface) -> tuple[Array, Array]:
+    """What an output of 0 stands for, and what each further 1 adds."""
+    mean, deviation = np.array(interface["target_moments"])
+    if network.readout == "spikes":
+        return mean - _DEVIATIONS * deviation, 2 * _DEVIATIONS * deviation
+    return mean, deviation
 
 
 def _read(y: Any, has_gaps: bool) -> tuple[Array, list[str] | None, tuple[int, ...]]:
