@@ -111,9 +111,23 @@ def test_a_full_disk_is_an_error(monkeypatch, capsys):
 
 def test_export_writes_the_format_that_the_name_says(tmp_path):
     es.Network(2, 3, 1).population(1, 0)[0].save("a.genome")
-    assert (main(["export", "a.genome", "a.NIR"]), main(["export", "a.genome", "a.c"])) == (0, 1)
+    assert (main(["export", "a.genome", "a.NIR"]), main(["export", "a.genome", "a.h"])) == (0, 1)
     assert "hidden1_neurons" in nir.read("a.NIR").nodes
-    assert not (tmp_path / "a.c").exists()
+    assert not (tmp_path / "a.h").exists()
+    assert main(["export", "a.genome", "b.nir", "--target", "norse"]) == 0
+    assert nir.read("b.nir").metadata["dt"] == 1e-3
+    assert main(["export", "a.genome", "a.c", "--target", "norse"]) == 1
+
+
+def test_a_run_folder_alone_gives_a_c_file_with_the_tasks_actions(tmp_path, capsys):
+    assert main(["run", "pendulum", "--folder", "run", *QUICK]) == 0
+    assert main(["export", "run", "champion.c", "--name", "swing"]) == 0
+    expected = es.to_c(es.load("run").best.pruned(), es.tasks.Pendulum(), name="swing")
+    assert (tmp_path / "champion.c").read_text() == expected
+    assert "float swing_act(" in expected
+    capsys.readouterr()
+    assert main(["export", "run/best.genome", "bare.c"]) == 0
+    assert "export the run's folder" in capsys.readouterr().err
 
 
 def test_a_run_at_home_resumes_even_with_a_damaged_command_file(tmp_path, monkeypatch):

@@ -84,8 +84,10 @@ def _parser() -> argparse.ArgumentParser:
     add("path", type=_path)
     add("--metric", metavar="NAME", help="which of a study's tables to show (default: the first)")
     add("--latex", action="store_true", help="print only that table, as LaTeX")
-    add = command(export, "write a run's champion, or a genome, as a NIR file or a genome file")
+    add = command(export, "write a run's champion, or a genome, as C, as NIR or as a genome file")
     add("path", type=_path, help="a run folder or a genome file")
-    add("output", type=_path, help="a name that ends in .nir or .genome")
+    add("output", type=_path, help="a name that ends in .c, .nir or .genome")
+    add("--target", choices=("snntorch", "norse"), help="for NIR: the importer that will read it")
+    add("--name", help="for C: what every name in the file begins with (default: brain)")
     add("--force", action="store_true", help="replace the output if it exists")
     return parser

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from evospike.backends.brains import nan_error
 from evospike.backends.torch.capture import is_frozen, is_recorded, quiet_checks, shape_of
+from evospike.backends.torch.cell import Cell
 from evospike.backends.torch.neurons import (
     EquationNeuron,
     at_rest,
@@ -23,7 +24,7 @@ from evospike.backends.torch.synapses import synapses_of, tensor_of, weights_of
 from evospike.model.graph import Group, Link
 from evospike.model.network import Network
 from evospike.model.window import bin_weights
-from evospike.support.checks import Floats, as_floats, whole
+from evospike.support.checks import Floats, as_floats
 
 Heard = Mapping[Group | Link, Tensor]  # The scaled inputs, and what they give through each link.
 
@@ -197,7 +198,7 @@ class Brain(nn.Module):
         output, self.state, self._past = self.tick(x, self.state, self._past)
         return output
 
-    def cell(self) -> "Cell":
+    def cell(self) -> Cell:
         """`step` as a module whose state is an argument, for `torch.export` and `torch.jit.trace`.
 
         It shares this brain's parameters.
@@ -354,44 +355,6 @@ class Brain(nn.Module):
         state = [layer.map(Tensor.detach) for layer in self.state]
         past = None if self._past is None else self._past.detach()
         return {**vars(self), "state": state, "_past": past}
-
-
-class Cell(nn.Module):
-    """One tick of a brain, which keeps nothing: `output, state = cell(x, state)`.
-
-    A state is a tuple of tensors, each with the batch's axis first.
-    """
-
-    def __init__(self, brain: Brain) -> None:
-        super().__init__()
-        self.brain = brain
-        self._parts = len(self.rest())
-
-    def rest(self, batch: int | None = None) -> tuple[Tensor, ...]:
-        """The state before the first step on (batch, inputs), or without a `batch` on (inputs,)."""
-        network, axes = self.brain.network, () if batch is None else (whole(batch, "batch"),)
-        past = self.brain.scaling.new_zeros(*axes, network.window, network.inputs)
-        layers = [layer.rest(past[..., 0, :]) for layer in self.brain.layers]
-        # An export would take one tensor that is given twice for one argument.
-        return tuple(part.clone() for part in self._flat(layers, past))
-
-    def forward(self, x: Any, state: tuple[Tensor, ...]) -> tuple[Tensor, tuple[Tensor, ...]]:
-        """The output that `brain.step(x)` would give in this state, and the next state."""
-        if isinstance(state, Tensor) or len(state) != self._parts:
-            raise ValueError(
-                f"state must be the {self._parts} tensors that cell.rest or the last call gave"
-            )
-        parts, brain = iter(state), self.brain
-        layers = [layer.state_from(parts) for layer in brain.layers]
-        past = next(parts).movedim(-2, 0) if brain.network.window > 1 else None
-        output, layers, past = brain.tick(x, layers, past)
-        return output, self._flat(layers, None if past is None else past.movedim(0, -2))
-
-    def _flat(self, layers: list[LayerState], past: Tensor | None) -> tuple[Tensor, ...]:
-        parts = [part for layer in layers for part in layer.tensors()]
-        if past is not None and self.brain.network.window > 1:
-            parts.append(past)
-        return tuple(part.contiguous() for part in parts)
 
 
 def _sent(group: Group, state: LayerState) -> Tensor:
