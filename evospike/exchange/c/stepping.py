@@ -29,7 +29,7 @@ class Stepping:
     def __init__(self, source: Source, network: Network, genes: Floats) -> None:
         self._source, self._network, interface = source, network, network.interface
         self.is_data = is_data = interface.keys() >= {"form", "encoder", "steps", "range"}
-        form = interface["form"] if is_data else (network.inputs, False, None)
+        form: Any = interface["form"] if is_data else (network.inputs, False, None)
         self.inputs, self.is_table, self.columns = form
         self._ticks = whole(
             interface.get("steps" if is_data else "ticks", 1), "ticks", 1, MAX_STEPS
