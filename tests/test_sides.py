@@ -119,6 +119,12 @@ def test_several_objectives_give_a_front_of_line_ups(schedule, tmp_path):
     assert outcome(resumed) == outcome(es.load(tmp_path)) == outcome(run)
 
 
+def test_a_resume_with_more_populations_names_the_schedule(tmp_path):
+    evolve(Genes(), es.GA(5), es.Solo(), folder=tmp_path)
+    with pytest.raises(ValueError, match="schedule was Solo and is now TeamVsTeam"):
+        evolve(Genes(), es.GA(5), es.TeamVsTeam(), folder=tmp_path, resume=True)
+
+
 def test_what_does_not_fit_is_refused():
     tug = es.TaskEvaluator(Tug())
     for cause, call in {

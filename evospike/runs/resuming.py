@@ -153,8 +153,10 @@ def check_directions(folder: Path, description: dict[str, Any], evaluator: BaseE
 
 def stored_algorithms(given: Any, checkpoint: Checkpoint) -> Any:
     """The script's algorithm or algorithms, with the stored settings that they left out."""
-    stored = _for_each(checkpoint.description["settings"]["algorithm"], checkpoint)
-    listed = _for_each(given, checkpoint)
+    stored = checkpoint.description["settings"]["algorithm"]
+    if not isinstance(given, list | tuple) and not isinstance(stored, list):
+        return as_stored(given, stored, search)
+    stored, listed = _for_each(stored, checkpoint), _for_each(given, checkpoint)
     if len(listed) != len(stored):
         return given  # That is refused later, with the cause.
     return [as_stored(*pair, search) for pair in zip(listed, stored, strict=True)]
