@@ -1,4 +1,4 @@
-"""Delays, plasticity, convolution and mismatch in hand-written JAX, each as scores for `peer_jax.Peer`."""
+"""Delays, plasticity, convolution and mismatch in JAX, each as scores for `peer_jax.Peer`."""
 
 import peer_jax  # First: it sets XLA's flags.
 
