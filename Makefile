@@ -7,7 +7,7 @@ demo: .venv/demo-ready
 	$(BIN)/python experiments/cartpole.py
 
 test: .venv/test-ready
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n 2 --dist loadfile
 
 check: .venv/test-ready
 	$(BIN)/ruff check
