@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 from torch.jit import TracerWarning  # type: ignore[attr-defined]
 
-_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)  # Torch 2.7.
+# An older torch cannot tell an export from a compilation.
+_is_exporting = getattr(torch.compiler, "is_exporting", torch.compiler.is_compiling)
 
 
 def is_frozen() -> bool:

@@ -178,10 +178,10 @@ class StatefulLinear(_Constrained, nn.Linear):
     @property
     def memory_keys(self) -> list[str]:
         """In the order of a memory."""
-        learnt = (
-            ["weight", "pre", *(f"state.{k}" for k in self.rule.variables)] if self.rule else []
-        )
-        return ["past"] * bool(self.slots) + learnt
+        keys = ["past"] if self.slots else []
+        if self.rule:
+            keys += ["weight", "pre", *(f"state.{name}" for name in self.rule.variables)]
+        return keys
 
     def rest(self, like: Tensor) -> dict[str, Tensor]:
         """The memory before the first step, for currents like these."""

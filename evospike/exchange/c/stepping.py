@@ -31,9 +31,8 @@ class Stepping:
         self.is_data = is_data = interface.keys() >= {"form", "encoder", "steps", "range"}
         form: Any = interface["form"] if is_data else (network.inputs, False, None)
         self.inputs, self.is_table, self.columns = form
-        self._ticks = whole(
-            interface.get("steps" if is_data else "ticks", 1), "ticks", 1, MAX_STEPS
-        )
+        ticks = interface.get("steps" if is_data else "ticks", 1)
+        self._ticks = whole(ticks, "ticks", maximum=MAX_STEPS)
         self._encoder = encoder_named(**interface["encoder"]) if is_data else Direct()
         self._answer = answer_in(interface) if is_data else "each"
         self._units = interface.get("feature_units" if interface.get("range") else "input_units")
@@ -108,9 +107,8 @@ class Stepping:
             value = f"(float)((input[i] - {origin} - {remainder}) / {unit})"
         if isinstance(encoder, Direct):
             return [self._scaled("i", value)]
-        low, span = map(
-            self._of_input, ("input_low", "input_span"), self._network.interface["range"]
-        )
+        extent = self._network.interface["range"]
+        low, span = map(self._of_input, ("input_low", "input_span"), extent)
         share = f"({value} - {low}) / {span}"
         share = share if isinstance(encoder, Delta) else source.call("clip", share, "0.0f", "1.0f")
         return [f"const float share = {share}; /* Of its range. */", *self._encoded()]
