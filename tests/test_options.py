@@ -219,9 +219,10 @@ OPTIONS = {
     es.simulate: (partial(es.simulate, [genome()], X[0], steps=2), np.shape, {"steps": 3}),
     es.to_nir: (
         partial(es.to_nir, genome()),
-        lambda graph: graph.nodes["hidden1_neurons"].tau.tolist(),
-        {"dt": 1e-3},
+        lambda graph: {name: np.max(getattr(node, "tau", 0)) for name, node in graph.nodes.items()},
+        {"dt": 1e-3, "target": "snntorch"},
     ),
+    es.to_c: (partial(es.to_c, genome()), str, {"task": es.tasks.CartPole(), "name": "pole"}),
     WinRate: (
         WinRate,
         won,
