@@ -119,15 +119,14 @@ def test_export_writes_the_format_that_the_name_says(tmp_path):
     assert main(["export", "a.genome", "a.c", "--target", "norse"]) == 1
 
 
-def test_a_run_folder_alone_gives_a_c_file_with_the_tasks_actions(tmp_path, capsys):
+def test_a_folder_or_a_genome_alone_gives_a_c_file_with_the_tasks_actions(tmp_path):
     assert main(["run", "pendulum", "--folder", "run", *QUICK]) == 0
     assert main(["export", "run", "champion.c", "--name", "swing"]) == 0
     expected = es.to_c(es.load("run").best.pruned(), es.tasks.Pendulum(), name="swing")
     assert (tmp_path / "champion.c").read_text() == expected
     assert "float swing_act(" in expected
-    capsys.readouterr()
-    assert main(["export", "run/best.genome", "bare.c"]) == 0
-    assert "export the run's folder" in capsys.readouterr().err
+    assert main(["export", "run/best.genome", "bare.c", "--name", "swing"]) == 0
+    assert (tmp_path / "bare.c").read_text() == expected
 
 
 def test_a_run_at_home_resumes_even_with_a_damaged_command_file(tmp_path, monkeypatch):

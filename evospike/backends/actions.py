@@ -1,6 +1,6 @@
 """How a brain's outputs become actions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Any
@@ -14,6 +14,7 @@ from evospike.model import ops
 from evospike.support.checks import Array, Floats, as_array, whole
 
 _CHOICE, _SWITCH, _DIAL = range(3)
+_VAST = 1e300
 _UNBOUNDED = 1e18  # A range this wide, such as up to the largest float32, stands for infinity.
 
 
@@ -50,6 +51,19 @@ class Actions:
             raise ValueError(f"each low bound must be at most its high bound: {low!r}, {high!r}")
         pairs = zip(lows.flat, highs.flat, strict=True)
         return cls(tuple((_DIAL, 1, float(a), float(b)) for a, b in pairs))
+
+    @classmethod
+    def in_interface(cls, interface: Mapping[str, Any]) -> "Actions | None":
+        """Those that a genome carries, if any."""
+        heads = [
+            (int(a), int(b), float(c), float(d)) for a, b, c, d in interface.get("actions", ())
+        ]
+        return cls(tuple(heads)) if heads else None
+
+    def as_interface(self) -> dict[str, Any]:
+        """The reverse of `in_interface`. JSON has no infinity, so a vast bound stands for it."""
+        heads = [(a, b, max(c, -_VAST), min(d, _VAST)) for a, b, c, d in self.heads]
+        return {"actions": heads}
 
     def __add__(self, other: "Actions") -> "Actions":
         return Actions(self.heads + other.heads)

@@ -1,11 +1,9 @@
 """`evospike show` and `evospike export`, which work on what is stored."""
 
 import argparse
-import sys
 from pathlib import Path
 
 import evospike as es
-from evospike.runs.storage.folder import Folder
 from evospike.support import files
 from evospike.support.checks import optional_module
 from evospike.support.display import as_text
@@ -41,7 +39,7 @@ def export(options: argparse.Namespace) -> int:
     match suffix:
         case ".c":
             name = "brain" if options.name is None else options.name
-            text = es.to_c(genome.pruned(), _actions(options.path, genome), name=name)
+            text = es.to_c(genome.pruned(), name=name)
             files.write_bytes(output, text.encode())
         case ".nir":
             graph = es.to_nir(genome, target=options.target)
@@ -53,33 +51,6 @@ def export(options: argparse.Namespace) -> int:
                 f"there is no {output.suffix} format; end the name in .c, .nir or .genome"
             )
     return 0
-
-
-def _actions(path: Path, genome: es.Genome) -> es.tasks.Actions | None:
-    """Those of a run's task, which a genome does not carry. Of a game, its first player's."""
-    if not path.is_dir():
-        if "ticks" in genome.network.interface:
-            print(
-                "evospike: a genome file does not say how its outputs become actions, so the "
-                "highest is chosen; export the run's folder for the task's own actions",
-                file=sys.stderr,
-            )
-        return None
-    checkpoint = Folder(path).newest()
-    assert checkpoint  # The champion has come from it.
-    with files.blamed(path, "run"):
-        task = checkpoint.description["settings"]["evaluator"].get("task")
-        actions = task.get("actions") if isinstance(task, dict) else None
-        if not isinstance(actions, dict) or actions.get("class") != "Actions":
-            return None
-        if isinstance(heads := actions["heads"], list):
-            return es.tasks.Actions(
-                tuple((int(a), int(b), float(c), float(d)) for a, b, c, d in heads)
-            )
-    raise ValueError(
-        f"{path} keeps only a digest of an action with so many parts; call "
-        "evospike.to_c(genome, task) from Python"
-    )
 
 
 def study_text(study: es.Study, folder: Path, metric: str | None = None) -> str:

@@ -90,7 +90,7 @@ def started_algorithms(
             founders = _adopted(founders, given, roles[seat], rooms[seat])
             fitted = founders.network
         if founders is None and seat < len(stored):
-            fitted = _with_ticks_of(stored[seat], fitted)
+            fitted = _with_interface_of(stored[seat], fitted)
         starts.append((fitted, founders))
     size = ES.population_size
     if count == 1 or task.players > 1:
@@ -130,10 +130,13 @@ def _algorithms(
     return listed if is_listed else listed * count
 
 
-def _with_ticks_of(earlier: Network, network: Network) -> Network:
-    """Genomes keep their ticks, whatever a task would choose today. It refuses other given ones."""
-    ticks = {name: value for name, value in earlier.interface.items() if name == "ticks"}
-    return replace(network, interface=network.interface | ticks)
+def _with_interface_of(earlier: Network, network: Network) -> Network:
+    """Genomes keep their ticks, whatever a task would choose today, and their actions or none."""
+    kept = {
+        name: value for name, value in earlier.interface.items() if name in ("ticks", "actions")
+    }
+    present = {k: v for k, v in network.interface.items() if k != "actions" or not kept}
+    return replace(network, interface=present | kept)
 
 
 def _copy(value: Any, kind: Any, name: str, example: str) -> Any:
@@ -177,9 +180,12 @@ def _adopted(
     is_alike = all(getattr(genomes[0].network, name) == value for name, value in options.items())
     own, genes, rows = gather(genomes if is_alike else [g.converted(**options) for g in genomes])
     role.check(own)
-    if given is not None and own not in (given, _with_ticks_of(own, role.adapt(given))):
+    if given not in (None, own) and own != _with_interface_of(own, role.adapt(given)):
         raise ValueError(f"start has another network; leave network out: {difference(own, given)}")
-    network = replace(own, interface=own.interface or role.interface())
+    interface = dict(own.interface or role.interface())
+    if "actions" in interface and hasattr(role, "actions"):  # This task may have other bounds.
+        interface |= role.actions.as_interface()
+    network = replace(own, interface=interface)
     if all(genome.fitness.valid for genome in genomes):  # The fittest that fit, best first.
         order = sorted(range(len(rows)), key=lambda i: genomes[i].fitness, reverse=True)
         rows = rows[order[:room]]

@@ -87,7 +87,8 @@ class Control(Task):
         return self._scalings[self.roles.index(self)]
 
     def interface(self) -> dict[str, Any]:
-        return {"ticks": self.ticks}
+        actions = self.actions.as_interface() if hasattr(self, "actions") else {}
+        return {"ticks": self.ticks} | actions
 
     def ticks_of(self, network: Network) -> int:
         """A genome keeps the ticks that it evolved with, so that it earns its score anywhere."""

@@ -24,9 +24,9 @@ def to_c(genome: Genome, task: Role | Actions | None = None, *, name: str = "bra
     The comment at its top says how to call it. `genome.pruned()` gives the smallest file.
 
     Args:
-        genome: What to export. That of a data set carries its encoder, labels and units.
-        task: A control task, a role in a game, or its `Actions`. A genome does not carry those, so
-            without a task the action is the number of the highest output.
+        genome: An evolved one carries its actions, or its encoder, labels and units.
+        task: For a genome that no task has evolved, or one stored by version 0.2: a control task,
+            a role in a game, or its `Actions`.
         name: What every name in the file begins with, as in `brain_reset`.
 
     Raises:
@@ -61,7 +61,7 @@ def to_c(genome: Genome, task: Role | Actions | None = None, *, name: str = "bra
 
 def _for_task(network: Network, task: Any) -> tuple[Network, Actions | None]:
     """The network with the interface by which the task would play it, and the task's actions."""
-    actions = task
+    actions = Actions.in_interface(network.interface) if task is None else task
     if isinstance(task, Role):
         role, *others = getattr(task, "roles", [task])
         if any(other is not role for other in others):

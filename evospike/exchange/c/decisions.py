@@ -40,8 +40,6 @@ def add_decision(
         decision = _label(source, network)
     elif stepping.is_data and "target_moments" in interface:
         decision = _values(source, network)
-    elif "ticks" in interface and network.outputs > 1:
-        decision = _highest_output(source, network)
     else:
         return [output, f"{prefix}_step(&state, input, output);"]
     note = f"Takes a step, and {decision.note}"
@@ -50,15 +48,6 @@ def add_decision(
     arguments = [stepping.argument, *decision.arguments]
     source.public(decision.result, decision.name, arguments, body, note)
     return decision.example
-
-
-def _highest_output(source: Source, network: Network) -> Decision:
-    choice = _action(source, network, Actions.discrete(network.outputs))
-    note = (
-        "gives the number of the highest output. That is the action only if the task has one "
-        f"choice, counted from 0; for any other, export with to_c(genome, task). {_LEGAL}"
-    )
-    return choice._replace(note=note)
 
 
 def _action(source: Source, network: Network, actions: Actions) -> Decision:

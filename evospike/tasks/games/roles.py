@@ -30,7 +30,7 @@ class AgentRole(Agent):
         return self.input_scaling
 
     def interface(self) -> dict[str, Any]:
-        return self._game.interface()
+        return self._game.interface() | self.actions.as_interface()
 
     def network(self) -> Network:
         """A choice among more moves takes more neurons."""
