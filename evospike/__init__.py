@@ -30,7 +30,8 @@ from evospike.runs.launch import evolve
 from evospike.runs.pretraining import pretrain
 from evospike.runs.run import Run
 from evospike.runs.workers import WorkerError
-from evospike.search import CMAES, ES, GA, NSGA2, RandomSearch
+from evospike.search import CMAES, ES, GA, NSGA2, MAPElites, NoveltySearch, RandomSearch
+from evospike.search.diversity.archive import Archive
 from evospike.search.stopping import EarlyStop, StepLimit, Target, TimeLimit
 from evospike.tasks.imperfections import Imperfections
 from evospike.tasks.last_reward import with_last_reward
@@ -48,6 +49,7 @@ __all__ = [
     "GA",
     "NSGA2",
     "STDP",
+    "Archive",
     "BaseEvaluator",
     "Competitive",
     "Connection",
@@ -62,8 +64,10 @@ __all__ = [
     "HookError",
     "Imperfections",
     "Layer",
+    "MAPElites",
     "Network",
     "Neuron",
+    "NoveltySearch",
     "Plasticity",
     "Population",
     "RandomSearch",

@@ -1,5 +1,5 @@
 """The built-in algorithms, and the base of your own."""
 
-from evospike.search import CMAES, ES, GA, NSGA2, Algorithm, RandomSearch
+from evospike.search import CMAES, ES, GA, NSGA2, Algorithm, MAPElites, NoveltySearch, RandomSearch
 
-__all__ = ["CMAES", "ES", "GA", "NSGA2", "Algorithm", "RandomSearch"]
+__all__ = ["CMAES", "ES", "GA", "NSGA2", "Algorithm", "MAPElites", "NoveltySearch", "RandomSearch"]

@@ -1,5 +1,6 @@
 """Figures, on matplotlib. Each takes `ax=` and returns the axes."""
 
+from evospike.analysis.plots.archives import archive
 from evospike.analysis.plots.brains import membrane, raster, wiring
 from evospike.analysis.plots.curves import study_curves
 from evospike.analysis.plots.replay import replay
@@ -7,6 +8,7 @@ from evospike.analysis.plots.standings import cross_play, front, ratings, relati
 from evospike.runs.curve import fitness
 
 __all__ = [
+    "archive",
     "cross_play",
     "fitness",
     "front",

@@ -25,7 +25,13 @@ def exported(base):
     return {kind.__name__: kind for kind in kinds if not inspect.isabstract(kind)}
 
 
-ALGORITHMS = {name: kind(population_size=12) for name, kind in exported(Algorithm).items()}
+def sized(kind, size, **settings):
+    """An algorithm, with what it cannot do without."""
+    grid = {"ranges": [(-1, 1)], "cells": 6} if kind is es.MAPElites else {}
+    return kind(population_size=size, **grid, **settings)
+
+
+ALGORITHMS = {name: sized(kind, 12) for name, kind in exported(Algorithm).items()}
 SCHEDULES = {name: kind() for name, kind in exported(Schedule).items()} | {
     "two-sides": es.Competitive(populations=2),
     "roles": es.Teams(members="roles", credit="marginal"),
@@ -40,6 +46,8 @@ SOME_PAIRINGS = [  # Each algorithm and each schedule is in one at least.
 class Noisy(es.TaskEvaluator):
     """Draws on each source of chance that a hook has, and on who else is in the line-up."""
 
+    describes = False
+
     def __init__(self, bonus=1.0):
         super().__init__(es.tasks.CartPole(episodes=2, validation_episodes=3))
         self.bonus = bonus
@@ -47,13 +55,16 @@ class Noisy(es.TaskEvaluator):
     def _score(self, genome):
         noise = self.rng.random() + random.random() + np.random.random()
         score = self.rollout(genome).reward + self.bonus * noise * float(genome[0])
-        return (score, -abs(genome[1])) if self.directions else score
+        score = (score, -abs(genome[1])) if self.directions else score
+        return {"score": score, "measures": np.sin(genome[1] + noise)} if self.describes else score
 
 
 def arguments(pairing="GA Solo"):
     """For `evolve`. An algorithm that takes two objectives gets two."""
     algorithm, schedule = pairing.split()
     evaluator = Noisy()
+    if ALGORITHMS[algorithm].needs_measures:
+        evaluator.describes = True
     try:
         replace(ALGORITHMS[algorithm]).check_objectives(1)
     except ValueError:
@@ -80,10 +91,12 @@ def outcome(run):
         *run.best_team,
         *itertools.chain(*run.populations, *run.past_teams.values()),
         *(getattr(run, "front", ()) or ()),
+        *(run.archive or ()),
     ]
     return {
         "history": run.history.drop(columns="seconds").to_csv(),
         "scores": run.scores.to_csv(),
+        "archives": [own.table.to_csv() for own in run.archives if own is not None],
         "genomes": [(g.network, g.genes.tobytes(), g.fitness.values) for g in genomes],
         "ending": (run.best_score, run.stop_reason, run.seed, run.schedule),
     }

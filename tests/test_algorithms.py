@@ -11,7 +11,7 @@ from deap import cma, tools
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
-from small_runs import exported
+from small_runs import exported, sized
 
 import evospike as es
 from evospike.search import Algorithm
@@ -37,23 +37,25 @@ def closeness(population):
 
 def search(algorithm, generations, score=closeness):
     for _ in range(generations):
-        algorithm.tell(score(algorithm.ask()))
+        population = algorithm.ask()
+        measures = np.sin(population.genes[:, 0]) if algorithm.needs_measures else None
+        algorithm.tell(score(population), measures)
     return algorithm
 
 
 @every_algorithm
 @pytest.mark.parametrize("size", [24, 25])
 def test_a_negated_loss_is_climbed(make, size):
-    algorithm = make(size).start(NETWORK, seed=0)
+    algorithm = sized(make, size).start(NETWORK, seed=0)
     first = closeness(algorithm.ask()).max()
-    gain = 1 if make is es.RandomSearch else 4
+    gain = 1 if make in (es.RandomSearch, es.NoveltySearch) else 4
     assert closeness(search(algorithm, 80).champions()).max() > first / gain
     assert len(algorithm.ask()) == size
 
 
 @every_algorithm
 def test_a_seed_decides_everything_and_start_forgets_everything(make):
-    algorithm = make(8)
+    algorithm = sized(make, 8)
     first = search(algorithm.start(NETWORK, seed=1), 4).ask()
     random.seed(5)
     np.random.seed(5)
@@ -65,7 +67,7 @@ def test_a_seed_decides_everything_and_start_forgets_everything(make):
 
 @pytest.mark.parametrize("make", [make for make in ALGORITHMS.values() if hasattr(make, "sigma")])
 def test_huge_steps_stay_in_bounds(make):
-    algorithm = make(4, sigma=1e9).start(NETWORK, seed=0)
+    algorithm = sized(make, 4, sigma=1e9).start(NETWORK, seed=0)
     for _ in range(1000):
         NETWORK.check_genes(algorithm.ask().genes, 2)
         search(algorithm, 1)
@@ -74,26 +76,26 @@ def test_huge_steps_stay_in_bounds(make):
 @every_algorithm
 @pytest.mark.parametrize("scores", [[0] * 6, [-np.inf] * 6, [-np.inf, -1, -1, -np.inf, -3, -2]])
 def test_ties_and_minus_infinity_are_legal(make, scores):
-    algorithm = search(make(6).start(NETWORK, seed=0), 5, lambda _: scores)
+    algorithm = search(sized(make, 6).start(NETWORK, seed=0), 5, lambda _: scores)
     assert NETWORK.check_genes(algorithm.ask().genes, 2).shape == (6, NETWORK.gene_count)
 
 
 @every_algorithm
 def test_founders_are_scored_first(make):
     founders = NETWORK.population(2, seed=3)
-    population = make(5).start(NETWORK, 0, founders).ask()
+    population = sized(make, 5).start(NETWORK, 0, founders).ask()
     assert (len(population), population[:2]) == (5, list(founders))
 
 
 @every_algorithm
 def test_misuse_is_refused(make):
     with pytest.raises(ValueError, match="population_size must be at least 2"):
-        make(1)
+        sized(make, 1)
     with pytest.raises(MemoryError, match="smaller population"):
-        make(10**6).start(es.Network(2, 10**6, 1))
+        sized(make, 10**6).start(es.Network(2, 10**6, 1))
     with pytest.raises(RuntimeError, match="start"):
-        make(3).ask()
-    algorithm = make(3).start(NETWORK)
+        sized(make, 3).ask()
+    algorithm = sized(make, 3).start(NETWORK)
     with pytest.raises(RuntimeError, match="ask before tell"):
         algorithm.tell([1, 2, 3])
     algorithm.ask()

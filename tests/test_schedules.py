@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from small_runs import sized
 
 import evospike as es
 from evospike.evaluators.context import CaseSeed
@@ -248,11 +249,21 @@ class TwoHooks(es.BaseEvaluator):
         return {"team_score": sum(scores), "individual_scores": scores}
 
 
+class Described(TwoHooks):
+    def evaluate_competitive(self, genome1, genome2):
+        measures = {"genome1_measures": np.sin(genome1[0]), "genome2_measures": np.sin(genome2[0])}
+        return super().evaluate_competitive(genome1, genome2) | measures
+
+    def evaluate_team(self, team):
+        return super().evaluate_team(team) | {"individual_measures": [np.sin(m[0]) for m in team]}
+
+
 @pytest.mark.parametrize("schedule", SCHEDULES, ids=repr)
 @pytest.mark.parametrize("algorithm", ALGORITHMS)
 def test_every_algorithm_learns_under_every_schedule_from_two_hooks(algorithm, schedule):
-    run = evolve(TwoHooks(), schedule, algorithm(population_size=13), generations=20)
-    first = evolve(TwoHooks(), schedule, algorithm(population_size=13), generations=1)
+    evaluator = Described() if algorithm.needs_measures else TwoHooks()
+    run = evolve(evaluator, schedule, sized(algorithm, 13), generations=20)
+    first = evolve(evaluator, schedule, sized(algorithm, 13), generations=1)
     for champion, founders in zip(run.best_team, first.populations, strict=False):
         assert champion[0] > founders.genes[:, 0].max()
     assert not schedule.best_team  # The run used a copy.

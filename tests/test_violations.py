@@ -44,7 +44,7 @@ def test_the_order_is_debs(pairs):
 
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS.values(), Own(12)], ids=lambda a: type(a))
 def test_every_algorithm_finds_the_edge_of_the_feasible(algorithm):
-    run = evolve(capped, algorithm)
+    run = evolve(lambda r: capped(r) | {"measures": np.sin(r.genome[1])}, algorithm)
     assert -1.3 < run.best_score == run.best[0] <= -1
     assert run.best_violation == 0
     assert run.last("feasible") == (run.scores["violation"] == 0).mean()

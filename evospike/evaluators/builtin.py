@@ -41,6 +41,11 @@ class _MemberScoring(BaseEvaluator):
             score = self._score(team[0])  # The usual case, by its shortest way.
             if isinstance(score, _PLAIN):
                 return {"team_score": score, "individual_scores": [score]}
+            if type(score) is dict and "score" in score:
+                own = score["score"]
+                result = {"team_score": own, "individual_scores": [own], **score}
+                del result["score"]
+                return result
             scores = [score]
         else:
             scores = _member_scores(self, team)

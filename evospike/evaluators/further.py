@@ -19,8 +19,10 @@ MEASURES, VIOLATION = "measures", "violation"
 # The columns that a run makes itself, in its history and in `run.scores`.
 _TAKEN = re.compile(
     r"generation|max|mean|min|validation|firing_rate|seconds|steps|diversity|feasible"
+    r"|elites|elite_mean"
     r"|population|genome|score|(objective|measure)_\d+|population\d+_.*"
 )
+_FLOATS = frozenset({float, np.float32, np.float64})
 
 Note = tuple[int, int, str, Any]  # A line-up's number, a seat, a name and its value.
 Further = dict[str, Array]  # By name, a value for each genome. Its measures are a row.
@@ -63,9 +65,14 @@ def _has_length(value: Any, size: int) -> bool:
 def cleaned(name: str, value: Any) -> float | tuple[float, ...] | None:
     """A value as it is noted, or `None` for one that is the user's own affair, such as a text."""
     if name == MEASURES:
-        if value is None or isinstance(value, str | Mapping):
+        if type(value) is np.ndarray and value.ndim == 1 and value.dtype.char in "fd":
+            measures = tuple(value.tolist())
+        elif type(value) in (list, tuple) and _FLOATS.issuperset(map(type, value)):
+            measures = tuple(map(float, value))
+        elif value is None or isinstance(value, str | Mapping):
             return None
-        measures = _numbers(name, value)
+        else:
+            measures = _numbers(name, value)
         if not measures or not all(map(math.isfinite, measures)):
             raise HookError(f"measures must be one or more finite numbers, not {value!r}")
         return measures

@@ -9,7 +9,14 @@ import numpy as np
 
 from evospike.evaluators.base import BaseEvaluator
 from evospike.evaluators.context import HookContext
-from evospike.evaluators.further import HookError, Note, cleaned, match_entries, team_entries
+from evospike.evaluators.further import (
+    MEASURES,
+    HookError,
+    Note,
+    cleaned,
+    match_entries,
+    team_entries,
+)
 from evospike.genomes.lineups import Lineup
 from evospike.support.checks import number
 
@@ -50,7 +57,9 @@ class CheckedHooks:
         if not (type(result) is dict and "team_score" in result and "individual_scores" in result):
             _check_keys(result, "team_score", "individual_scores")
         score, members = result["team_score"], result["individual_scores"]
-        if len(result) > 2:
+        if len(result) == 3 and len(lineup) == 1 and MEASURES in result:  # A search for diversity.
+            self._note([(0, MEASURES, result[MEASURES])], seats)
+        elif len(result) > 2:
             self._note(team_entries(result, len(lineup)), seats)
         if type(members) is not list:
             if isinstance(members, str | Mapping) or not np.iterable(members):

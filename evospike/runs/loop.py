@@ -3,7 +3,7 @@
 import math
 import time
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 
@@ -29,6 +29,7 @@ from evospike.runs.statistics import Statistics, summary
 from evospike.runs.storage.checkpoint import Unfinished
 from evospike.runs.validation import Validator
 from evospike.search import Algorithm
+from evospike.search.diversity.archiving import Archiving
 from evospike.search.stopping import Progress, StepLimit, StopReason, StopRule
 from evospike.support.randomness import generation_stream
 
@@ -60,6 +61,7 @@ class Loop:
         )
         self._callbacks_change_state = self.state.is_steered
         self._statistics = Statistics(self.run.signs[0])
+        self._has_archive = any(isinstance(each, Archiving) for each in self.algorithms)
         self._further: list[Further] | None = None  # Of the last generation in this process.
 
     def finish(self, show: Callback, unfinished: Unfinished = None) -> None:
@@ -94,6 +96,9 @@ class Loop:
             self._close()
             if self.callbacks:
                 self.validator.rescore()
+            if self._has_archive:
+                self._book_archives()
+                self.validator.renew_archives(self.algorithms)
             self.validator.assess()
         except KeyboardInterrupt:  # A second Ctrl-C skips the validation, and still keeps the run.
             run.stop_reason = "interrupted"
@@ -106,9 +111,25 @@ class Loop:
         scores = (run.column("validation") * run.validation_sign).tolist()
         checks = [(n, (score,)) for n, score in enumerate(scores, start=1) if not math.isnan(score)]
         moves = [(n + 0.5, (old, new)) for n, old, new in run.rescorings.tolist()]
-        for _, event in sorted([*checks, *moves], key=lambda entry: entry[0]):
-            for rule in self.stops:
-                rule.update(*event) if len(event) == 1 else rule.rescore(*event)
+        for when, event in sorted([*checks, *moves], key=lambda entry: entry[0]):
+            if len(event) == 1:
+                row = {name: own[int(when) - 1] for name, own in run.later_columns.items()}
+                self._update_stop_rules(event[0], row)
+            else:
+                for rule in self.stops:
+                    rule.rescore(*event)
+
+    def _update_stop_rules(self, validation: float, cells: Mapping[str, float]) -> None:
+        for rule in self.stops:
+            if self._has_archive:
+                rule.note_archive(cells["elites"], cells["elite_mean"] * self.run.signs[0])
+            rule.update(validation)
+
+    def _book_archives(self) -> dict[str, float]:
+        """Shows the run the algorithms' archives, and gives the history's cells for the first."""
+        held = [each.archive if isinstance(each, Archiving) else None for each in self.algorithms]
+        self.run.held_archives, first = held, next(own for own in held if own is not None)
+        return {"elites": len(first), "elite_mean": first.mean_score * self.run.signs[0]}
 
     def reason_to_stop(self) -> StopReason | None:
         run, reason = self.run, None
@@ -141,7 +162,8 @@ class Loop:
         scored = list(zip(populations, fitness, strict=True))
         self.validator.reserve(scored, further)
         is_due = (generation + 1) % self.eval_frequency == 0 and self._can_afford_check(scorer)
-        validation = self._check() if is_due else math.nan
+        archived = self._book_archives() if self._has_archive else {}
+        validation = self._check(archived) if is_due else math.nan
         rate, seconds = scorer.firing_rate(), time.perf_counter() - self._began
         if not generation:
             _warn_of_firing(rate)
@@ -153,7 +175,7 @@ class Loop:
                 "genomes through self.rollout(genome), or stop by generations= or a TimeLimit"
             )
         record = (*training, validation * run.validation_sign, rate, seconds, steps)
-        run.add(scored, record, self._statistics.cells(scored, further), further)
+        run.add(scored, record, self._statistics.cells(scored, further) | archived, further)
         if is_due:
             run.add_to_past()
 
@@ -184,13 +206,12 @@ class Loop:
             self.saver.keep_replay(self.validator.scorer, self.validator.before)
         return validation
 
-    def _check(self) -> float:
+    def _check(self, archived: Mapping[str, float]) -> float:
         validation = self._validate()
         self.run.validation_steps += self.validator.scorer.steps
         if isinstance(self.run.schedule, Solo):  # Among others, a restart would hurt them.
             self.algorithms[0].review(validation)
-        for rule in self.stops:
-            rule.update(validation)
+        self._update_stop_rules(validation, archived)
         return validation
 
     def _close(self) -> bool:

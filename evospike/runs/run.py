@@ -3,7 +3,7 @@
 import math
 from array import array
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -17,6 +17,7 @@ from evospike.evaluators.schedules.contest import Contest
 from evospike.genomes.genome import Fitness, Genome
 from evospike.genomes.population import Population
 from evospike.runs.past import Past, champions_of, with_check
+from evospike.search.diversity.archive import Archive
 from evospike.search.stopping import StopReason
 from evospike.support.checks import Array, one_of
 from evospike.support.display import as_html
@@ -44,6 +45,7 @@ class Run:
     stop_reason: StopReason | None = None
     records: "array[float]" = field(default_factory=lambda: array("d"))  # Rows of COLUMNS.
     later_columns: "dict[str, array[float]]" = field(default_factory=dict)  # They only grow.
+    held_archives: Sequence[Archive | None] = ()  # A checkpoint has them as the algorithms' state.
     scored: Sequence[tuple[Population, Array]] = state(())  # The last generation, with its scores.
     further: Sequence[Further] = state(())  # Its further keys, if there are any.
     checks: Past = state([])
@@ -119,6 +121,18 @@ class Run:
     def past(self) -> dict[int, Genome]:
         """By generation, `best` as it was: the first member of each of `past_teams`."""
         return {generation: team[0] for generation, team in self.past_teams.items() if team}
+
+    @property
+    def archives(self) -> list[Archive | None]:
+        """Each population's archive, or `None` where its algorithm keeps none."""
+        self.was_read = True
+        sign, held = self.signs[0], self.held_archives or [None] * len(self.scored)
+        return [own if own is None or sign > 0 else replace(own, sign=sign) for own in held]
+
+    @property
+    def archive(self) -> Archive | None:
+        """The elites of `MAPElites` or `NoveltySearch`: the first of `archives` that there is."""
+        return next((own for own in self.archives if own is not None), None)
 
     @property
     def estimate(self) -> Estimate | None:
@@ -200,6 +214,7 @@ class Run:
         `steps` is `Run.steps` after the generation, or NaN where a stored run lacks it.
         `diversity` is the mean gap between two genomes' genes, in units of `mutation_scale`.
         The means of the hooks' further keys follow, and then `population2_mean` and the like.
+        With an `archive`, `elites` is its size and `elite_mean` its mean score.
         """
         import pandas as pd
 
@@ -307,6 +322,8 @@ class Run:
             rows |= {"champion": str(estimate), "verdict": estimate.verdict()}
         if showing := self.against_random:
             rows["against random play"] = str(showing)
+        if (archive := self.archive) is not None:
+            rows["archive"] = str(archive)
         if self.schedule.best_team:
             rows["network"] = self.schedule.best_team[0].network
         return rows | ({"front": f"{len(self.front)} genomes"} if len(self.signs) > 1 else {})

@@ -131,6 +131,8 @@ class Saver:
         if self._checkpoint.generations == run.generations:
             ending |= {"validation": run.last("validation"), "rescorings": run.rescorings}
             ending |= {"steps": run.last("steps"), "schedule": state_of(run.schedule)}
+            if run.held_archives and run.held_archives != self._checkpoint.archives:
+                ending["archives"] = run.held_archives
         self._checkpoint = replace(self._checkpoint, ending=ending)
         self._save(is_last=True)
 

@@ -10,18 +10,20 @@ import numpy as np
 
 from evospike.evaluators.base import task_of
 from evospike.evaluators.context import CaseSeed
-from evospike.evaluators.further import VIOLATION, Further
+from evospike.evaluators.further import MEASURES, VIOLATION, Further, comes_and_goes, per_genome
 from evospike.evaluators.opponents import against_random
-from evospike.evaluators.schedules import Schedule, TeamVsTeam
+from evospike.evaluators.schedules import Schedule, Solo, TeamVsTeam
 from evospike.evaluators.scorer import Scorer, runs_outside_code
 from evospike.evaluators.state.snapshots import EvaluatorState, Snapshot, changed
 from evospike.evaluators.survey import survey
 from evospike.genomes.genome import Genome
+from evospike.genomes.lineups import Lineups
 from evospike.genomes.population import Population
 from evospike.runs import champion
 from evospike.runs.resuming import Scorers
 from evospike.runs.run import Run
 from evospike.search import Algorithm
+from evospike.search.diversity.archiving import Archiving
 from evospike.search.stopping import StopRule
 from evospike.support.checks import Array
 from evospike.support.feasibility import feasible_only
@@ -85,9 +87,9 @@ class Validator:
         task, first = self.state.evaluator.task, algorithms[0]
         if not isinstance(task, EnvironmentTask):
             return 0
-        length = training.steps / (first.population_size * task.episodes)
+        length = training.steps / (first.population_size * task.episode_count("training"))
         longest = min(_MOST_OUTLASTING * length, task.max_steps or math.inf)
-        return len(first.champions()) * task.validation_episodes * longest
+        return len(first.champions()) * task.episode_count("validation") * longest
 
     def snapshot(self) -> Snapshot:
         """The evaluator's present state, which only a user's code can change."""
@@ -126,6 +128,10 @@ class Validator:
     def rescore(self, if_quick: bool = False, despite_noise: bool = False) -> None:
         """Scores what the schedule has kept again, and leaves no trace in the evaluator's state."""
         run, schedule = self.run, self.run.schedule
+        # An archive may be out of date although the champion is not, or before there is one.
+        for listener in self.listeners if despite_noise else ():
+            if isinstance(listener, Archiving):
+                listener.expire()
         if not schedule.best_team or (if_quick and not schedule.keeps_one_lineup):
             return
         again = self._rescored()
@@ -142,6 +148,21 @@ class Validator:
             run.rescorings = np.vstack([run.rescorings, (run.generations, old, new)])
             for listener in self.listeners:
                 listener.rescore(old, new)
+
+    def renew_archives(self, algorithms: Sequence[Algorithm]) -> None:
+        """Scores the elites that are stale as a run ends. Among others, they have no lone score."""
+        if isinstance(search := algorithms[0], Archiving) and isinstance(self.run.schedule, Solo):
+            self.run.held_archives = [search.renewed(self._behaviour)]
+
+    def _behaviour(self, genomes: Population) -> tuple[Array, Array, Array | None]:
+        """On training cases that no genome has met. It leaves no trace in the evaluator's state."""
+        run = self.run
+        scorer = self.scorers(CaseSeed("training", run.seed, run.generations, self.generation))
+        with self._leaving_no_trace():
+            scores = scorer.teams(Lineups([genomes]))[0][:, 0]
+        if MEASURES not in (further := per_genome(scorer.reports, genomes)):
+            comes_and_goes(MEASURES, type(scorer.evaluator).__name__, is_strict=True)
+        return scores, further[MEASURES], further.get(VIOLATION)
 
     def assess(self) -> None:
         """Notes how sure the champion's score on a data set is, or how it meets random play."""

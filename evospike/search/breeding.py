@@ -65,6 +65,11 @@ def tournaments(merit: Array, count: int, size: int, rng: np.random.Generator) -
     return rivals[np.arange(count), merit[rivals].argmax(axis=1)]
 
 
+def mutation_steps(sigma: float, count: int, rng: np.random.Generator) -> Array:
+    """Each child's own, so that coarse and fine ones are both tried."""
+    return sigma * _STEP_RANGE ** -rng.random(count)
+
+
 def vary(
     space: ParameterSpace,
     parents: Floats,
@@ -79,7 +84,7 @@ def vary(
     All but the first `kept` mutate.
     """
     count, scale = len(mothers), space.mutation_scale
-    steps = sigma * _STEP_RANGE ** -rng.random(count)
+    steps = mutation_steps(sigma, count, rng)
     steps[:kept] = 0
     from_father = rng.random((count, space.owner_count)) < 0.5
     noise, windows = Noise.draw(count, space.gene_count, rng), np.arange(count)

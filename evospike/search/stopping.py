@@ -43,6 +43,9 @@ class StopRule(Settings, ABC):
     def update(self, score: float) -> object:
         """Hears the next validation score."""
 
+    def note_archive(self, size: float, mean_score: float) -> None:
+        """Just before `update`, hears how an archive stands, if the run has one."""
+
     def rescore(self, old: float, new: float) -> None:
         """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
 
@@ -54,7 +57,8 @@ class EarlyStop(StopRule):
     Args:
         rounds: The patience, or the length of the window, in checks.
         burnin_rounds: How many first scores are thrown away.
-        strategy: `"patience"` stops after `rounds` checks without a new best.
+        strategy: `"patience"` stops after `rounds` checks without a new best, in which any
+            archive has gained neither elites nor mean score.
             `"average_increase"` stops at a score no better than the mean of the `rounds` scores
             before it, and `"consecutive_increase"` at one no better than the worst of them.
         min_improvement: For `"patience"`, the share of the best score's magnitude by which a
@@ -74,6 +78,8 @@ class EarlyStop(StopRule):
     has_stopped: bool = state(False)
     stale: int = state(0)
     window: tuple[float, ...] = state(())
+    archive_size: float = state(0)  # The largest so far, and the best mean score since.
+    archive_score: float = state(math.nan)
 
     def __post_init__(self) -> None:
         self.rounds = whole(self.rounds, "rounds")
@@ -94,8 +100,17 @@ class EarlyStop(StopRule):
     def is_met(self, progress: Progress) -> bool:
         return self.has_stopped
 
+    def note_archive(self, size: float, mean_score: float) -> None:
+        has_grown = improves(size, self.archive_size, self.min_improvement)
+        if has_grown or improves(mean_score, self.archive_score, self.min_improvement):
+            self.archive_size, self.archive_score = max(size, self.archive_size), mean_score
+            self.stale = -1  # This check does not count either.
+        elif math.isnan(self.archive_score):
+            self.archive_score = mean_score
+
     def rescore(self, old: float, new: float) -> None:
         self.window = tuple(rescored(score, old, new) for score in self.window)
+        self.archive_score = math.nan
 
     def _says_stop(self, score: float) -> bool:
         if self.strategy == "patience":

@@ -28,7 +28,7 @@ class CartPole(CompiledTask):
     max_steps = 500
     environment_id = "CartPole-v1"
 
-    def __init__(self, velocities: bool = True, **settings: int) -> None:
+    def __init__(self, velocities: bool = True, **settings: Any) -> None:
         one_of(velocities, "velocities", (True, False))
         super().__init__(**settings)
         self.velocities = bool(velocities)

@@ -67,6 +67,9 @@ class CompiledTask(Game):
         return self.actions.outputs
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> Starts:
+        if self.start_seeds:
+            each = (self._starts(1, np.random.default_rng(seed)) for seed in self.start_seeds)
+            return Starts(*(read_only(np.concatenate(part)) for part in zip(*each, strict=True)))
         return self._starts(self.episode_count(phase), rng)
 
     def play(self, seats: Sequence[Brains], cases: Starts) -> Array:

@@ -35,6 +35,8 @@ class Control(Task):
         validation_episodes: The episodes of a validation, and of a test, up to a million.
         ticks: The brain's steps for each step of the environment, up to a million. It acts on
             their mean output.
+        start_seeds: A seed, or several. Training and validation then always play just those
+            episodes, and there is no test.
 
     Attributes:
         actions: How outputs become actions.
@@ -44,6 +46,7 @@ class Control(Task):
     actions: Actions
     environment_id: str | None = None
     episodes, validation_episodes, ticks = 16, 256, 1  # Defaults, which a subclass may change.
+    start_seeds: Any = None
     _scalings: Sequence[tuple[Array, Array] | None] = ()
     _are_ticks_chosen = False
 
@@ -54,11 +57,17 @@ class Control(Task):
         episodes: int | None = None,
         validation_episodes: int | None = None,
         ticks: int | None = None,
+        start_seeds: int | Sequence[int] | None = None,
     ) -> None:
+        if start_seeds is not None and (episodes is not None or validation_episodes is not None):
+            raise ValueError("start_seeds decides the episodes, so leave their numbers out")
+        self.start_seeds = self.start_seeds if start_seeds is None else start_seeds
         given = {"episodes": episodes, "validation_episodes": validation_episodes, "ticks": ticks}
         for name, value in given.items():
             setattr(self, name, getattr(self, name) if value is None else value)
         self._are_ticks_chosen = ticks is not None
+        if self.start_seeds:  # A subclass may have set them.
+            self.has_test_cases = False
         if isinstance(steps := getattr(type(self), "max_steps", None), int):
             self._checked("max_steps", steps)
 
@@ -66,13 +75,21 @@ class Control(Task):
         value = self._checked(name, value)
         if name == "ticks" and vars(self).get(name, value) != value:
             self._are_ticks_chosen = True
+        if name == "start_seeds" and value != self.start_seeds:
+            self.has_test_cases = value is None and type(self).has_test_cases
         super().__setattr__(name, value)
 
     def _checked(self, name: str, value: Any) -> Any:
         """The clean form of a value for an attribute. Raises if the value cannot take effect."""
+        if name == "start_seeds" and value is not None:
+            seeds = list(value) if np.iterable(value) else [value]
+            whole(len(seeds), "the number of start_seeds", maximum=MAX_EPISODES)
+            return tuple(whole(seed, "a start seed", 0, 2**32 - 1) for seed in seeds)
         return whole(value, name, maximum=_LIMITS[name]) if name in _LIMITS else value
 
     def episode_count(self, phase: Phase) -> int:
+        if self.start_seeds:
+            return len(self.start_seeds)
         return self.episodes if phase == "training" else self.validation_episodes
 
     def scaling(self) -> tuple[Array, Array] | None:
@@ -81,7 +98,7 @@ class Control(Task):
             rng = stream(0, "exploration")
             seats = [Explorer(role.inputs, role.outputs, rng) for role in self.roles]
             with seeded_globals(0):  # An environment may draw from them.
-                for _ in range(-(-_EXPLORED_EPISODES // self.episodes)):
+                for _ in range(-(-_EXPLORED_EPISODES // self.episode_count("training"))):
                     self.play(seats, self.cases("training", rng))
             self._scalings = [explorer.scaling() for explorer in seats]
         return self._scalings[self.roles.index(self)]

@@ -28,7 +28,7 @@ from evospike.tasks.environments.runner import Rules, Runner, random_player
 from evospike.tasks.environments.spaces import Spaces
 from evospike.tasks.environments.task import EnvironmentTask, TrainingSeeds
 
-_SETTINGS = ("episodes", "validation_episodes", "ticks")
+_SETTINGS = ("episodes", "validation_episodes", "ticks", "start_seeds")
 _BONUS_TRIAL_STEPS = 50
 _PIXEL_SCALE, _SMALLEST_CONVOLVED = 1 / 128, 12
 _ROBOT_INPUTS, _ROBOT_VALIDATION_EPISODES, _ROBOT_VALIDATION_SHARE = 7, 24, 0.1
@@ -48,8 +48,9 @@ class Gym(Agent, EnvironmentTask):
             `info["reward_survive"]` only as far as an episode's other rewards match it, so that
             standing still earns nothing. It applies only if those can be positive in random play.
             Validation and tests always have the plain reward.
-        **options: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task. All
-            others go to `gymnasium.make` or to the factory, and are kept as `arguments`.
+        **options: `episodes`, `validation_episodes`, `ticks` and `start_seeds`, as for every
+            `Control` task. All others go to `gymnasium.make` or to the factory, and are kept as
+            `arguments`.
 
     Raises:
         ValueError: If the spaces are not supported, or episodes do not repeat from their seed.

@@ -16,6 +16,7 @@ from evospike.model.network import Network
 from evospike.runs.run import COLUMNS
 from evospike.runs.storage import history
 from evospike.runs.storage.encoding import Decoder, Encoder
+from evospike.search.diversity.archive import Archive
 from evospike.support import files
 from evospike.support.checks import Array
 
@@ -65,6 +66,12 @@ class Checkpoint:
     def networks(self) -> list[Network]:
         """Each population's."""
         return [algorithm["network"] for algorithm in self.parts["algorithms"]]
+
+    @property
+    def archives(self) -> list[Archive | None]:
+        """Each population's. A user's algorithm may have other state of that name."""
+        held = (algorithm.get("archive") for algorithm in self.parts["algorithms"])
+        return [own if isinstance(own, Archive) else None for own in held]
 
     def history(self, first: int = 0) -> dict[str, Array]:
         """Each column, for the generations after `first`."""

@@ -23,6 +23,8 @@ from evospike.genomes.population import Population, gather
 from evospike.model.guidance import Guidance, Source
 from evospike.model.low_rank import LowRankGenes
 from evospike.model.network import Network
+from evospike.search.diversity.archive import Archive
+from evospike.search.diversity.records import Records
 from evospike.search.standardising import Statistics
 from evospike.support.checks import Array, as_array, read_only
 
@@ -106,6 +108,10 @@ class Encoder:
             ]
         if isinstance(value, Population):
             return "population", [value.network, gather(value)[1] if len(value) else value.genes]
+        if kind is Archive:
+            return "archive", [value.network, value.records, value.ranges, value.cells, value.sign]
+        if kind is Records:
+            return "records", [value.matrix(), *value[1:]]
         if kind is LowRankGenes:
             return "low_rank", list(value.__getstate__().values())
         if kind is np.random.Generator and type(value.bit_generator) is np.random.PCG64:
@@ -205,6 +211,10 @@ def _built(tag: str, content: Any) -> Any:
         case "genome":
             made = Genome(*content[:2])
             made.fitness = Fitness(*content[2:4])
+        case "archive":
+            return Archive(*content)
+        case "records":
+            return Records.of(*content)
         case "low_rank":
             return LowRankGenes(*content).checked()
         case "population" if isinstance(content[1], LowRankGenes):

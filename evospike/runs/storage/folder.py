@@ -192,6 +192,7 @@ def blank_run(description: Mapping[str, Any]) -> Run:
 def restored_run(run: Run, checkpoint: Checkpoint) -> Run:
     """`run`, brought to the checkpoint, without the closing validation."""
     run.records, run.later_columns = checkpoint.records, dict(checkpoint.later_columns)
+    run.held_archives = checkpoint.archives
     restore(run, checkpoint.parts["run"])
     restore(run.schedule, checkpoint.parts["schedule"])
     return run
@@ -204,6 +205,7 @@ def ended(run: Run, checkpoint: Checkpoint) -> Run:
         run.close_with(*(ending.get(name, run.last(name)) for name in ("validation", "steps")))
         restore(run.schedule, ending.get("schedule", {}))
         run.rescorings = ending.get("rescorings", run.rescorings)
+        run.held_archives = ending.get("archives", run.held_archives)
     return run
 
 

@@ -18,7 +18,7 @@ from evospike.tasks.environments.pool import OPEN_ENVIRONMENTS
 from evospike.tasks.environments.runner import Rules, Runner
 from evospike.tasks.task import Phase
 
-_SETTINGS = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves")
+_SETTINGS = ("episodes", "validation_episodes", "ticks", "max_steps", "random_moves", "start_seeds")
 
 
 class ExploringSeeds(list[int]):
@@ -45,6 +45,8 @@ class EnvironmentTask(Control):
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
         """A seed for each episode."""
+        if self.start_seeds:
+            return _SEEDS[phase](self.start_seeds)
         return _SEEDS[phase](rng.integers(2**31, size=self.episode_count(phase)).tolist())
 
     def play(self, seats: Sequence[Brains], cases: list[int]) -> Array:

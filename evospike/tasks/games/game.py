@@ -47,7 +47,8 @@ class Game(Control):
         trained, validated = pace.population_size, 2  # Line-ups: champions, and the last leaders.
         if self.rivals:
             trained, validated = 2 * pace.population_size, 2 * (HALL_SIZE + 1)
-        episodes = validated * self.validation_episodes / (trained * self.episodes)
+        counts = self.episode_count("validation"), self.episode_count("training")
+        episodes = validated * counts[0] / (trained * counts[1])
         return max(math.ceil(_TRAINING_PER_VALIDATION * episodes * self._length_ratio()), usual)
 
     def guidance(

@@ -1,0 +1,1 @@
+"""Searches for many behaviours, and the archive in which they keep them."""
