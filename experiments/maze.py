@@ -1,4 +1,4 @@
-"""A deceptive maze: novelty search, beside searches on the reward alone, each for up to 30 s."""
+"""A deceptive maze: novelty search, beside searches on the reward alone."""
 
 import numba
 import numpy as np
@@ -39,8 +39,8 @@ def ending(rollout):
 
 if __name__ == "__main__":
     evaluator = es.CustomEvaluator(ending, Maze(start_seeds=0))
-    for search in (es.NoveltySearch(), es.ES(), es.GA()):
+    options = {"stop": [es.Target(-0.05), es.TimeLimit(30)], "generations": 1000, "progress": False}
+    for search in (es.NoveltySearch(), es.ES(), es.GA(sigma=3)):
         for seed in range(10):
-            stop = [es.Target(-0.05), es.TimeLimit(30)]
-            run = es.evolve(evaluator, algorithm=search, stop=stop, seed=seed, progress=False)
+            run = es.evolve(evaluator, algorithm=search, seed=seed, **options)
             print(type(search).__name__, run, f"{run.latest['seconds']:.1f} s", flush=True)

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from small_runs import NETWORK, outcome
 
 import evospike as es
+from evospike.tasks import near_linear
 
 RANGES = [(-1, 1), (-1, 1)]
 both = pytest.mark.parametrize(
@@ -283,3 +284,32 @@ def test_start_seeds_fix_the_episodes():
     for bad in ({"start_seeds": []}, {"start_seeds": -1}, {"start_seeds": 1, "episodes": 2}):
         with pytest.raises(ValueError, match=r"start.seed"):
             es.tasks.CartPole(**bad)
+
+
+def test_a_resumed_run_keeps_its_start_seeds(tmp_path):
+    options = {"network": NETWORK, "folder": tmp_path, "resume": True, "progress": False}
+    es.evolve(es.TaskEvaluator(es.tasks.CartPole(start_seeds=3)), generations=1, **options)
+    es.evolve(es.TaskEvaluator(task := es.tasks.CartPole()), generations=2, **options)
+    assert task.start_seeds == (3,)
+    with pytest.raises(ValueError, match="start_seeds was 3 and is now 4"):
+        es.evolve(es.TaskEvaluator(es.tasks.CartPole(start_seeds=4)), generations=3, **options)
+
+
+def test_an_algorithm_in_the_place_of_the_network_is_told_where_to_go():
+    with pytest.raises(TypeError, match="pass that as algorithm="):
+        es.evolve(es.CustomEvaluator(described), es.NoveltySearch())
+
+
+@both
+@pytest.mark.parametrize("task", ["robot", "sparse"])
+def test_a_robots_start_and_a_sparse_structure_are_searched_from(search, task):
+    network = es.Network(4, 6, 2, sparse=task == "sparse")
+    guidance = near_linear.guidance(network, 32, False, np.random.default_rng(0))
+    search = search.start(network, 0)
+    search.follow(lambda: guidance)
+    for _ in range(8):
+        genes = search.ask().genes
+        search.tell(worth(genes), behaviour(genes))
+    betas = {genome["hidden1.beta"].tobytes() for genome in search.archive}
+    synapses = {np.count_nonzero(genome["hidden1.weight"]) for genome in search.archive}
+    assert (len(betas) == 1, synapses == {24}) == (task == "robot",) * 2

@@ -150,6 +150,7 @@ def _networks(network: Any, count: int) -> Sequence[Network | None]:
     if len(networks) != count or not all(isinstance(n, Network | None) for n in networks):
         raise TypeError(
             f"network must be a Network, or a list of {count}, one a population, not {network!r}"
+            + "; pass that as algorithm=" * isinstance(network, Algorithm)
         )
     return networks
 

@@ -1,6 +1,6 @@
 """Tasks in which a brain acts step by step, and the policy that does so anywhere."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,7 +12,7 @@ from evospike.genomes.genome import Genome, checked_genomes
 from evospike.genomes.population import gather
 from evospike.model.network import Network
 from evospike.support.checks import MAX_STEPS, Array, as_floats, whole
-from evospike.support.defaults import notes_defaults
+from evospike.support.defaults import left_to_default, notes_defaults
 from evospike.support.randomness import seeded_globals, stream
 from evospike.tasks.scaling import Explorer
 from evospike.tasks.task import Phase, Task
@@ -86,6 +86,11 @@ class Control(Task):
             whole(len(seeds), "the number of start_seeds", maximum=MAX_EPISODES)
             return tuple(whole(seed, "a start seed", 0, 2**32 - 1) for seed in seeds)
         return whole(value, name, maximum=_LIMITS[name]) if name in _LIMITS else value
+
+    def resume_with(self, stored: Mapping[str, Any]) -> None:
+        if "start_seeds" in left_to_default(self) and isinstance(stored.get("start_seeds"), list):
+            self.start_seeds = stored["start_seeds"]
+        super().resume_with(stored)
 
     def episode_count(self, phase: Phase) -> int:
         if self.start_seeds:

@@ -41,7 +41,7 @@ def pyribs():
         task, network, _ = ours(episodes)
         for label, play in [("all genomes batched", batched), ("a brain at a time", one_by_one)]:
             # A brain at a time is so slow that a part of a generation is timed.
-            size = GENOMES if play is batched else 4
+            size = GENOMES if play is batched else 2
             advance = pyribs_generation(play(task, network), network, RANGES, CELLS, size)
             report(f"pyribs, {label}, {name}", episodes, median_ms(advance) * GENOMES / size)
 
@@ -56,4 +56,4 @@ def jax():
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, pyribs, jax)
+    run_parts(__doc__, jax, pyribs)

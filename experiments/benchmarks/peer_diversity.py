@@ -56,7 +56,7 @@ def one_by_one(task, network):
         return [np.mean([r for r, _ in own]) for own in played], [own[0][1] for own in played]
 
     starts = starts_of(task).T
-    return play
+    return check(play, task, network)
 
 
 def batched(task, network):

@@ -20,6 +20,7 @@ from evospike.support.settings import state
 _REPEATS = 64  # After so many scores in a row have repeated, scoring counts as free of noise.
 _ROUNDING = 1e-6
 _LINE_SHARE, _LINE_STEP = 0.5, 0.3  # Of the children; and of the way to a second parent.
+_URGENCY_OF_BEST = 16  # Over the others, whose urgency falls with their evaluations squared.
 _CHAMPIONS, _NOISY_CHAMPIONS = 1, 4
 
 
@@ -115,11 +116,10 @@ class Archiving(Algorithm):
         """Those that are challenged or stale; under noise also the best and the least tried."""
         if not self.is_noisy and not self.challengers.size and elites.counts.all():
             return rng.integers(elites.size, size=1)
-        urgency = rng.random(elites.size) / np.square(elites.counts + 0.01)
-        best = elites.ranking()[: max(1, room // 8)]
-        urgency[best] *= 16
-        urgency[np.isin(elites.cells, self.challengers.cells)] += 1e6
-        rows = np.argsort(-urgency, kind="stable")[:room]
+        urgency = rng.random(elites.size) / np.maximum(elites.counts, 1) ** 2
+        urgency[elites.ranking()[: max(1, room // 8)]] *= _URGENCY_OF_BEST
+        is_challenged = np.isin(elites.cells, self.challengers.cells)
+        rows = np.lexsort((-urgency, elites.counts > 0, ~is_challenged))[:room]
         return rows if self.is_noisy else rows[elites.counts[rows] == 0]
 
     def _children(self, mothers: Floats, fathers: Floats, rng: np.random.Generator) -> Floats:

@@ -51,6 +51,11 @@ class NoveltySearch(Archiving):
         remedy = "use a smaller capacity or network"
         self._require_archive_room(self.capacity, space.gene_count, remedy)
 
+    def expire(self) -> None:
+        super().expire()
+        if self.generation:
+            self.parents = self.parents.stale()
+
     def _parents(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
         mothers = rng.integers(self.parents.size, size=count)
         return self._couples(self.parents, mothers, mothers[::-1])
@@ -58,8 +63,8 @@ class NoveltySearch(Archiving):
     def _archive_with(self, elites: Records, children: Floats, table: Array) -> Archive:
         pool = Records.of(children, table)
         # Parents stay while they are novel, unless that may be luck or out of date.
-        if self.generation and not self.is_noisy and elites.counts.all():
-            pool = pool.joined(self.parents)
+        if self.generation and not self.is_noisy:
+            pool = pool.joined(self.parents.take(self.parents.counts > 0))
         # Some of the archive may breed too, so that a search can return to a path that it left.
         rng, unarchived = self.stream("archive"), pool.size
         pool = pool.joined(elites.take(rng.permutation(elites.size)[: self.population_size]))
