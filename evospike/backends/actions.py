@@ -20,7 +20,10 @@ _UNBOUNDED = 1e18  # A range this wide, such as up to the largest float32, stand
 
 @dataclass(frozen=True)
 class Actions:
-    """A player's action: one number from each head. Join two with `+`.
+    """How a brain's outputs become a player's action.
+
+    Make one with `discrete`, `binary` or `continuous`, and join two with `+`. An action has one
+    number from each head, which is a choice, a switch or a continuous value.
 
     Attributes:
         heads: Each head's kind, count of outputs, and lowest and highest value.
@@ -30,21 +33,33 @@ class Actions:
 
     @classmethod
     def discrete(cls, options: int, start: int = 0) -> "Actions":
-        """One of `options` whole numbers from `start`: the first of the highest outputs."""
+        """Makes a choice among whole numbers, where the first of the highest outputs wins.
+
+        Args:
+            options: How many there are. Each takes one output.
+            start: The number that the first output stands for.
+        """
         options = whole(options, "options")
         return cls(((_CHOICE, options, float(start), float(start + options - 1)),))
 
     @classmethod
     def binary(cls, count: int) -> "Actions":
-        """`count` switches, each 1 where its output is in the upper half of its range."""
+        """Makes `count` switches. Each is 1 where its output is in the upper half of its range."""
         return cls(((_SWITCH, 1, 0.0, 1.0),) * whole(count, "count"))
 
     @classmethod
     def continuous(cls, low: Any, high: Any) -> "Actions":
-        """A number for each pair of bounds, over which its output's range is stretched.
+        """Makes a number for each pair of bounds, over which its output's range is stretched.
 
         A membrane's range is -1 to 1, and a spike rate's 0 to 1. Bounds that are infinite, or
         1e18 or more apart, only clip: the range then has a width of 2, around the value nearest 0.
+
+        Args:
+            low: The lowest value: one number, or an array that broadcasts with `high`.
+            high: The highest value, in the same form.
+
+        Raises:
+            ValueError: If there are no bounds, or a low one is above its high one.
         """
         lows, highs = np.broadcast_arrays(as_array(low, "low"), as_array(high, "high"))
         if not lows.size or not (lows <= highs).all():
@@ -54,14 +69,14 @@ class Actions:
 
     @classmethod
     def in_interface(cls, interface: Mapping[str, Any]) -> "Actions | None":
-        """Those that a genome carries, if any."""
+        """Gives the actions that a network's `interface` holds, or `None` if it has none."""
         heads = [
             (int(a), int(b), float(c), float(d)) for a, b, c, d in interface.get("actions", ())
         ]
         return cls(tuple(heads)) if heads else None
 
     def as_interface(self) -> dict[str, Any]:
-        """The reverse of `in_interface`. JSON has no infinity, so a vast bound stands for it."""
+        """Gives the JSON data that `in_interface` reads. A vast bound stands for infinity."""
         heads = [(a, b, max(c, -_VAST), min(d, _VAST)) for a, b, c, d in self.heads]
         return {"actions": heads}
 
@@ -70,19 +85,26 @@ class Actions:
 
     @cached_property
     def outputs(self) -> int:
+        """The number of outputs that a brain needs for these actions."""
         return sum(head[1] for head in self.heads)
 
     @cached_property
     def are_whole(self) -> bool:
+        """Whether every head gives a whole number, so that none is continuous."""
         return all(head[0] != _DIAL for head in self.heads)
 
     def check(self, outputs: int) -> None:
-        """Raises `ValueError` unless these actions take that many outputs."""
+        """Raises `ValueError` unless these actions take this number of `outputs`."""
         if outputs != self.outputs:
             raise ValueError(f"these actions need {self.outputs} outputs, not {outputs}")
 
     def checked(self, rows: Array, legal: Array | None, who: str) -> Array:
-        """Actions (rows, heads) that no brain chose. Continuous ones are clipped to their bounds.
+        """Checks actions that no brain chose, and gives them with continuous ones clipped.
+
+        Args:
+            rows: The actions, of shape (rows, heads).
+            legal: Flags of shape (rows, outputs) for the choices that are allowed, or `None`.
+            who: What the error calls the player.
 
         Raises:
             ValueError: For a choice that does not exist, or that `legal` rules out.
@@ -106,11 +128,18 @@ class Actions:
         return rows.clip(*np.array(self.heads).T[2:])
 
     def decode(self, outputs: Array, readout: str, legal: Array | None = None) -> Array:
-        """Float64 actions (..., heads) from outputs (..., outputs).
+        """Turns a brain's outputs into actions.
 
         Args:
-            readout: The network's, which decides the range of the outputs.
+            outputs: An array of shape (..., outputs).
+            readout: The network's `readout`, which decides the range of the outputs.
             legal: A flag for each output. A choice that is not legal is made only if none is.
+
+        Returns:
+            A float64 array of shape (..., heads).
+
+        Raises:
+            ValueError: For another number of outputs.
         """
         self.check(outputs.shape[-1])
         rows = np.array(outputs, np.float32, order="C").reshape(-1, outputs.shape[-1])

@@ -85,7 +85,8 @@ def _count_weights(
 class Brains(ABC):
     """Brains of one network that run together, and count their activity as they go.
 
-    `forward` and `respond` run whole sequences from rest. `start` and `step` run a closed loop.
+    A task's `play` is given one for each player. `forward` and `respond` run whole sequences from
+    rest. `start` and `step` run a closed loop.
 
     Attributes:
         network: The network that all share.
@@ -115,11 +116,19 @@ class Brains(ABC):
         return len(self.members)
 
     def forward(self, x: Any, steps: int | None = None, lengths: Any = None) -> Floats:
-        """Every output at every step: (genomes, steps, batch, outputs).
+        """Runs every brain from rest on the same samples.
 
         Args:
-            x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
-            lengths: How many steps of each sample count. Later outputs are zero.
+            x: Raw inputs of shape (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+            steps: For how long a held input lasts.
+            lengths: How many steps of each sample count, of shape (batch,). Later outputs are zero.
+
+        Returns:
+            Every output at every step, of shape (genomes, steps, batch, outputs).
+
+        Raises:
+            ValueError: If `x` is not finite, or does not fit the network, `steps` or `lengths`.
+            MemoryError: If the output would not fit.
         """
         x, lengths, steps = self._checked(x, steps, lengths)
         size = 4 * len(self) * steps * len(lengths) * self.network.outputs
@@ -130,10 +139,16 @@ class Brains(ABC):
     def respond(
         self, x: Any, steps: int | None = None, lengths: Any = None, answer: Answer = "mean"
     ) -> Floats:
-        """Sums `forward` up over each sample's steps: (genomes, batch, outputs).
+        """Runs every brain from rest, and gives one answer for each sample.
+
+        It takes `x`, `steps` and `lengths` as `forward` does.
 
         Args:
-            answer: Each output's `"mean"`, its `"last"` value, or its `"max"`.
+            answer: What stands for an output over a sample's steps: its `"mean"`, its `"last"`
+                value or its `"max"`.
+
+        Returns:
+            An array of shape (genomes, batch, outputs).
         """
         one_of(answer, "answer", ANSWERS)
         x, checked, _ = self._checked(x, steps, lengths)
@@ -143,18 +158,27 @@ class Brains(ABC):
         return self._run(x, checked, 1, answer)[:, 0]
 
     def start(self, cases: int) -> None:
-        """Gives every brain `cases` independent copies at rest."""
+        """Begins a closed loop, in which every brain has `cases` independent copies at rest."""
         self._cases = whole(cases, "cases", maximum=MAX_CASES)
         self._lengths.append(np.zeros((len(self), cases), np.int64))
         self._elapsed = self._lengths[-1]
         self._start()
 
     def step(self, x: Any, live: Any = None, ticks: int = 1) -> Floats:
-        """Holds `x` for `ticks`, and gives the mean output: (genomes, cases, outputs).
+        """Advances the closed loop that `start` began by one step of the environment.
 
         Args:
-            x: (genomes, cases, inputs).
-            live: (genomes, cases). Where it is false, nothing advances and the output is zero.
+            x: Raw inputs of shape (genomes, cases, inputs).
+            live: Flags of shape (genomes, cases). Where one is false, nothing advances and the
+                output is zero.
+            ticks: The brain's steps for which `x` is held.
+
+        Returns:
+            The mean output over the ticks, of shape (genomes, cases, outputs).
+
+        Raises:
+            RuntimeError: Before `start`.
+            ValueError: If `x` is not finite, or `x` or `live` has another shape.
         """
         if not self._cases:
             raise RuntimeError("call start(cases) before step")
@@ -170,7 +194,7 @@ class Brains(ABC):
         return self._step(self.with_noise(x), live, ticks)
 
     def with_noise(self, x: Floats) -> Floats:
-        """The inputs of the next `step` as the brains get them."""
+        """Gives the inputs `x` of the next `step` with any input noise added."""
         if self.noise is None:
             return x
         return self.noise.added(x, np.arange(-self._cases, 0) + self.cases_so_far, self._elapsed)
@@ -181,23 +205,23 @@ class Brains(ABC):
         return sum(part.shape[-1] for part in self._lengths)
 
     def keep(self, log: Log) -> None:
-        """Adds some more cases to `log`."""
+        """Adds the cases of another `log` to that of these brains."""
         self.log = log if self.log is None else Log.joined([self.log, log], axis=1)
 
     def rebuilt(self, wrap: Callable[["Brains"], "Brains"]) -> "Brains":
-        """These brains, with `wrap` around those within them that a back end runs."""
+        """Gives these brains, with `wrap` applied to the innermost ones, which a back end runs."""
         return wrap(self)
 
     def alike(self, network: Network, genes: Floats, members: Array) -> "Brains":
-        """Others on the same back end."""
+        """Makes brains on the same back end from another `network`, `genes` and `members`."""
         raise NotImplementedError
 
     def on_kernel(self, cases: int) -> Any:
-        """The `KernelBrains` that can play so many further cases for these, or `None`."""
+        """Gives the kernel's brains that can play so many further `cases` for these, if any."""
         return None
 
     def count(self, steps: Array | int) -> None:
-        """Adds to `steps`. Most brains do so only once, and are spared the addition."""
+        """Adds `steps` to the count of that name: one number for all brains, or one for each."""
         self.steps = self.steps + steps if "steps" in vars(self) else steps
 
     def _step_on(self, x: Floats, ticks: int) -> Callable[[], Floats]:
@@ -213,18 +237,22 @@ class Brains(ABC):
         )
 
     def spike_rates(self) -> Array:
-        """The share of live ticks on which each spiking neuron fired: (genomes, neurons)."""
+        """Gives the share of live ticks on which each spiking neuron fired: (genomes, neurons)."""
         spikes = self._spikes()[:, : self.network.spiking_neurons]
         return spikes / np.maximum(self._ticks(), 1)[:, None]
 
     def firing_rates(self) -> Array:
-        """Each brain's mean of `spike_rates`; NaN if it has no spiking neuron or has not run."""
+        """Gives each brain's mean of `spike_rates`, or NaN if it has not run or cannot fire."""
         spikes = self._spikes().sum(axis=1)
         chances = self._ticks() * self.network.spiking_neurons
         return spikes / np.where(chances, chances, np.nan)
 
     def synops(self) -> Array:
-        """Per live tick, the non-zero weights that a spike or a non-zero input crossed."""
+        """Counts the non-zero weights that a spike or a non-zero input crossed, per live tick.
+
+        Returns:
+            An array of shape (genomes,).
+        """
         rates = self.activity() / np.maximum(self._ticks(), 1)[:, None]
         return (rates * self._fan_out()).sum(axis=1)
 
@@ -257,11 +285,11 @@ class Brains(ABC):
 
     @abstractmethod
     def activity(self) -> Array:
-        """How often each input was non-zero, then how often each neuron fired: (genomes, n)."""
+        """Counts how often each input was non-zero, and then each neuron fired: (genomes, n)."""
 
     @abstractmethod
     def neurons(self) -> tuple[Floats, Floats]:
-        """The spikes and membranes after the last `step`: each (genomes, cases, neurons)."""
+        """Gives the spikes and the membranes after the last `step`: (genomes, cases, neurons)."""
 
     @abstractmethod
     def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:

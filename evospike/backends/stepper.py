@@ -11,7 +11,10 @@ from evospike.support.checks import MAX_STEPS, Floats, as_floats, whole
 
 
 class Stepper:
-    """Call `reset()` when an episode starts, and then `output = stepper(x)` at each step."""
+    """A genome on the kernel, one step for each call. `genome.stepper()` makes one.
+
+    Call `reset()` when an episode starts, and then `output = stepper(x)` at each step.
+    """
 
     def __init__(self, brain: Brains, ticks: int) -> None:
         self._brain, self._ticks = brain, whole(ticks, "ticks", maximum=MAX_STEPS)
@@ -25,10 +28,11 @@ class Stepper:
         """Takes a step on raw inputs, as `brain.step` does.
 
         Args:
-            x: (inputs,), or (batch, inputs) for that many independent copies of the brain.
+            x: An array of shape (inputs,), or (batch, inputs) for that many independent copies of
+                the brain.
 
         Returns:
-            (outputs,) or (batch, outputs).
+            The output, of shape (outputs,) or (batch, outputs).
 
         Raises:
             ValueError: If `x` is not finite, does not fit, or changes its shape without a reset.

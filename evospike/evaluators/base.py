@@ -31,11 +31,14 @@ class _Generation:
 class BaseEvaluator(ABC):
     """Scores genomes through two hooks. Higher is better, and minus infinity is the worst.
 
+    A subclass writes `evaluate_team` and `evaluate_competitive`, and the run's schedule decides
+    which is called on whom. `check_evaluator` tests both.
+
     Attributes:
         task: What `rollout` plays. With `None` it shows the genome a fixed probe.
         directions: `"max"` or `"min"` for each objective, if scores are tuples.
-        cache_attributes: Names of attributes that never change a score. Any other data that
-            changes during a run is saved with it, and sent to and from its workers.
+        cache_attributes: Names of attributes that never change a score. Any other data that changes
+            during a run is saved with it, and sent to and from its workers.
         generation: In a hook, the generation that is being scored or validated, from 1 as in the
             history. It is 0 before the first, and outside a run.
     """
@@ -47,27 +50,55 @@ class BaseEvaluator(ABC):
 
     @abstractmethod
     def evaluate_competitive(self, genome1: Genome, genome2: Genome) -> Mapping[str, Any]:
-        """At least `"genome1_score"` and `"genome2_score"`."""
+        """Scores a match. `Competitive` and `TeamVsTeam` call it.
+
+        Args:
+            genome1: The genome in the first seat.
+            genome2: Its rival, in the second.
+
+        Returns:
+            A dict with `"genome1_score"` and `"genome2_score"`, and any further keys. A score is a
+            number, or with `directions` a tuple of them.
+        """
 
     @abstractmethod
     def evaluate_team(self, team: list[Genome]) -> Mapping[str, Any]:
-        """At least `"team_score"`, and `"individual_scores"` with one for each member."""
+        """Scores a team. `Solo`, `Teams` and `TeamVsTeam` call it.
+
+        Args:
+            team: The members, in the order of their seats. Under `Solo` there is just one.
+
+        Returns:
+            A dict with `"team_score"`, a list of `"individual_scores"` with one for each member,
+            and any further keys. A score is a number, or with `directions` a tuple of them.
+        """
 
     @columnwise()
     def rollout(self, genome: Genome, task: Task | None = None) -> Rollout:
-        """The genome's result on the task; in a game, its result in the line-up being scored.
+        """Gives a genome's result on the task; in a game, its result in the line-up being scored.
 
         Within a run, the first request simulates the whole generation at once. Outside one, the
         genome plays fixed cases: those of a test, or of validation if the task has no test.
 
         Args:
-            task: Another one than `self.task`, with the same inputs and outputs.
+            genome: Usually one that the hook was given. Any other is simulated on its own.
+            task: A task to play in place of `self.task`, with the same inputs and outputs.
+
+        Raises:
+            ValueError: In a game, if the genome is not in the line-up being scored. `rollouts`
+                plays any line-up.
         """
         task = self.task or _PROBE if task is None else checked_task(task)
         return (current.get() or HookContext.outside_runs(task)).rollout(task, genome)
 
     def rollouts(self, lineup: Lineup, task: Task | None = None) -> list[Rollout]:
-        """Each member's result, with the line-up playing together if the task is a game."""
+        """Gives a `Rollout` for each member of a line-up, in order.
+
+        Args:
+            lineup: The genomes. In a game they play together, one in each seat; otherwise each
+                plays alone.
+            task: A task to play in place of `self.task`, with the same inputs and outputs.
+        """
         task = task_of(self) if task is None else checked_task(task)
         return (current.get() or HookContext.outside_runs(task)).rollouts(task, lineup)
 

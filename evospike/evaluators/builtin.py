@@ -98,7 +98,11 @@ class DefaultEvaluator(_MemberScoring):
     """Scores the L2 norm of a brain's whole output. A team scores the sum.
 
     Args:
-        stimulus: (steps, batch, inputs). By default, a fixed probe.
+        stimulus: The inputs that every brain is shown, of shape (steps, batch, inputs). By default
+            they are the fixed patterns of `Probe`.
+
+    Raises:
+        ValueError: If the stimulus has another shape, or is not finite.
     """
 
     def __init__(self, stimulus: Any = None) -> None:
@@ -111,7 +115,15 @@ class DefaultEvaluator(_MemberScoring):
 
 
 class CooperativeEvaluator(_MemberScoring):
-    """A team scores its members' mean: of the task's reward, or without one of the L2 norm."""
+    """Scores a team by the mean of its members' scores. `evolve` plays it under `Teams`.
+
+    Args:
+        task: The task whose reward is a member's score. Without one, the score is the L2 norm of
+            its output on the fixed patterns of `Probe`.
+
+    Raises:
+        TypeError: If `task` is not an instance of `Task`.
+    """
 
     def __init__(self, task: Task | None = None) -> None:
         if task is not None:
@@ -119,7 +131,14 @@ class CooperativeEvaluator(_MemberScoring):
 
 
 class TaskEvaluator(_MemberScoring):
-    """Scores the task's reward. A team scores its members' mean."""
+    """Scores the task's reward. A team scores its members' mean.
+
+    Args:
+        task: What the genomes play, such as `tasks.CartPole()`.
+
+    Raises:
+        TypeError: If `task` is not an instance of `Task`.
+    """
 
     def __init__(self, task: Task) -> None:
         self.task = checked_task(task)
@@ -129,9 +148,14 @@ class CustomEvaluator(_MemberScoring):
     """Scores `fn(rollout)`. A team scores its members' mean.
 
     Args:
-        fn: Gives a score or a tuple of objectives; or a dict of that `"score"` and further keys.
-        task: What the rollout plays. By default, a fixed probe.
-        directions: For a tuple, `"max"` or `"min"` for each objective.
+        fn: Takes a `Rollout`, and gives a score or a tuple of objectives. It may also give a dict
+            that holds this as `"score"`, beside further keys.
+        task: What the rollout plays. By default it is the fixed patterns of `Probe`.
+        directions: `"max"` or `"min"` for each objective, if `fn` gives a tuple.
+
+    Raises:
+        TypeError: If `fn` cannot be called, or `task` is not an instance of `Task`.
+        ValueError: If `directions` holds anything else.
     """
 
     def __init__(

@@ -27,8 +27,11 @@ def check_evaluator(
     on the genome. The evaluator is left as it was.
 
     Args:
-        network: By default the task's, or `Network(8, 32, 4)` without a task.
-        team_size: By default the task's players, or both 1 and 3 for a single-player task.
+        evaluator: The evaluator to test.
+        network: That of the genomes. By default it is the task's, or `Network(8, 32, 4)` without a
+            task.
+        team_size: That of the teams. By default it is the task's players; for a single-player task,
+            both 1 and 3 are tried.
 
     Raises:
         HookError: At the first fault.

@@ -29,7 +29,11 @@ Further = dict[str, Array]  # By name, a value for each genome. Its measures are
 
 
 class HookError(ValueError):
-    """A hook returned something that breaks its contract."""
+    """A hook returned something that breaks its contract.
+
+    The message names the evaluator, the hook and the genome, and `lineup` holds the genomes that
+    were being scored.
+    """
 
 
 def team_entries(result: Mapping[Any, Any], size: int) -> Iterator[tuple[int, str, Any]]:

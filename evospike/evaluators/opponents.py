@@ -91,15 +91,18 @@ def play(task: Task, players: Players, *, backend: str = "kernel") -> Array:
     """Plays a game's test cases, which are the same for any players.
 
     Args:
+        task: The game.
         players: For each seat a genome, `"random"`, or a function from the observation to an
             action. Random play has the same luck in the same seat and case.
-        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
+        backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch
+            device.
 
     Returns:
-        The rewards: (players, cases).
+        The rewards, of shape (players, cases).
 
     Raises:
         ValueError: If the players do not fit the seats.
+        TypeError: If a player is not a genome, a string or a function.
     """
     listed = _listed(players)
     if len(listed) != checked_task(task).players:

@@ -11,7 +11,11 @@ from evospike.support.checks import Array, Floats, read_only
 
 
 class Rollout:
-    """One genome's read-only result on the present cases. Each part is computed on demand."""
+    """One genome's read-only result on the present cases. Each part is computed on demand.
+
+    An evaluator's `rollout` gives one, and a `CustomEvaluator` passes one to its function. A step
+    is live until its episode or sample has ended.
+    """
 
     __slots__ = ("_batch", "_lineup", "_reader", "_readers", "_seat")
 
@@ -28,6 +32,7 @@ class Rollout:
 
     @property
     def genome(self) -> Genome:
+        """The genome that played."""
         return self._batch.lineups[self._lineup][self._seat]
 
     @property
@@ -42,7 +47,7 @@ class Rollout:
 
     @property
     def rewards(self) -> Array:
-        """The reward of each case."""
+        """The reward of each case, of shape (cases,)."""
         return self._read().outcome[1][self._lineup, self._seat]
 
     @property
@@ -57,18 +62,18 @@ class Rollout:
 
     @property
     def lengths(self) -> Array:
-        """The brain's steps in each case, ticks included. Its traces are zero after them."""
+        """The brain's steps in each case, ticks included: (cases,). Traces are zero after them."""
         return self._read().lengths[self._seat][self._lineup]
 
     @property
     def episode_lengths(self) -> Array:
-        """The steps of the environment in each case, or in a game this player's moves."""
+        """The environment's steps in each case, or in a game this player's moves: (cases,)."""
         log, row = self._read().log(Detail.ENDS, self._lineup, self._seat)
         return read_only(log.counts[row])
 
     @property
     def observations(self) -> Floats:
-        """(steps, cases, inputs): what each action was chosen on, flat but not scaled.
+        """What each action was chosen on, flat but not scaled: (steps, cases, inputs).
 
         This, `actions` and `infos` have an entry for each step of the environment. The arrays are
         zero after a case's `episode_lengths`.
@@ -81,18 +86,18 @@ class Rollout:
 
     @property
     def final_observations(self) -> Floats:
-        """(cases, inputs): what followed each episode's last action. It costs next to nothing."""
+        """What followed each episode's last action: (cases, inputs). It costs next to nothing."""
         log, row = self._read().log(Detail.ENDS, self._lineup, self._seat)
         return read_only(log.ends[row])
 
     @property
     def actions(self) -> Floats:
-        """(steps, cases, n): the choices or values that the environment was given."""
+        """The choices or values that the environment was given: (steps, cases, n)."""
         return self._steps_of("actions")
 
     @property
     def infos(self) -> list[list[dict[str, Any]]]:
-        """`infos[step][case]` followed that action. It is empty where there was none."""
+        """The environment's info dicts. `infos[step][case]` followed that action, or is empty."""
         log, row = self._read().log(Detail.INFOS, self._lineup, self._seat)
         infos = np.zeros((log.counts.shape[1], steps := log.counts[row].max()), object)
         infos[:, : log.infos.shape[2]] = log.infos[row, :, :steps]
@@ -104,15 +109,15 @@ class Rollout:
 
     @property
     def output(self) -> Floats:
-        """(steps, cases, outputs)."""
+        """The brain's output at each of its steps: (steps, cases, outputs)."""
         return self._read().trace("output", self._lineup, self._seat)
 
     @property
     def spikes(self) -> Floats:
-        """(steps, cases, spiking neurons), with the layers side by side."""
+        """The spikes, with the layers side by side: (steps, cases, spiking neurons)."""
         return self._read().trace("spikes", self._lineup, self._seat)
 
     @property
     def membrane(self) -> Floats:
-        """(steps, cases, neurons), with the layers side by side and the outputs last."""
+        """The membranes, with the layers side by side and outputs last: (steps, cases, neurons)."""
         return self._read().trace("membrane", self._lineup, self._seat)

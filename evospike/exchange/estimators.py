@@ -141,8 +141,9 @@ class SpikingClassifier(ClassifierMixin, _SpikingEstimator):
         hidden: The hidden layer, or a tuple of them. Each is a size, a `Layer` or a `Conv`.
         neuron: The name of a neuron model, or a `Neuron` of your own.
         network_options: Further arguments of `Network`, such as `{"weight_bits": 2}`.
-        algorithm: Such as `ES(256)`.
-        generations: The most to run. With `None`, the run ends when validation stops improving.
+        algorithm: The search, such as `ES(256)`.
+        generations: The most generations to run. With `None`, the run ends when validation stops
+            improving.
         stop: A stop rule or several, such as `TimeLimit(10)`.
         encoder: `"direct"`, `"rate"`, `"latency"`, `"delta"` or `"population"`, or an instance.
         steps: The brain's steps for each row of a table, or each frame of a sequence.
@@ -204,8 +205,11 @@ class SpikingClassifier(ClassifierMixin, _SpikingEstimator):
         """Evolves a new champion.
 
         Args:
-            X: The samples.
+            X: The samples, in any of the forms that the class describes.
             y: A label for each; or for several labels a sample, a matrix of 0 and 1.
+
+        Returns:
+            The estimator itself.
 
         Raises:
             ValueError: For missing values, a single class, or a bad parameter.
@@ -218,12 +222,24 @@ class SpikingClassifier(ClassifierMixin, _SpikingEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """A label for each sample: (samples,), or (samples, classes) if `y` was a matrix."""
+        """Predicts the labels of the samples `X`, which have the form that `fit` was given.
+
+        Returns:
+            An array of shape (samples,), or (samples, classes) if `y` was a matrix.
+
+        Raises:
+            NotFittedError: Before `fit`.
+            ValueError: For missing values, or other features than in `fit`.
+        """
         check_is_fitted(self)
         return self._predict(X, partial(chosen_labels, known=self.classes_))
 
     def predict_proba(self, X: Any) -> Array:
-        """The probability of each of `classes_`: (samples, classes)."""
+        """Gives the probability of each class for the samples `X`, as `predict` takes them.
+
+        Returns:
+            An array of shape (samples, classes), in the order of `classes_`.
+        """
         check_is_fitted(self)
         return self._predict(X, probabilities)
 
@@ -236,16 +252,22 @@ class SpikingClassifier(ClassifierMixin, _SpikingEstimator):
 class SpikingRegressor(MultiOutputMixin, RegressorMixin, _SpikingEstimator):
     """A spiking network that `fit` evolves on a `Regression`.
 
-    Its arguments and attributes are those of `SpikingClassifier`, but for `class_weight` and
-    `classes_`.
+    `SpikingClassifier` describes the forms of `X`, and the arguments that the two share: `hidden`,
+    `neuron`, `network_options`, `algorithm`, `generations`, `stop`, `encoder`, `steps`, `answer`,
+    `batch_size`, `validation`, `random_state` and `verbose`. It has that class's attributes too,
+    apart from `classes_`.
     """
 
     def fit(self, X: Any, y: Any) -> Self:
         """Evolves a new champion.
 
         Args:
-            X: The samples.
-            y: (samples,) or (samples, targets).
+            X: A table (samples, features), sequences (samples, steps, features), or a list of
+                (steps, features) of any lengths.
+            y: The targets, of shape (samples,) or (samples, targets).
+
+        Returns:
+            The estimator itself.
 
         Raises:
             ValueError: For missing values, a constant target, or a bad parameter.
@@ -254,7 +276,15 @@ class SpikingRegressor(MultiOutputMixin, RegressorMixin, _SpikingEstimator):
         return self
 
     def predict(self, X: Any) -> Array:
-        """The targets of each sample, in the units and the shape that `y` had."""
+        """Predicts the targets of the samples `X`, which have the form that `fit` was given.
+
+        Returns:
+            An array of shape (samples,) or (samples, targets), as `y` was, and in its units.
+
+        Raises:
+            NotFittedError: Before `fit`.
+            ValueError: For missing values, or other features than in `fit`.
+        """
         check_is_fitted(self)
         return self._predict(X, target_values)
 

@@ -49,6 +49,11 @@ class Genome:
     Args:
         network: The network that the genes describe.
         genes: `network.gene_count` finite numbers within `network.bounds`. They are copied.
+
+    Raises:
+        TypeError: If `network` is not a `Network`.
+        ValueError: If the genes have another length, are not finite or lie out of bounds. A write
+            raises it for a genome of a run, which is read-only: change a `copy()`.
     """
 
     __slots__ = ("__dict__", "__weakref__", "_fitness", "_matrix", "_network", "_row")
@@ -69,7 +74,14 @@ class Genome:
 
     @classmethod
     def from_brain(cls, brain: "Brain") -> "Genome":
-        """The genome of a brain that `brain()` made, with whatever it has learnt since."""
+        """Makes a genome from a brain, with whatever the brain has learnt since it was made.
+
+        Args:
+            brain: A module that `brain()` made. For any other, use `from_module`.
+
+        Raises:
+            TypeError: For any other module.
+        """
         from evospike.backends.torch.brain import Brain
 
         if not isinstance(brain, Brain):
@@ -78,19 +90,20 @@ class Genome:
 
     @classmethod
     def from_module(cls, module: Any, *, inputs: int | Sequence[int] | None = None) -> "Genome":
-        """The genome that gives a snntorch `Sequential`'s spikes, as in the module's `eval` mode.
+        """Makes the genome that fires as a snntorch `Sequential` does in `eval` mode.
 
         Its output is that of the last layer: spikes; or the membrane, for a `Leaky` with
         `reset_mechanism="none"` and `output=True`.
 
         Args:
-            module: Of `Linear`, `Conv1d`, `Conv2d`, `Flatten`, batch norms and dropout, and of
-                snntorch's `Leaky`, `Synaptic`, `RLeaky` and `RSynaptic`. Or a `genome.brain()`.
+            module: A `Sequential` of `Linear`, `Conv1d`, `Conv2d`, `Flatten`, batch norms and
+                dropout, and of snntorch's `Leaky`, `Synaptic`, `RLeaky` and `RSynaptic`. It may
+                also be a `genome.brain()`.
             inputs: The shape of one input, with the channels first. A convolution needs it.
 
         Raises:
             TypeError: For any other kind of module.
-            ValueError: For a layer or an option that a genome cannot hold, by its name.
+            ValueError: For a layer or an option that a genome cannot hold. The message names it.
         """
         from torch.nn import Module
 
@@ -105,7 +118,7 @@ class Genome:
 
     @classmethod
     def from_nir(cls, graph_or_path: Any, *, dt: float | None = None) -> "Genome":
-        """The genome that gives a NIR graph's spikes under forward Euler steps.
+        """Makes the genome that gives a NIR graph's spikes under forward Euler steps.
 
         The edge that closes a loop delivers a step later, and every other edge in the same step.
 
@@ -115,13 +128,21 @@ class Genome:
                 1e-4, or 1 if no neuron has a time constant.
 
         Raises:
-            ValueError: For a node or a value that a genome cannot hold, by its name.
+            ValueError: For a node or a value that a genome cannot hold. The message names it.
         """
         return cls(*read_nir(graph_or_path, dt))
 
     @classmethod
     def load(cls, path: files.PathLike) -> "Genome":
-        """Reads a file that `save` wrote. Nothing in the file is executed."""
+        """Reads the genome that `save` wrote to `path`. Nothing in the file is executed.
+
+        Returns:
+            The genome, with its network and its fitness.
+
+        Raises:
+            FileNotFoundError: If there is no such file.
+            ValueError: If the file is damaged, is no genome file, or comes from a later evospike.
+        """
         header, arrays = files.read(path, "genome")
         try:
             genome = cls(Network(**header["network"]), arrays["genes"])
@@ -131,7 +152,12 @@ class Genome:
         return genome
 
     def save(self, path: files.PathLike) -> None:
-        """Writes the network, the genes and the fitness to exactly this path."""
+        """Writes the network, the genes and the fitness to a file, for `load`.
+
+        Args:
+            path: The file's whole name, to which no suffix is added. A file that is there is
+                replaced.
+        """
         values = [float(value) for value in self.fitness.values]
         fitness = {"values": values, "weights": self.fitness.weights}
         header = {"network": self.network.settings(), "fitness": fitness}
@@ -139,6 +165,7 @@ class Genome:
 
     @property
     def network(self) -> Network:
+        """The network that the genes describe. It cannot be replaced."""
         return self._network
 
     @network.setter
@@ -147,11 +174,12 @@ class Genome:
 
     @property
     def genes(self) -> Floats:
-        """A read-only view of the genes."""
+        """A read-only float32 view of the genes, of shape (`network.gene_count`,)."""
         return read_only(self._matrix[self._row])
 
     @property
     def fitness(self) -> Fitness:
+        """DEAP's fitness. Its `values` are empty until the genome is scored, and after a write."""
         if self._fitness is None:
             self._fitness = Fitness()
         return self._fitness
@@ -165,23 +193,44 @@ class Genome:
         self._fitness = fitness
 
     def brain(self) -> "Brain":
-        """A new, independent snntorch module."""
+        """Makes a torch module of snntorch neurons, with its own copy of the genes.
+
+        Returns:
+            A module that takes raw inputs. `brain(x)` runs whole sequences from rest, and
+            `brain.step(x)` takes a single step.
+        """
         from evospike.backends.torch.brain import Brain
 
         return Brain(self.network, self.genes)
 
     def stepper(self, ticks: int = 1) -> Stepper:
-        """The kernel for a loop of your own: `reset()`, then `output = stepper(x)` at each step.
+        """Makes a function that runs the genome on the kernel, one step for each call.
 
         It gives what `brain().step(x)` gives, as a NumPy array, with the genes as they are now.
 
         Args:
             ticks: The brain's steps for each call, which then gives their mean output.
+
+        Returns:
+            A `Stepper`. Call its `reset()` when an episode starts, and then `output = stepper(x)`
+            at each step.
         """
         return Stepper(self.copy()._on_kernel(), ticks)
 
     def forward(self, x: Any, steps: int | None = None) -> Floats:
-        """What `brain()(x, steps)` gives, from the kernel: (steps, batch, outputs)."""
+        """Runs the genome from rest on the kernel, and gives what `brain()(x, steps)` gives.
+
+        Args:
+            x: Raw inputs of shape (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+                The network's `input_shape` may take the place of the last axis.
+            steps: For how long a held input lasts.
+
+        Returns:
+            The output at every step, of shape (steps, batch, outputs).
+
+        Raises:
+            ValueError: If `x` is not finite, or does not fit the network or `steps`.
+        """
         return self._on_kernel().forward(self.network.sequence_as_rows(x, steps), steps)[0]
 
     def _on_kernel(self) -> Brains:
@@ -189,21 +238,21 @@ class Genome:
 
     @property
     def live_synapses(self) -> int:
-        """The non-zero weights that can affect the output."""
+        """The number of non-zero weights that can affect the output."""
         return int(structure.live_parts(self.network, self.genes)[1].sum())
 
     @property
     def live_neurons(self) -> int:
-        """The hidden neurons that can affect the output."""
+        """The number of hidden neurons that can affect the output."""
         nodes, _ = structure.live_parts(self.network, self.genes)
         return int(nodes[self.network.sizes[0] : -self.network.outputs].sum())
 
     def pruned(self) -> "Genome":
-        """A genome of the same behaviour, on a network with just the live neurons and synapses."""
+        """Makes a genome that behaves alike, on a network of just the live neurons and synapses."""
         return Genome(*structure.pruned(self.network, self.genes))
 
     def ablated(self, neurons: int | Iterable[int], layer: str | None = None) -> "Genome":
-        """A genome of the same network, in which these hidden neurons have no effect.
+        """Makes a genome of the same network, in which some hidden neurons have no effect.
 
         Their synapses in both directions and their biases are zero.
 
@@ -213,15 +262,22 @@ class Genome:
             layer: Counts them within this layer instead, such as `"hidden2"`.
 
         Raises:
-            ValueError: If there is no such neuron, or if synapses that learn or are shared keep
-                it both driven and heard.
+            ValueError: If there is no such neuron, or if synapses that learn or are shared keep it
+                both driven and heard.
         """
         return Genome(self.network, ablated(self.network, self.genes, neurons, layer))
 
     def converted(self, **options: Any) -> "Genome":
-        """This genome for other `sparse`, `direct`, `weight_bits`, `frozen` or `tied`.
+        """Makes a genome like this one for a network with other options.
 
-        Fewer bits round it, and a segment that becomes tied takes its mean.
+        Fewer bits round the weights, and a segment that becomes tied takes its mean.
+
+        Args:
+            **options: New values for any of `sparse`, `direct`, `weight_bits`, `frozen` and `tied`,
+                as `Network` takes them.
+
+        Raises:
+            ValueError: For any other option, or a value that `Network` refuses.
         """
         for name in options:
             one_of(name, "an option to convert", structure.CONVERTIBLE)
@@ -233,7 +289,7 @@ class Genome:
         return self._in_row(self.network, read_only(self._matrix), self._row)
 
     def copy(self) -> "Genome":
-        """An independent genome with equal genes and fitness."""
+        """Makes an independent genome with equal genes and fitness, which can be changed."""
         copy = self._in_row(self.network, self.genes[None].copy(), 0)
         vars(copy).update(vars(self))
         if self._fitness is not None:
@@ -300,7 +356,7 @@ class Genome:
         return self.network == other.network and np.array_equal(self.genes, other.genes)
 
     def summary(self) -> dict[str, object]:
-        """What a notebook and `evospike show` show."""
+        """Gives the rows that a notebook and `evospike show` show, by their labels."""
         fitness = ", ".join(f"{value:.6g}" for value in self.fitness.values) or "not scored"
         live = f"{self.live_synapses:,} synapses, {self.live_neurons:,} hidden neurons"
         return self.network.summary() | {"live": live, "fitness": fitness}

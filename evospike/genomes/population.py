@@ -21,7 +21,10 @@ class Population(Sequence[Genome]):
 
     Args:
         network: The network that the genes describe.
-        genes: (genomes, `network.gene_count`), finite and within bounds. They are copied.
+        genes: A matrix of shape (genomes, `network.gene_count`), which is copied.
+
+    Raises:
+        ValueError: If the genes have another shape, are not finite or lie out of bounds.
     """
 
     def __init__(self, network: Network, genes: Any) -> None:
@@ -33,6 +36,7 @@ class Population(Sequence[Genome]):
 
     @property
     def network(self) -> Network:
+        """The network that all the genomes share."""
         return self._network
 
     @cached_property
@@ -42,14 +46,18 @@ class Population(Sequence[Genome]):
 
     @classmethod
     def over(cls, network: Network, matrix: GeneMatrix) -> "Population":
-        """A population over a C-contiguous float32 matrix that is trusted, and not copied."""
+        """Makes a population of `network` without copying or checking its genes.
+
+        Args:
+            matrix: A C-contiguous float32 matrix of shape (genomes, genes), within the bounds.
+        """
         population = object.__new__(cls)
         population._adopt(network, matrix)
         return population
 
     @classmethod
     def fresh(cls, network: Network, size: int, seed: int | None = None) -> "Population":
-        """`size` random genomes."""
+        """Makes `size` random genomes of `network` from `seed`, as `Network.population` does."""
         require_room(network, whole(size, "size", maximum=MAX_GENOMES))
         return cls.over(network, network.fresh_genes(size, stream(resolve_seed(seed), "genes")))
 
@@ -59,7 +67,13 @@ class Population(Sequence[Genome]):
         return read_only(self._matrix[:])
 
     def with_fitness(self, scores: Array, weights: Sequence[float] = (1.0,)) -> "Population":
-        """The same genes, where each genome's fitness holds its row of `scores`."""
+        """Makes a population over the same genes, in which each genome has a fitness.
+
+        Args:
+            scores: The fitness values, of shape (genomes,) or (genomes, objectives).
+            weights: DEAP's weight for each objective: positive to maximise it, and negative to
+                minimise it.
+        """
         scored = self.over(self.network, self._matrix)
         for genome, values in zip(scored, scores.reshape(len(self), -1).tolist(), strict=True):
             genome.fitness = Fitness(values, weights)
@@ -118,11 +132,22 @@ class Population(Sequence[Genome]):
 def simulate(
     genomes: Iterable[Genome], x: Any, *, steps: int | None = None, backend: str = "kernel"
 ) -> Floats:
-    """Runs genomes of one network from rest, and gives (genomes, steps, batch, outputs).
+    """Runs many genomes from rest on the same inputs.
 
     Args:
-        x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
-        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
+        genomes: A `Population`, or any genomes of one network.
+        x: Raw inputs of shape (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+        steps: For how long a held input lasts.
+        backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch
+            device.
+
+    Returns:
+        The output at every step, of shape (genomes, steps, batch, outputs).
+
+    Raises:
+        TypeError: For a single genome. Pass it in a list, or call its `forward`.
+        ValueError: If the networks differ, or `x` is not finite or does not fit them.
+        MemoryError: If the output would not fit.
     """
     if isinstance(genomes, Genome):
         raise TypeError("simulate takes several genomes: pass [genome], or call genome.forward(x)")

@@ -255,6 +255,7 @@ class Graph(ParameterSpace):
 
     @cached_property
     def links(self) -> tuple[Link, ...]:
+        """The sets of synapses between the layers, in the order of their targets."""
         return tuple(link for group in self.groups for link in group.links)
 
     @cached_property
@@ -272,16 +273,17 @@ class Graph(ParameterSpace):
 
     @cached_property
     def sizes(self) -> tuple[int, ...]:
-        """Of each group."""
+        """The size of the input and of each layer. A window multiplies that of the input."""
         return tuple(group.size for group in self.groups)
 
     @cached_property
     def spiking_neurons(self) -> int:
+        """The number of neurons that fire, which leaves out a membrane readout."""
         return sum(layer.size for layer in self.layers if layer.fires)
 
     @cached_property
     def operations(self) -> int:
-        """About the arithmetic of one step, if every neuron were to fire."""
+        """An estimate of the operations in one step, if every neuron were to fire."""
         steps = sum(group.size * group.equations.cost for group in self.groups)
         unusual = (link for link in self.links if not link.is_matrix)
         synapses = sum(link.size * (2 + (link.rule.cost if link.rule else 0)) for link in unusual)

@@ -44,8 +44,13 @@ class Layer(_Part):
         size: The number of neurons.
         neuron: A stock model's name, or a `Neuron`.
         recurrent: Whether the layer also hears its own spikes of the step before.
-        delays: Up to 1,024. Each incoming synapse evolves a delay from 0 to this many steps.
+        delays: The longest delay, up to 1,024 steps. Each incoming synapse evolves its own, from 0
+            to this.
         plasticity: How the incoming synapses learn: `"hebbian"`, `"stdp"` or a `Plasticity`.
+
+    Raises:
+        TypeError: If a size is not a whole number, or a class is given in place of its instance.
+        ValueError: If a number is out of range, or a name is unknown.
     """
 
     size: int
@@ -82,11 +87,16 @@ class Conv(_Part):
     their weights, their bias and their other genes.
 
     Args:
-        channels: The neurons at each position.
+        channels: The number of neurons at each position, up to 1,024.
         kernel: The size of the patch that a neuron hears: one number, or one for each dimension.
-        stride: From one patch to the next, likewise.
-        padding: The zeros around the scaled input, likewise.
+        stride: The distance from one patch to the next, in the same form.
+        padding: The number of zeros on each side of the scaled input, in the same form. It must be
+            smaller than the kernel.
         neuron: A stock model's name, or a `Neuron`. By default the network's.
+
+    Raises:
+        ValueError: If a size is out of range. `Network` raises it if the layer does not fit its
+            input.
     """
 
     channels: int
@@ -114,7 +124,15 @@ class Conv(_Part):
         )
 
     def patches(self, source: tuple[int, ...], hears_neurons: bool) -> Patches:
-        """Its geometry over a source of this shape. Raises `ValueError` if it does not fit."""
+        """Works out which part of its source each neuron hears. `Network` calls it.
+
+        Args:
+            source: The shape of the layer before, with the channels first.
+            hears_neurons: Whether that is a layer of neurons, and not the input.
+
+        Raises:
+            ValueError: If the kernel, stride or padding does not fit the source.
+        """
         if len(source) not in (2, 3):
             raise ValueError(
                 f"{self} must follow another Conv, or inputs that are given as a shape: "
@@ -142,13 +160,20 @@ class Connection(_Part):
     What goes to the same layer or to an earlier one arrives a step later, plus its own delay.
 
     Args:
-        source: `"input"`, `"hidden1"` and so on, or `"output"`.
-        target: Any of those but `"input"`.
-        delays: As in `Layer`. By default the target's.
-        mask: (sources, neurons). Where it is false there is no synapse, and the weight stays 0.
+        source: The layer that sends: `"input"`, `"hidden1"` and so on, or `"output"`.
+        target: The layer that receives, which may be any of those but `"input"`.
+        delays: The longest delay, as in `Layer`. By default it is the target's.
+        mask: Flags of shape (sources, neurons). Where one is false there is no synapse, and the
+            weight stays 0.
         sign: 1 if the synapses only excite, or -1 if they only inhibit. For Dale's law, one for
             each source, where 0 leaves a source free.
-        plasticity: As in `Layer`, or `False` for none. By default the target's.
+        plasticity: How the synapses learn, as in `Layer`, or `False` if they do not. By default
+            they learn as the target's do.
+
+    Raises:
+        TypeError: If a layer is not given by its name.
+        ValueError: If the mask or the signs have another form. `Network` raises it if they or the
+            names do not fit its layers.
     """
 
     source: str

@@ -45,17 +45,18 @@ class Network(Graph):
 
     Args:
         inputs: The number of input features, or their shape with the channels first.
-        hidden: The hidden layer, or a tuple of them. Each is a size, a `Layer` or a `Conv`.
+        hidden: The hidden layer, or a tuple of them. Each is a size, a `Layer` or a `Conv`. With
+            `()`, the inputs reach the outputs directly.
         outputs: The number of outputs.
         neuron: `"leaky"` or `"synaptic"`, for snntorch's `Leaky` or `Synaptic`; `"adaptive"`;
             `"izhikevich"`; or a `Neuron` of your own.
         recurrent: Whether each hidden layer also hears its own spikes of the step before.
-        reset: `"zero"` clears the membrane at a spike; `"subtract"` takes the threshold off it.
-            It is for leaky, synaptic and adaptive neurons.
-        readout: `"membrane"` outputs leaky integrators that never reset; `"spikes"` outputs
-            spikes.
-        sparse: Whether evolution adds and removes synapses and neurons. The sizes are then room.
-        direct: Whether inputs also reach the outputs directly. By default, if `sparse`.
+        reset: `"zero"` clears the membrane at a spike; `"subtract"` takes the threshold off it. It
+            is for leaky, synaptic and adaptive neurons.
+        readout: `"membrane"` outputs leaky integrators that never reset; `"spikes"` outputs spikes.
+        sparse: Whether evolution adds and removes synapses and neurons. The hidden sizes are then
+            upper limits.
+        direct: Whether inputs also reach the outputs directly. By default they do if `sparse`.
         weight_bits: From 2 to 8. Each weight matrix then holds whole numbers of that many bits,
             symmetric about zero, times one evolved scale.
         window: How many of the latest steps' inputs the network hears at once, up to 4,096. They
@@ -63,10 +64,17 @@ class Network(Graph):
         connections: `Connection`s, which add or replace the synapses between two layers.
         frozen: Patterns of the names of segments that no search changes, such as `"hidden1.*"`.
         tied: Patterns of the names of segments that have one value for their whole layer.
-        input_shape: Where a shape given as `inputs` is kept. `inputs` is then its size.
-        input_offset: Subtracted from raw inputs: one number, or one for each input.
-        input_scale: Then multiplies them. If neither is given, a task fills in both.
+        input_shape: The shape of the inputs, if `inputs` is given as their number. A shape that is
+            given as `inputs` is kept here.
+        input_offset: What is subtracted from raw inputs: one number, or one for each input.
+        input_scale: What the inputs are then multiplied by, in the same form. If neither is given,
+            a task fills in both.
         interface: JSON data in which a task notes how inputs are fed and outputs are read.
+
+    Raises:
+        TypeError: If a size is not a whole number, or a class is given in place of its instance.
+        ValueError: If an option is unknown or out of range, options contradict each other, a
+            pattern matches no segment, or the network would have over 2³⁰ genes.
     """
 
     inputs: int
@@ -162,7 +170,15 @@ class Network(Graph):
             self._check_link(link)
 
     def population(self, size: int, seed: int | None = None) -> "Population":
-        """`size` fresh genomes."""
+        """Makes fresh, random genomes of this network.
+
+        Args:
+            size: How many to make, up to ten million.
+            seed: Decides their genes. Without one, they differ from call to call.
+
+        Raises:
+            MemoryError: If their genes would not fit.
+        """
         from evospike.genomes.population import Population  # The one import that points up.
 
         return Population.fresh(self, size, seed)
@@ -171,11 +187,11 @@ class Network(Graph):
         return fresh_genes(self, size, rng)
 
     def settings(self) -> dict[str, Any]:
-        """The keyword arguments that build this network again, as JSON data."""
+        """Gives the keyword arguments that build this network again, as JSON data."""
         return {item.name: as_settings(getattr(self, item.name)) for item in fields(self)}
 
     def summary(self) -> dict[str, object]:
-        """What a notebook shows."""
+        """Gives the rows that a notebook shows, by their labels."""
         rows = {"network": self, "genes": f"{self.gene_count:,}"}
         return rows | {
             k: self.interface[k]
@@ -219,7 +235,7 @@ class Network(Graph):
 
     @cached_property
     def behind_window(self) -> "Network":
-        """The network of the same genes whose inputs are the window's scaled means."""
+        """The network with the same genes that takes the window's scaled means as its inputs."""
         return replace(self, inputs=self.sizes[0], window=1, input_offset=None, input_scale=None)
 
     @cached_property
@@ -276,14 +292,18 @@ class Network(Graph):
         return read_only(np.array([offset, scale], np.float32))
 
     def as_rows(self, x: Any, leading: Collection[int]) -> Any:
-        """A user's raw inputs, `flattened` and in the units that the scaling expects."""
+        """Flattens raw inputs `x`, and brings them into the units that the scaling expects.
+
+        Args:
+            leading: The numbers of axes that may come before an `input_shape`.
+        """
         return network_inputs(self.flattened(x, leading), self.interface)
 
     def flattened(self, x: Any, leading: Collection[int]) -> Any:
-        """Inputs that may have the `input_shape`, as rows.
+        """Flattens the last axes of `x` into one if they have the `input_shape`.
 
         Args:
-            leading: How many axes may come before an `input_shape`.
+            leading: The numbers of axes that may come before an `input_shape`.
         """
         if self.input_shape:
             x = x if hasattr(x, "detach") else as_array(x, "x")
@@ -293,17 +313,25 @@ class Network(Graph):
         return x
 
     def sequence_as_rows(self, x: Any, steps: int | None) -> Any:
-        """`as_rows` for (steps, batch, ...), or for (batch, ...) that is held for `steps`."""
+        """Applies `as_rows` to an `x` of (steps, batch, ...), or one that is held for `steps`."""
         return self.as_rows(x, (2,) if steps is None else (1, 2))
 
     def check_step(self, shape: tuple[int, ...]) -> None:
-        """Refuses the input of a single step if it does not fit the network."""
+        """Raises `ValueError` unless `shape` is (inputs,) or (batch, inputs)."""
         if len(shape) not in (1, 2) or shape[-1] != self.inputs:
             inputs = self.inputs
             raise ValueError(f"x must have shape ({inputs},) or (batch, {inputs}), not {shape}")
 
     def count_steps(self, shape: tuple[int, ...], steps: int | None) -> int:
-        """The number of steps in an input of this shape, which must fit the network."""
+        """Gives the number of steps in an input.
+
+        Args:
+            shape: (steps, batch, inputs), or (batch, inputs) for an input that is held.
+            steps: For how long it is held. A sequence needs none.
+
+        Raises:
+            ValueError: If the shape does not fit the network or `steps`.
+        """
         if len(shape) not in (2, 3) or shape[-1] != self.inputs:
             raise ValueError(
                 f"x must have shape (steps, batch, {self.inputs}), or (batch, {self.inputs}) "

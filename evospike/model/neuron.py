@@ -14,15 +14,15 @@ LARGEST = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True, init=False)
 class Gene:
-    """A parameter that evolves for each neuron.
+    """A parameter that evolves for each neuron of a `Neuron`, or each synapse of a `Plasticity`.
 
     Args:
         low: Its lowest value.
         high: Its highest value.
-        start: Its value in a fresh genome, or the (lowest, highest) between which that is drawn.
-            By default, anywhere from `low` to `high`.
-        scale: The size of a large mutation. By default a quarter of the range, but no more than
-            the largest start.
+        start: Its value in a fresh genome, or the (lowest, highest) between which that is drawn. By
+            default, anywhere from `low` to `high`.
+        scale: The size of a large mutation. By default a quarter of the range, but no more than the
+            largest start.
 
     Raises:
         ValueError: If the range is empty or infinite, or does not hold the start.
@@ -56,7 +56,7 @@ class Gene:
         vars(self).update(low=low, high=high, start=(first, last), scale=scale)
 
     def draw(self, shape: tuple[int, ...], rng: np.random.Generator) -> Any:
-        """Fresh values."""
+        """Draws start values of this `shape` from `rng`, or gives the one number if it is fixed."""
         first, last = self.start
         return first if first == last else rng.uniform(first, last, shape)
 
@@ -78,7 +78,7 @@ class Neuron(ABC):
 
     @abstractmethod
     def step(self, genes: Any, state: Any, current: Any) -> tuple[Any, Mapping[str, Any]]:
-        """One step of one neuron, in arithmetic, comparisons and `ops`.
+        """Computes one step of one neuron, using only arithmetic, comparisons and `ops`.
 
         Args:
             genes: Has each gene as an attribute.

@@ -18,54 +18,54 @@ _HIGHEST_POWER = 16
 
 
 def fire(excess: Any) -> Any:
-    """1 where `excess` is positive, and 0 elsewhere. In a brain it has a surrogate gradient."""
+    """Gives 1 where `excess` is positive, and 0 elsewhere. Brains give it a surrogate gradient."""
     return _call("fire", lambda x: (x > 0) * 1.0, excess)
 
 
 def where(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """`if_true` where `condition`, such as a comparison or a spike, is not 0; else `if_false`."""
+    """Gives `if_true` where `condition`, such as a comparison, is not 0, and else `if_false`."""
     return _call("where", lambda *all_three: np.where(*all_three)[()], condition, if_true, if_false)
 
 
 def minimum(a: Any, b: Any) -> Any:
-    """The smaller of the two."""
+    """Gives the smaller of `a` and `b`."""
     a, b = (a, b) if isinstance(a, Symbol) else (b, a)  # So that a limit does not hide a NaN.
     return where(b < a, b, a)
 
 
 def maximum(a: Any, b: Any) -> Any:
-    """The larger of the two."""
+    """Gives the larger of `a` and `b`."""
     a, b = (a, b) if isinstance(a, Symbol) else (b, a)
     return where(b > a, b, a)
 
 
 def clip(x: Any, low: Any, high: Any) -> Any:
-    """`x`, held between `low` and `high`."""
+    """Gives `x`, held between `low` and `high`."""
     return minimum(maximum(x, low), high)
 
 
 def abs(x: Any) -> Any:
-    """The absolute value."""
+    """Gives the absolute value of `x`."""
     return _call("abs", builtins.abs, x)
 
 
 def exp(x: Any) -> Any:
-    """e to the power of `x`."""
+    """Gives e to the power of `x`."""
     return _call("exp", np.exp, x)
 
 
 def tanh(x: Any) -> Any:
-    """The hyperbolic tangent."""
+    """Gives the hyperbolic tangent of `x`."""
     return _call("tanh", np.tanh, x)
 
 
 def sqrt(x: Any) -> Any:
-    """The square root."""
+    """Gives the square root of `x`."""
     return _call("sqrt", np.sqrt, x)
 
 
 def floor(x: Any) -> Any:
-    """The largest whole number that is not above `x`."""
+    """Gives the largest whole number that is not above `x`."""
     return _call("floor", np.floor, x)
 
 

@@ -69,7 +69,7 @@ class ParameterSpace(ABC):
     @property
     @abstractmethod
     def edges(self) -> Edges:
-        """What rewiring may connect."""
+        """Every synapse that the genes can hold, as an edge between two numbered nodes."""
 
     @property
     @abstractmethod
@@ -78,22 +78,32 @@ class ParameterSpace(ABC):
 
     @abstractmethod
     def fresh_genes(self, size: int, rng: np.random.Generator) -> Floats:
-        """A (size, genes) matrix of random genomes from which a search can start."""
+        """Draws `size` random genomes from `rng`, as a matrix (size, genes) to start a search."""
 
     @abstractmethod
     def expressed(self, genes: Floats) -> Floats:
-        """The genes with each weight as brains use it: a low-bit one rounded, times its scale."""
+        """Gives `genes` with the weights that brains use: low-bit ones are rounded and scaled."""
 
     def segment(self, name: str) -> Segment:
+        """Gives the place, shape and bounds of one parameter's genes.
+
+        Args:
+            name: A key of `segments`, such as `"hidden1.weight"`.
+
+        Raises:
+            ValueError: If there is no such segment.
+        """
         one_of(name, "a segment's name", self.segments)
         return self.segments[name]
 
     @cached_property
     def gene_count(self) -> int:
+        """The number of genes in a genome."""
         return max(segment.span.stop for segment in self.segments.values())
 
     @cached_property
     def owner_count(self) -> int:
+        """The number of groups of genes that crossover passes on together."""
         return int(self.owners.max()) + 1
 
     @cached_property
@@ -146,12 +156,12 @@ class ParameterSpace(ABC):
         return read_only(self._have_role("weight", "bias") & ~self.is_frozen)
 
     def clipped(self, genes: Floats) -> Floats:
-        """Brings genes within `bounds` and into line with their ties, in place."""
+        """Brings `genes` within `bounds` and into line with their ties, in place."""
         low, high = self.bounds
         return self.tie(np.minimum(np.maximum(genes, low, out=genes), high, out=genes))
 
     def tie(self, genes: Floats) -> Floats:
-        """Gives each tied segment the value of its leader, in place."""
+        """Gives each tied segment of `genes` the value of its leader, in place."""
         for segment, leader in self.leaders.items():
             genes[..., segment.span] = genes[..., [leader]]
             if segment in self.limits:
@@ -159,14 +169,14 @@ class ParameterSpace(ABC):
         return genes
 
     def frozen_as(self, genes: Floats, model: Floats) -> Floats:
-        """Gives genes the frozen segments of one genome's genes, in place."""
+        """Gives `genes` the frozen segments of `model`, which is one genome's genes, in place."""
         for segment in self.segments.values():
             if segment.frozen:
                 genes[..., segment.span] = model[segment.span]
         return genes
 
     def regridded(self, genes: Floats, before: Floats) -> Floats:
-        """Counts low-bit weights in their new scale, in place, as they were in that of `before`.
+        """Converts low-bit weights in `genes` from the scales of `before` to their own, in place.
 
         A step in a scale then only coarsens or refines the grid, so one gene decides how many
         weights round to zero.
@@ -179,7 +189,14 @@ class ParameterSpace(ABC):
         return genes
 
     def check_genes(self, genes: Any, dimensions: int) -> Floats:
-        """One genome's genes (1 dimension) or a gene matrix (2), as checked float32."""
+        """Gives `genes` as a checked float32 array.
+
+        Args:
+            dimensions: 1 for the genes of one genome, or 2 for a matrix (genomes, genes).
+
+        Raises:
+            ValueError: If they have another shape, are not finite, or break a bound or a tie.
+        """
         genes = as_floats(genes, "genes")
         if genes.ndim != dimensions or genes.shape[-1] != self.gene_count:
             wanted = f"({self.gene_count},)" if dimensions == 1 else f"(genomes, {self.gene_count})"

@@ -15,13 +15,13 @@ _MOST_INPUTS = 2**30
 
 
 class Plasticity(ABC):
-    """A rule by which synapses learn during a life. It is written like a `Neuron`.
+    """A rule by which synapses learn during an episode or a sample. It is written like a `Neuron`.
 
     Each episode or sample learns on its own copy of the weights, which begins at their genes.
     After each step a weight is held within its bounds, its mask and its sign.
 
     Args:
-        gate: The number of the input that `step` gets as `gate`, where -1 is the last.
+        gate: The index of the network's input that `step` gets as `gate`, where -1 is the last.
 
     Attributes:
         genes: The parameters that evolve for each synapse, by name.
@@ -40,7 +40,9 @@ class Plasticity(ABC):
     def step(
         self, genes: Any, state: Any, weight: Any, pre: Any, post: Any, gate: Any
     ) -> tuple[Any, Mapping[str, Any]]:
-        """One step of one synapse, after its neuron's, in arithmetic, comparisons and `ops`.
+        """Computes one step of one synapse, using only arithmetic, comparisons and `ops`.
+
+        It runs after the step of the neuron that the synapse leads to.
 
         Args:
             genes: Has each gene as an attribute.
@@ -113,8 +115,9 @@ class Hebbian(_StockRule):
     """The ABCD rule: a weight gains `rate * (a * pre * post + b * pre + c * post + d)` a step.
 
     Args:
-        gate: The number of an input, where -1 is the last. The gains then gather in a trace that
-            decays by the gene `memory`, and the weight gains that trace times the input.
+        gate: The index of one of the network's inputs, where -1 is the last. The gains then gather
+            in a trace that decays by the gene `memory`, and the weight gains that trace times the
+            input.
     """
 
     genes = {
@@ -134,7 +137,7 @@ class STDP(_StockRule):
     earlier spikes.
 
     Args:
-        gate: As in `Hebbian`.
+        gate: The index of the input that lets the changes take effect, as in `Hebbian`.
     """
 
     genes = {

@@ -43,17 +43,26 @@ def fitness(
     column: str | None = None,
     ax: "Axes | None" = None,
 ) -> Axes:
-    """The training scores, the validation scores and the stop.
+    """Draws a run's training scores, its validation scores and where it stopped.
 
     Validation gets an axis of its own where it is in other units: a rating, a hypervolume, or
     values that never meet the training scores, as accuracy never meets a log-probability.
     Infinite scores are marked at the edge of the axes.
 
     Args:
-        run: One, or several by their labels or in a list. Of several, the validation scores are
-            drawn.
-        column: Another column of the history to draw, such as `"diversity"` or a hook's key.
+        run: A run, or several in a list or in a dict by their labels. Of several, only the
+            validation scores are drawn.
         x: What the horizontal axis counts: each `"generation"`, or the history's `"steps"`.
+        column: Another column of the history to draw, such as `"diversity"` or a hook's key.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        TypeError: If `run` is none of those.
+        ValueError: If the history has no such column, or was stored without the steps that `x` asks
+            for.
     """
     if not isinstance(run, Run) or column is not None:
         return _overlay(_labelled(run), x, column or "validation", ax)

@@ -44,7 +44,7 @@ def toolbox(
     seed: int = 0,
     backend: str = "kernel",
 ) -> base.Toolbox:
-    """A DEAP toolbox with `individual`, `population`, `evaluate`, `mate`, `mutate` and `select`.
+    """Makes a toolbox with which DEAP's own algorithms evolve spiking networks.
 
     Its `map` scores a whole list of genomes at once. DEAP compares scores of any age, so every
     genome faces the same training cases. As is usual in DEAP, all other chance comes from the
@@ -53,11 +53,15 @@ def toolbox(
 
     Args:
         evaluator: Scores the genomes.
-        network: By default the task's suggestion.
-        draws: A score is the mean over this many draws of a generation's training cases. By
-            default 4, or 1 if the evaluator only probes the brain.
+        network: The shape of the brains. By default it is the task's suggestion.
+        draws: A score is the mean over this many draws of a generation's training cases. By default
+            4, or 1 if the evaluator only probes the brain.
         seed: Decides those cases, and the frozen genes that all individuals share.
-        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
+        backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch
+            device.
+
+    Returns:
+        A toolbox with `individual`, `population`, `evaluate`, `map`, `mate`, `mutate` and `select`.
 
     Raises:
         ValueError: If the task has several players.

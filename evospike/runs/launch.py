@@ -65,29 +65,32 @@ def evolve(
 
     Args:
         evaluator: Scores the genomes.
-        network: By default the task's suggestion. With several populations, it may be a list.
-        algorithm: By default `ES()`; `GA()` for a sparse network; `NSGA2()` for several objectives.
-            With several populations, it may be a list.
-        schedule: By default it follows the task's players; otherwise it is `Teams()` for a
-            `CooperativeEvaluator` and `Solo()` for the rest.
-        generations: The most to run.
-        stop: A rule or several. `EarlyStop()` is added if nothing else is sure to end the run.
-        eval_frequency: The generations between validations, by default 10, or more on a large
-            data set, or where checks would take over a tenth of a robot's steps. The last is
-            validated too.
-        seed: Decides the whole run. Without one, see `run.seed`.
+        network: The shape of the brains. By default it is the task's suggestion. With several
+            populations, it may be a list.
+        algorithm: The search. By default it is `ES()`; `GA()` for a sparse network; or `NSGA2()`
+            for several objectives. With several populations, it may be a list.
+        schedule: Who is scored with or against whom. By default it follows the task's players;
+            otherwise it is `Teams()` for a `CooperativeEvaluator` and `Solo()` for the rest.
+        generations: The most generations to run. A resumed run counts the stored ones too.
+        stop: A stop rule or several. `EarlyStop()` is added if nothing else is sure to end the run.
+        eval_frequency: The generations between validations, by default 10, or more on a large data
+            set, or where checks would take over a tenth of a robot's steps. The last is validated
+            too.
+        seed: Decides the whole run. Without one, a seed is drawn and kept as `run.seed`.
         start: A genome or a population to continue from; or a list, of one for each population.
         folder: Keeps the run, for `load` and `resume`. One that holds a run already is refused.
         resume: Continues the folder's run, or starts it if there is none. Settings that are left
             out are the stored ones. Changed settings and scores are refused, unless this is
             `"changed_evaluator"` and only the evaluator differs.
-        save_every: The generations between checkpoints. By default they come as often as about
-            1% of the time allows.
-        workers: A number of local processes (-1 for one a core), a Dask `Client` or an
-            `Executor`. By default the hooks run in this process, and the episodes of
-            `Gym` and `PettingZoo` move to all cores once that pays. The result is the same.
-        backend: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch device.
-        callbacks: Each is called with the run after every generation. `True` stops the run.
+        save_every: The generations between checkpoints. By default they come as often as about 1%
+            of the time allows.
+        workers: A number of local processes (-1 for one a core), a Dask `Client` or an `Executor`.
+            By default the hooks run in this process, and the episodes of `Gym` and `PettingZoo`
+            move to all cores once that pays. The result is the same.
+        backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch
+            device.
+        callbacks: A function or several. Each is called with the run after every generation, and
+            stops it by returning `True`.
         progress: Whether to show a progress bar.
 
     Returns:
@@ -96,7 +99,8 @@ def evolve(
     Raises:
         HookError: If a hook's result breaks its contract. A hook's own errors pass through.
         FileExistsError: If `folder` holds a run, and `resume` is false.
-        ValueError: If the folder's run cannot be resumed with these arguments.
+        ValueError: If the arguments do not fit each other, or the folder's run cannot be resumed
+            with them.
         WorkerError: If workers keep dying.
     """
     signs = tuple(signs_of(evaluator).tolist())

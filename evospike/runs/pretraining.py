@@ -62,21 +62,22 @@ def pretrain(
 
     Args:
         task: A `Classification` or a `Regression`.
-        network: By default the task's suggestion. A genome is trained further, and a sparse one
-            keeps its synapses.
-        epochs: The passes over the training samples. Without a budget there are 10, or as many
-            as give 1,000 updates.
+        network: The network to train, by default the task's suggestion. It may also be a genome,
+            which is trained further; a sparse one keeps its synapses.
+        epochs: The passes over the training samples. Without a budget there are 10, or as many as
+            give 1,000 updates.
         seconds: A budget of wall time, in place of `epochs` or beside it.
         seed: Decides the result, for a number of torch's threads, unless `seconds` is given.
         learning_rate: AdamW's highest rate, in units of `network.mutation_scale`.
         batch_size: The samples in an update. By default 128, or fewer if they are very long.
-        density: For a sparse network, the share of its room for synapses that pruning leaves. By
-            default a tenth, but at least 200 synapses or half of the room.
+        density: For a sparse network, the share of its possible synapses that pruning leaves. By
+            default it is a tenth, but no fewer than 200 synapses or half of them, whichever is
+            less.
         progress: Whether to show a progress bar.
 
     Returns:
-        The newest genome that does not validate clearly worse than an earlier one. Its `fitness`
-        is its validation score.
+        The newest genome that does not validate clearly worse than an earlier one. Its `fitness` is
+        its validation score.
 
     Raises:
         TypeError: For any other kind of task.

@@ -36,7 +36,9 @@ class Run:
 
     Attributes:
         seed: Give it to `evolve` to repeat the run.
-        stop_reason: Why the run ended, or `None` while it goes on.
+        stop_reason: Why the run ended: `"generations"`, `"target"`, `"early_stop"`, `"time"`,
+            `"steps"`, `"callback"` or `"interrupted"`. It is `None` while the run goes on.
+        signs: 1 for each objective that is maximised, and -1 for each that is minimised.
     """
 
     seed: int
@@ -65,7 +67,7 @@ class Run:
 
     @property
     def generations(self) -> int:
-        """How many were completed."""
+        """The number of generations that were completed."""
         return len(self.records) // len(COLUMNS)
 
     @property
@@ -90,17 +92,17 @@ class Run:
 
     @property
     def best(self) -> Genome | None:
-        """The champion: the first member of `best_team`."""
+        """The read-only champion, who leads `best_team`; `None` before the first check."""
         return next(iter(self.best_team), None)
 
     @property
     def best_score(self) -> float | None:
-        """The validation score of `best_team`."""
+        """The validation score of `best_team` on the first objective; `None` before any check."""
         return self.schedule.best_scores[0] * self.signs[0] if self.schedule.best_team else None
 
     @property
     def best_violation(self) -> float:
-        """The champion's in validation. It is above 0 only if no validated genome was feasible."""
+        """The champion's violation in validation. It is above 0 only if none was feasible."""
         return self.schedule.best_violation
 
     @property
@@ -131,17 +133,26 @@ class Run:
 
     @property
     def archive(self) -> Archive | None:
-        """The elites of `MAPElites` or `NoveltySearch`: the first of `archives` that there is."""
+        """The elites of `MAPElites` or `NoveltySearch`, or `None` under any other algorithm.
+
+        With several populations, it is the first of `archives` that there is.
+        """
         return next((own for own in self.archives if own is not None), None)
 
     @property
     def estimate(self) -> Estimate | None:
-        """Once a run on a data set has ended: how well its champion does by the task's measure."""
+        """The champion's validation score by the task's measure, with a 95% interval.
+
+        It is `None` except after a run on a data set has ended.
+        """
         return Estimate(*self.schedule.estimate) if self.schedule.estimate else None
 
     @property
     def against_random(self) -> Showing | None:
-        """Once a run between rivals has ended: how its champion does against random play."""
+        """The champion's wins, draws, losses and mean reward against random play.
+
+        It is `None` except after a run between rivals has ended.
+        """
         return Showing(*self.schedule.against_random) if self.schedule.against_random else None
 
     @property
@@ -180,12 +191,12 @@ class Run:
 
     @property
     def population(self) -> Population:
-        """The first of `populations`."""
+        """The last generation of the first population, with its training scores as fitness."""
         return self.populations[0]
 
     @property
     def scores(self) -> "pd.DataFrame":
-        """A row for each genome of the last generation.
+        """A table with a row for each genome of the last generation.
 
         `population` counts from 1, and `genome` is the row in it. The training `score` is followed
         by any `objective_2` and so on, the hooks' further keys, and `measure_1` and so on.
@@ -206,7 +217,7 @@ class Run:
 
     @property
     def history(self) -> "pd.DataFrame":
-        """A row for each generation.
+        """A table with a row for each generation.
 
         `max`, `mean` and `min` are training scores, where the mean leaves out infinite ones.
         `validation` is NaN between checks,
@@ -250,7 +261,14 @@ class Run:
         cells: Mapping[str, float] = {},
         further: Sequence[Further] = (),
     ) -> None:
-        """Books a completed generation. Its `record` has COLUMNS, and its `cells` any others."""
+        """Records a completed generation. The loop of `evolve` calls it.
+
+        Args:
+            scored: Each population, with its scores.
+            record: The generation's value for each of the history's standard columns.
+            cells: Its values for any other columns, by name.
+            further: For each population, the hooks' further keys.
+        """
         generations, columns = self.generations, self.later_columns
         for name in cells:
             if name not in columns:
@@ -262,12 +280,19 @@ class Run:
         self.records.extend(record)
 
     def add_to_past(self) -> None:
-        """Books the champions of a check that the last generation had."""
+        """Records the champions of the last generation's check. The loop of `evolve` calls it."""
         team, scores = self._schedule.best_team, self._schedule.best_scores
         self.checks = with_check(self.checks, self.generations, team, scores)
 
     def column(self, name: str) -> Array:
-        """A column of the history."""
+        """Gives one column of the history, as an array of shape (generations,).
+
+        Args:
+            name: One of `columns`.
+
+        Raises:
+            ValueError: If there is no such column.
+        """
         one_of(name, "a column of the history", self.columns)
         self.was_read = True
         if name in self.later_columns:
@@ -275,7 +300,11 @@ class Run:
         return np.array(self.records[COLUMNS.index(name) :: len(COLUMNS)])
 
     def best_so_far(self) -> Array:
-        """After each generation, the highest validation score under the scoring of that time."""
+        """Gives the best validation score after each generation, under the scoring of that time.
+
+        Returns:
+            An array of shape (generations,), which is NaN before the first check.
+        """
         sign, records = (
             self.validation_sign,
             {int(n): new for n, _, new in self.rescorings.tolist()},
@@ -286,7 +315,14 @@ class Run:
         return sign * np.array(curve)
 
     def last(self, column: str) -> float:
-        """A cell of the history's last row."""
+        """Gives the last generation's value in one column of the history.
+
+        Args:
+            column: One of `columns`.
+
+        Raises:
+            ValueError: If there is no such column.
+        """
         self.was_read = True
         if column in self.later_columns:
             return self.later_columns[column][self.generations - 1]
@@ -295,13 +331,17 @@ class Run:
         return self.records[COLUMNS.index(column) - len(COLUMNS)]
 
     def close_with(self, validation: float, steps: float) -> None:
-        """Books the closing validation in a copy: the records that a checkpoint holds lack it."""
+        """Puts the closing `validation` score and the final `steps` in the history's last row.
+
+        The loop of `evolve` calls it. It works on a copy, since a checkpoint's records must lack
+        them.
+        """
         self.records = self.records[:]
         self.records[COLUMNS.index("validation") - len(COLUMNS)] = validation
         self.records[COLUMNS.index("steps") - len(COLUMNS)] = steps
 
     def summary(self) -> dict[str, object]:
-        """What a notebook and `evospike show` show."""
+        """Gives the rows that a notebook and `evospike show` show, by their labels."""
         seconds = self.last("seconds") if self.generations else 0
         rows: dict[str, object] = {
             "best score": "none yet" if self.best_score is None else f"{self.best_score:.6g}",

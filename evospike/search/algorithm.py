@@ -26,10 +26,14 @@ class Algorithm(Settings, ABC):
     A search works on gene matrices in `space`. The network only makes genomes of their rows.
     Whatever a search proposes is brought into line with the network's constraints here.
 
+    Args:
+        population_size: The genomes in a generation, from 2 to ten million.
+
     Attributes:
         needs_measures: Whether `tell` refuses to go on without them.
         measures: While a search learns, each genome's behaviour (genomes, n), if that was given.
-        violations: Likewise, how far each is from feasible. The scores already follow them.
+        violations: While a search learns, how far each genome is from feasible, if that was given.
+            The scores already follow them.
     """
 
     needs_measures: ClassVar[bool] = False
@@ -73,7 +77,22 @@ class Algorithm(Settings, ABC):
     def start(
         self, network: Network, seed: int | None = None, genomes: Iterable[Genome] | None = None
     ) -> Self:
-        """Begins a new search, from fresh genes or from `genomes`."""
+        """Begins a new search, and forgets any earlier one.
+
+        Args:
+            network: The network whose genes are searched.
+            seed: Decides the search. Without one, a seed is drawn.
+            genomes: Genomes of that network to continue from, with the best first. By default the
+                search begins with fresh genes.
+
+        Returns:
+            The algorithm itself.
+
+        Raises:
+            ValueError: If the algorithm cannot search this network, or the genomes have another one
+                or outnumber the population.
+            MemoryError: If the search would not fit.
+        """
         if not isinstance(network, Network):
             raise TypeError(f"start needs a Network, not {network!r}")
         self.check_space(network)
@@ -91,10 +110,18 @@ class Algorithm(Settings, ABC):
         return self
 
     def follow(self, guide: Callable[[], Guidance | None]) -> None:
-        """After `start`, takes what the task can measure about the search, if it has a use."""
+        """After `start`, takes the task's advice on the search, if the algorithm has a use for it.
+
+        Args:
+            guide: Gives that advice, as `Task.guidance` does.
+        """
 
     def ask(self) -> Population:
-        """The read-only genomes to score next. Asking again before `tell` gives the same."""
+        """Gives the read-only genomes to score next. Asking again before `tell` gives the same.
+
+        Raises:
+            RuntimeError: Before `start`.
+        """
         if self.network is None:
             raise RuntimeError("call start(network) before ask")
         if self.asked is None:
@@ -102,14 +129,14 @@ class Algorithm(Settings, ABC):
         return self._genomes(self.asked)
 
     def watch(self, survey: Callable[[Population], Array]) -> None:
-        """Between `ask` and `tell`, may have some genomes show the inputs that they meet.
+        """Between `ask` and `tell`, lets the search measure the inputs that some genomes meet.
 
         Args:
             survey: Plays genomes, and gives the moments of their inputs, as in `Statistics`.
         """
 
     def note(self, measures: Any = None, violations: Any = None) -> None:
-        """Between `ask` and `tell`, takes what `tell` does beside the scores.
+        """Between `ask` and `tell`, takes the `measures` and `violations` that `tell` describes.
 
         `evolve` gives them here, so that a subclass's `tell` need not know of them.
         """
@@ -128,12 +155,14 @@ class Algorithm(Settings, ABC):
         """Takes a score for each genome that `ask` gave. Higher is better.
 
         Args:
-            scores: (genomes,), or (genomes, objectives).
-            measures: Each genome's behaviour: (genomes, n).
-            violations: (genomes,). Those above 0 rank last, by their violation alone.
+            scores: An array of shape (genomes,) or (genomes, objectives).
+            measures: Each genome's behaviour, of shape (genomes, n).
+            violations: How far each genome is from feasible, of shape (genomes,). Those above 0
+                rank last, by their violation alone.
 
         Raises:
             ValueError: For NaN, a wrong shape, or if measures are needed and missing.
+            RuntimeError: Without an `ask` before it.
         """
         if self.asked is None:
             raise RuntimeError("call ask before tell")
@@ -159,22 +188,30 @@ class Algorithm(Settings, ABC):
         self.generation, self.founders, self.asked = self.generation + 1, None, None
 
     def champions(self) -> Population:
-        """The genomes most worth validating after a `tell`, the likeliest first."""
+        """Gives the genomes that are most worth validating, with the likeliest first.
+
+        Raises:
+            RuntimeError: Before the first `tell`.
+        """
         if not self.generation:
             raise RuntimeError("there are no champions before the first tell")
         return self._genomes(read_only(self._constrained(np.array(self._champions()))))
 
     def review(self, score: float) -> None:
-        """Hears the champions' best validation score, by which a search can tell it is stuck."""
+        """Takes the champions' best validation `score`, by which a search can tell it is stuck."""
 
     def check_without_review(self, reason: str) -> None:
-        """Refuses the settings that need `review`, which for this reason will not be called."""
+        """Raises `ValueError` for settings that need `review`, in a run that will not call it.
+
+        Args:
+            reason: Why it will not, for the error's message.
+        """
 
     def rescore(self, old: float, new: float) -> None:
-        """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
+        """Takes note that scoring has changed: the champion which scored `old` now scores `new`."""
 
     def check_space(self, space: ParameterSpace) -> None:
-        """Refuses genes that this algorithm cannot search."""
+        """Raises `ValueError` or `MemoryError` if this algorithm cannot search `space`."""
         self._require_room(space)
         if space.sparse and not self.takes_sparse_networks():
             raise ValueError(
@@ -182,13 +219,16 @@ class Algorithm(Settings, ABC):
             )
 
     def takes_sparse_networks(self) -> bool:
+        """Says whether the algorithm, with its present settings, can evolve a sparse network."""
         return False
 
     def check_objectives(self, count: int) -> None:
+        """Raises `ValueError` if the algorithm cannot follow this `count` of objectives."""
         if count != 1:
             raise ValueError(f"{type(self).__name__} follows one objective, not {count}; use NSGA2")
 
     def stream(self, purpose: str) -> np.random.Generator:
+        """Gives random numbers that depend only on the seed, the generation and `purpose`."""
         return generation_stream(self.seed, purpose, self.generation)
 
     def _require_room(self, space: ParameterSpace) -> None:

@@ -35,6 +35,10 @@ class CMAES(Algorithm):
     Args:
         population_size: The samples in a generation.
         sigma: The first spread of the samples, in units of `network.mutation_scale`.
+
+    Raises:
+        ValueError: If a setting is out of range. `evolve` raises it for several objectives, and for
+            a network that is sparse or too large.
     """
 
     _: KW_ONLY

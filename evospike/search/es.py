@@ -50,19 +50,23 @@ class ES(Restarting):
         population_size: The samples in a generation. If it is odd, the last is the centre.
         sigma: The first spread of the samples, in units of `network.mutation_scale`, or of the
             scale that the task gives.
-        learning_rate: The step, relative to the spread. By default the task's; or else 1, and
-            less where the genes far outnumber the samples, since most of a step is then noise.
-        weight_decay: How strongly weights and biases shrink, relative to the step. By default
-            the task's; or else just where the step is noisy, to keep that from piling up.
-        restart_after: The generations without a better validation score after which a search
-            that has also stopped improving in training begins again; more, where the step is
-            noisy or the task is a data set or a game, and twice as many after each restart. `None`
-            never restarts. Only `Solo` restarts a search.
+        learning_rate: The step, relative to the spread. By default the task's; or else 1, and less
+            where the genes far outnumber the samples, since most of a step is then noise.
+        weight_decay: How strongly weights and biases shrink, relative to the step. By default the
+            task's; or else just where the step is noisy, to keep that from piling up.
+        restart_after: The generations without a better validation score after which a search that
+            has also stopped improving in training begins again; more, where the step is noisy or
+            the task is a data set or a game, and twice as many after each restart. `None` never
+            restarts. Only `Solo` restarts a search.
         keep_structure: Tunes just the synapses that the first centre has: a weight of zero stays
             zero. The search then never restarts.
         low_rank: Whether a sample changes the weights from the inputs along a single direction.
             Samples are then made on demand and share most of their work, and the spreads do not
             adapt. By default, on large networks and on data sets of many inputs.
+
+    Raises:
+        ValueError: If a setting is out of range or can have no effect. `evolve` raises it for
+            several objectives, and for a sparse network without `keep_structure`.
     """
 
     _: KW_ONLY
@@ -121,7 +125,7 @@ class ES(Restarting):
             self.guidance = guidance
 
     def watch(self, survey: Callable[[Population], Array]) -> None:
-        """On a robot, a pair of samples does so now and then."""
+        """On a robot, passes a pair of samples to `survey` now and then."""
         if self._sources and (not self.age or self.age >= self.next_survey):
             self.statistics = self.statistics._replace(latest=survey(self._genomes(self.asked[:2])))
             self.next_survey = self.age + max(1, int(_SURVEY_GROWTH * self.age))

@@ -21,19 +21,24 @@ MAX_TOURNAMENT = 10_000
 
 @dataclass
 class GA(Breeding):
-    """Tournament selection, crossover of whole neurons, Gaussian mutation, and an elite.
+    """A genetic algorithm with tournaments, crossover of neurons, Gaussian mutation and elites.
 
     Args:
         population_size: The genomes in a generation.
-        sigma: The largest mutation, in units of `network.mutation_scale`. Each child draws its
-            own, down to a thirtieth of this, so that coarse and fine steps are both tried.
+        sigma: The largest mutation, in units of `network.mutation_scale`. Each child draws its own,
+            down to a thirtieth of this, so that coarse and fine steps are both tried.
         crossover_rate: The share of children that have two parents.
         tournament_size: How many genomes compete to be a parent.
         elites: How many of the best go on unchanged, to be scored again.
-        select: A DEAP selection, `select(individuals, k)`, to use instead of the tournament.
-            It sees ranks as fitness, so negative scores are safe.
-        mate: A DEAP crossover, `mate(a, b)`, to use instead.
-        mutate: A DEAP mutation, `mutate(individual)`, to use instead.
+        select: A DEAP selection, `select(individuals, k)`, to use instead of the tournament. It
+            sees ranks as fitness, so negative scores are safe.
+        mate: A DEAP crossover, `mate(a, b)`, to use instead of the crossover of neurons.
+        mutate: A DEAP mutation, `mutate(individual)`, to use instead of the Gaussian one.
+
+    Raises:
+        TypeError: If an operator cannot be called.
+        ValueError: If a setting is out of range or can have no effect. `evolve` raises it for
+            several objectives, and for a sparse network with `mate` or `mutate`.
     """
 
     _: KW_ONLY

@@ -18,10 +18,16 @@ _SHELTERED_SHARE = 0.15  # Of the survivors: new structure costs before it pays.
 class NSGA2(Breeding):
     """Keeps the half of the population that is least dominated and least crowded, and breeds it.
 
+    It is the default for several objectives, and `run.front` then holds the Pareto front.
+
     Args:
-        population_size: The survivors, which are scored again, and as many children.
+        population_size: The genomes in a generation. Half are survivors, which are scored again,
+            and half are their children.
         sigma: The largest mutation, in units of `network.mutation_scale`.
         crossover_rate: The share of children that have two parents.
+
+    Raises:
+        ValueError: If a setting is out of range.
     """
 
     scores: Array = state()  # The survivors': (genomes, objectives).

@@ -25,6 +25,9 @@ class RandomSearch(Algorithm):
     """Draws fresh genomes every generation, and learns nothing from them.
 
     Only the leader stays, to be scored again beside them, so that luck does not last.
+
+    Args:
+        population_size: The genomes in a generation.
     """
 
     leader: Floats = state()

@@ -38,16 +38,21 @@ class StopRule(Settings, ABC):
 
     @abstractmethod
     def is_met(self, progress: Progress) -> bool:
-        """Whether to stop. Asking changes nothing."""
+        """Says whether to stop, and changes nothing.
+
+        Args:
+            progress: The run's `seconds`, `steps` and `best_score`, with a `sign` that is -1 if a
+                lower score is better.
+        """
 
     def update(self, score: float) -> object:
-        """Hears the next validation score."""
+        """Takes the next validation `score`."""
 
     def note_archive(self, size: float, mean_score: float) -> None:
-        """Just before `update`, hears how an archive stands, if the run has one."""
+        """Just before `update`, takes the `size` and `mean_score` of the run's archive, if any."""
 
     def rescore(self, old: float, new: float) -> None:
-        """Hears that scoring has changed, and that the champion which scored `old` scores `new`."""
+        """Takes note that scoring has changed: the champion which scored `old` now scores `new`."""
 
 
 @dataclass(kw_only=True)
@@ -55,15 +60,18 @@ class EarlyStop(StopRule):
     """Stops when validation scores no longer improve.
 
     Args:
-        rounds: The patience, or the length of the window, in checks.
+        rounds: The patience, or the length of the window, as a number of validations.
         burnin_rounds: How many first scores are thrown away.
-        strategy: `"patience"` stops after `rounds` checks without a new best, in which any
-            archive has gained neither elites nor mean score.
-            `"average_increase"` stops at a score no better than the mean of the `rounds` scores
-            before it, and `"consecutive_increase"` at one no better than the worst of them.
-        min_improvement: For `"patience"`, the share of the best score's magnitude by which a
-            new best must beat it.
+        strategy: `"patience"` stops after `rounds` checks without a new best, in which any archive
+            has gained neither elites nor mean score. `"average_increase"` stops at a score no
+            better than the mean of the `rounds` scores before it, and `"consecutive_increase"` at
+            one no better than the worst of them.
+        min_improvement: For `"patience"`, the share of the best score's magnitude by which a new
+            best must beat it.
         higher_is_better: `False` for a loss. `evolve` accepts only `True`.
+
+    Raises:
+        ValueError: If a setting is unknown, is out of range or can have no effect.
     """
 
     rounds: int = 100
@@ -91,7 +99,11 @@ class EarlyStop(StopRule):
             self._refuse_unused("min_improvement", 'only the strategy "patience" reads it')
 
     def update(self, score: float) -> bool:
-        """Takes the next validation score and says whether to stop. NaN is refused."""
+        """Takes the next validation `score`, and says whether to stop.
+
+        Raises:
+            ValueError: If the score is NaN.
+        """
         score = number(score, "the validation score") * (1 if self.higher_is_better else -1)
         self.checks += 1
         self.has_stopped = self.checks > self.burnin_rounds and self._says_stop(score)
@@ -144,7 +156,17 @@ def rescored(score: float, old: float, new: float) -> float:
 
 @dataclass
 class Target(StopRule):
-    """Stops when the validation score reaches `score`."""
+    """Stops when the champion's validation score reaches a target.
+
+    A run may never reach it, so `evolve` adds an `EarlyStop` unless something else is sure to end
+    the run.
+
+    Args:
+        score: The target, in the hook's units. An objective that is minimised must fall to it.
+
+    Raises:
+        ValueError: If it is NaN.
+    """
 
     score: float
 
@@ -159,7 +181,14 @@ class Target(StopRule):
 
 @dataclass
 class TimeLimit(StopRule):
-    """Stops after the generation in which `seconds` of wall time have passed."""
+    """Stops after the generation in which a span of wall time has passed.
+
+    Args:
+        seconds: The span. A resumed run counts the time of all its parts.
+
+    Raises:
+        ValueError: If it is negative, or over 1e9.
+    """
 
     seconds: float
 
@@ -174,12 +203,15 @@ class TimeLimit(StopRule):
 
 @dataclass
 class StepLimit(StopRule):
-    """Stops after the generation in which the history's `steps` reach `steps`.
+    """Stops after the generation in which the history's `steps` reach a limit.
 
-    Those are the steps of environments, or the samples of a data set, with those of validation.
+    Args:
+        steps: The limit on the steps of environments, or the samples of a data set, with those of
+            validation. A whole float such as `4e6` is accepted.
 
     Raises:
-        ValueError: In a run whose first generation takes no step, and which might never end.
+        ValueError: If the limit is below 1. `evolve` raises it if the first generation takes no
+            step, since the run might never end.
     """
 
     steps: int

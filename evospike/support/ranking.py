@@ -13,12 +13,21 @@ _BLOCK = 2**15  # Ranks that stay in the cache from their checks to their sums.
 
 
 def ranks_from_scores(positive: Any, negatives: Any, keep: Any = None) -> Array:
-    """Each positive's mid-rank: 1, plus the negatives above it, plus half of those equal to it.
+    """Ranks the score of each true edge among the scores of its negatives.
 
     Args:
-        positive: Raw scores of any shape.
-        negatives: That shape and a last axis of negatives, or one row that all positives share.
+        positive: The raw scores of the true edges, of any shape. Higher is better.
+        negatives: Scores of that shape with a last axis of negatives, or one row that all positives
+            share.
         keep: Booleans that broadcast to `negatives`. Those marked false are filtered out.
+
+    Returns:
+        The mid-ranks, in the shape of `positive`. Each is 1, plus the negatives above it, plus half
+        of those equal to it.
+
+    Raises:
+        TypeError: If the scores are not real numbers.
+        ValueError: If a score is NaN, or the shapes do not fit.
     """
     positive, negatives = _scores(positive, "positive"), _scores(negatives, "negatives")
     if not negatives.ndim or (negatives.ndim > 1 and negatives.shape[:-1] != positive.shape):

@@ -19,7 +19,14 @@ Motion = tuple[Any, Any, Any, Any]  # Shoulder and elbow angles, then their spee
 
 
 class Acrobot(CompiledTask):
-    """Twist the elbow of a hanging arm to swing its tip up high, at a cost of 1 a step."""
+    """Twist the elbow of a hanging arm to swing its tip up high, at a cost of 1 a step.
+
+    It is Gymnasium's Acrobot-v1, of up to 500 steps. The six inputs are the cosine and sine of each
+    joint's angle, and then both speeds. The three outputs choose a torque of -1, 0 or 1.
+
+    It takes `episodes`, `validation_episodes`, `ticks` and `start_seeds`, which `Control`
+    describes.
+    """
 
     actions = Actions.discrete(3)
     max_steps = 500

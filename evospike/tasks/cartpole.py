@@ -19,9 +19,13 @@ TRACK_LIMIT, TILT_LIMIT = 2.4, math.radians(12)
 class CartPole(CompiledTask):
     """Push a cart left or right to keep a pole upright, for a reward of 1 a step, up to 500.
 
+    It is Gymnasium's CartPole-v1. The four inputs are the cart's position and speed, and the pole's
+    angle and its speed. The two outputs choose a push to the left or to the right.
+
     Args:
         velocities: `False` shows only the position and the angle, so a brain needs memory.
-        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+        **settings: `episodes`, `validation_episodes`, `ticks` and `start_seeds`, which `Control`
+            describes.
     """
 
     actions = Actions.discrete(2)

@@ -35,8 +35,13 @@ class CompiledTask(Game):
 
         step(state, action, observation, reward) -> done
 
-    All four are float64 rows. It changes `state` in place and fills in `observation` and
-    `reward[0]`. With several `players`, their actions, observations and rewards lie side by side.
+    All four are float64 rows, and `action` has a number for each head of `actions`. The step
+    changes `state` in place, fills in `observation` and `reward`, and says whether the episode has
+    ended. One player's reward is `reward[0]`. With several `players`, their actions, observations
+    and rewards lie side by side.
+
+    It takes `episodes`, `validation_episodes`, `ticks` and `start_seeds`, which `Control`
+    describes.
     """
 
     max_steps: int
@@ -44,7 +49,15 @@ class CompiledTask(Game):
 
     @abstractmethod
     def reset(self, rng: np.random.Generator) -> tuple[Any, Any]:
-        """An episode's first state and observation. All its chance must come from `rng`."""
+        """Begins an episode.
+
+        Args:
+            rng: The source of all the episode's chance.
+
+        Returns:
+            The first state and the first observation. Each is a row of numbers whose size never
+            changes.
+        """
 
     @cached_property
     def inputs(self) -> int:  # type: ignore[override]

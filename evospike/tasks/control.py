@@ -31,16 +31,21 @@ class Control(Task):
     """A task whose cases are episodes. A setting that is assigned later is checked as well.
 
     Args:
-        episodes: The episodes that each genome plays in a generation, up to a million.
-        validation_episodes: The episodes of a validation, and of a test, up to a million.
-        ticks: The brain's steps for each step of the environment, up to a million. It acts on
-            their mean output.
+        episodes: The episodes that each genome plays in a generation, up to a million. By default
+            there are 16, unless a subclass says otherwise.
+        validation_episodes: The episodes of a validation, and of a test, up to a million. By
+            default there are 256, unless a subclass says otherwise.
+        ticks: The brain's steps for each step of the environment, up to a million and by default 1.
+            It acts on their mean output.
         start_seeds: A seed, or several. Training and validation then always play just those
             episodes, and there is no test.
 
     Attributes:
         actions: How outputs become actions.
         environment_id: The Gymnasium environment that can draw this task, if there is one.
+
+    Raises:
+        ValueError: If a setting is out of range, or `start_seeds` comes with a number of episodes.
     """
 
     actions: Actions
@@ -93,12 +98,13 @@ class Control(Task):
         super().resume_with(stored)
 
     def episode_count(self, phase: Phase) -> int:
+        """Gives the number of episodes that each genome plays in `phase`."""
         if self.start_seeds:
             return len(self.start_seeds)
         return self.episodes if phase == "training" else self.validation_episodes
 
     def scaling(self) -> tuple[Array, Array] | None:
-        """From the observations of a few episodes of random play."""
+        """Measures the offset and the scale on what a few episodes of random play observe."""
         if not self._scalings:
             rng = stream(0, "exploration")
             seats = [Explorer(role.inputs, role.outputs, rng) for role in self.roles]
@@ -113,7 +119,13 @@ class Control(Task):
         return {"ticks": self.ticks} | actions
 
     def ticks_of(self, network: Network) -> int:
-        """A genome keeps the ticks that it evolved with, so that it earns its score anywhere."""
+        """Gives the brain's steps for each step of the environment, for genomes of `network`.
+
+        A genome keeps the ticks that it evolved with, so that it earns its score anywhere.
+
+        Raises:
+            ValueError: If the task was given other `ticks`.
+        """
         ticks = whole(network.interface.get("ticks", self.ticks), "ticks", maximum=MAX_STEPS)
         if self._are_ticks_chosen and ticks != self.ticks:
             raise ValueError(
@@ -123,19 +135,32 @@ class Control(Task):
         return ticks
 
     def policy(self, genome: Genome, backend: str = "kernel") -> "Policy":
-        """The genome as a function from raw observations to actions."""
+        """Makes a function from raw observations to actions, for an environment of your own.
+
+        Args:
+            genome: Who acts. The policy keeps a copy.
+            backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a
+                torch device.
+
+        Raises:
+            ValueError: If the genome does not fit the task.
+        """
         return Policy(self, genome, backend)
 
     def flatten(self, observation: Any) -> Any:
-        """An observation as the environment gives it, as a row of `inputs` numbers."""
+        """Turns an `observation`, as the environment gives it, into a row of `inputs` numbers."""
         return observation
 
     def legal(self, observation: Any, info: Any) -> Array | None:
-        """A flag for each output whose choice is allowed, or `None` if all are."""
+        """Says which choices are allowed, given an `observation` and the `info` that came with it.
+
+        Returns:
+            A flag for each output, or `None` if all are allowed.
+        """
         return None
 
     def unflatten(self, action: Array) -> Any:
-        """A row of numbers from `actions`, as the environment takes it."""
+        """Turns an `action` from a row of numbers into the form that the environment takes."""
         if not self.actions.are_whole:
             return action.astype(np.float32)
         return int(action[0]) if len(action) == 1 else action.astype(np.int64)
@@ -154,7 +179,21 @@ class Seat(Protocol):
 
 
 class Policy:
-    """Call `reset()` when an episode starts, and then `action = policy(observation, info)`."""
+    """A genome as a function from raw observations to actions. `task.policy(genome)` makes one.
+
+    Call `reset()` when an episode starts, and then `action = policy(observation, info)` at each
+    step.
+
+    Args:
+        task: The control task, or the role in a game, that says how to read observations and
+            outputs.
+        genome: Who acts. The policy keeps a copy.
+        backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch
+            device.
+
+    Raises:
+        ValueError: If the genome does not fit the task.
+    """
 
     def __init__(self, task: Seat, genome: Genome, backend: str) -> None:
         checked_genomes([genome])
@@ -169,7 +208,7 @@ class Policy:
         self._stepper.reset()
 
     def __call__(self, observation: Any, info: Any = None) -> Any:
-        """The action, as the environment takes it. It is never one that a mask rules out.
+        """Gives the next action, as the environment takes it. A mask never rules it out.
 
         Args:
             observation: As the environment gives it.

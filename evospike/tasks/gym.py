@@ -48,12 +48,13 @@ class Gym(Agent, EnvironmentTask):
             `info["reward_survive"]` only as far as an episode's other rewards match it, so that
             standing still earns nothing. It applies only if those can be positive in random play.
             Validation and tests always have the plain reward.
-        **options: `episodes`, `validation_episodes`, `ticks` and `start_seeds`, as for every
-            `Control` task. All others go to `gymnasium.make` or to the factory, and are kept as
-            `arguments`.
+        **options: `episodes` (by default 1), `validation_episodes` (48, or 24 for a robot), `ticks`
+            and `start_seeds`, which `Control` describes. All others go to `gymnasium.make` or to
+            the factory, and are kept as `arguments`.
 
     Raises:
         ValueError: If the spaces are not supported, or episodes do not repeat from their seed.
+        TypeError: If `id_or_factory` is neither, or the factory makes no single environment.
     """
 
     episodes, validation_episodes = 1, 48
@@ -111,11 +112,14 @@ class Gym(Agent, EnvironmentTask):
 
     @property
     def input_shape(self) -> tuple[int, ...]:
-        """For `Network(inputs=)`: (channels, height, width) for an image, and else (inputs,)."""
+        """The `inputs` of a `Network`: (channels, height, width) for an image, else (inputs,)."""
         return self.spaces.image_shape or (self.inputs,)
 
     def scaling(self) -> tuple[Any, Any] | None:
-        """All pixels share one, or a convolution would see each place differently."""
+        """Measures the scaling on random play. The pixels of an image share a fixed one instead.
+
+        A convolution would otherwise see each place differently.
+        """
         return (0, _PIXEL_SCALE) if self.spaces.image_shape else super().scaling()
 
     def network(self) -> Network:
@@ -126,7 +130,10 @@ class Gym(Agent, EnvironmentTask):
         return self.adapt(Network(self.inputs, 64 if self._is_robot() else 32, self.outputs))
 
     def adapt(self, network: Network) -> Network:
-        """Unless `ticks` are given, a robot's network gets many if it can be nearly linear."""
+        """Gives `network` with this task's interface, and with its scaling if it has none.
+
+        Unless `ticks` are given, a robot's network gets many if it can be nearly linear.
+        """
         adapted = super().adapt(network)
         is_given = self._are_ticks_chosen or self.ticks != Gym.ticks  # A subclass may set them.
         if is_given or not (self._is_robot() and near_linear.suits(network)):

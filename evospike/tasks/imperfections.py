@@ -15,7 +15,10 @@ from evospike.support.randomness import derive_seed
 
 @dataclass(frozen=True)
 class Imperfections:
-    """How far a task's brains are from ideal. Each case draws its own, and all genomes meet those.
+    """The device mismatch and input noise of a task's brains.
+
+    Each case draws its own, and all genomes meet the same. `with_imperfections` gives them to a
+    task.
 
     Args:
         mismatch: From 0 to 1: the standard deviation of a log-normal factor with a mean of 1, by
@@ -43,14 +46,20 @@ class Imperfections:
         )
 
     def check(self, inputs: int) -> None:
-        """Raises `ValueError` unless the noise suits so many inputs."""
+        """Raises `ValueError` unless the noise suits a network with this number of `inputs`."""
         if np.size(self.input_noise) not in (1, inputs):
             raise ValueError(
                 f"input_noise has {np.size(self.input_noise)} values, but there are {inputs} inputs"
             )
 
     def applied(self, brains: Brains, seed: int, seat: int = 0) -> Brains:
-        """What to run in place of brains that have not run yet."""
+        """Gives the imperfect brains to run in place of ideal ones.
+
+        Args:
+            brains: Brains that have not run yet.
+            seed: Decides the mismatch and the noise.
+            seat: The player's number in a game. Each seat gets its own draws.
+        """
         if self.mismatch:
             own = derive_seed(seed, "mismatch", seat)
             brains = brains.rebuilt(partial(MismatchedBrains, mismatch=self.mismatch, seed=own))

@@ -14,10 +14,10 @@ from evospike.tasks.gym import Gym
 
 
 def with_last_reward(task: Control) -> Control:
-    """A new task with one more input, the last: the reward of the step before, or 0 at first.
+    """Makes a task whose extra, last input is the reward of the step before, or 0 at first.
 
-    It is what `gate=-1` makes a rule learn from. The new task has the settings that `task` has
-    now.
+    A `Plasticity` with `gate=-1` then learns from the reward. The new task has the settings that
+    `task` has now.
 
     Args:
         task: A compiled task of one player, or a `Gym`.

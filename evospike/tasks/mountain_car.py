@@ -21,7 +21,14 @@ class _Valley(CompiledTask):
 
 
 class MountainCar(_Valley):
-    """Rock a weak car out of a valley, at a cost of 1 a step."""
+    """Rock a weak car out of a valley, at a cost of 1 a step.
+
+    It is Gymnasium's MountainCar-v0, of up to 200 steps. The two inputs are the position and the
+    speed. The three outputs choose between pushing left, coasting and pushing right.
+
+    It takes `episodes`, `validation_episodes`, `ticks` and `start_seeds`, which `Control`
+    describes.
+    """
 
     actions = Actions.discrete(3)
     max_steps = 200
@@ -35,7 +42,15 @@ class MountainCar(_Valley):
 
 
 class MountainCarContinuous(_Valley):
-    """The same with a throttle. Arriving earns 100, and fuel costs, which tempts a car to stay."""
+    """Rock a weak car out of a valley with a throttle. Arriving earns 100, and fuel has a cost.
+
+    It is Gymnasium's MountainCarContinuous-v0, of up to 999 steps, where the cost tempts a car to
+    stay still. The two inputs are the position and the speed. The one output is the throttle, from
+    -1 to 1.
+
+    It takes `episodes`, `validation_episodes`, `ticks` and `start_seeds`, which `Control`
+    describes.
+    """
 
     actions = Actions.continuous(-1, 1)
     max_steps = 999

@@ -15,7 +15,15 @@ GRAVITY, TIME_STEP, SPEED_LIMIT = 10.0, 0.05, 8.0
 
 
 class Pendulum(CompiledTask):
-    """Swing a pendulum up and hold it, with a motor too weak to lift it directly."""
+    """Swing a pendulum up and hold it, with a motor too weak to lift it directly.
+
+    It is Gymnasium's Pendulum-v1, of 200 steps. The three inputs are the cosine and sine of the
+    angle, and its speed. The one output becomes a torque from -2 to 2. Each step costs for the
+    angle from upright, the speed and the torque, so rewards are at most 0.
+
+    It takes `episodes`, `validation_episodes`, `ticks` and `start_seeds`, which `Control`
+    describes.
+    """
 
     actions = Actions.continuous(-2, 2)
     max_steps = 200

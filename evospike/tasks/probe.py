@@ -21,8 +21,11 @@ class Probe(Task):
     """Shows any network one stimulus, and rewards the L2 norm of its whole output.
 
     Args:
-        stimulus: (steps, batch, inputs). By default, 8 fixed patterns of values from 0 to 1,
-            each held for 25 steps.
+        stimulus: The inputs, of shape (steps, batch, inputs). By default they are 8 fixed patterns
+            of values from 0 to 1, each held for 25 steps.
+
+    Raises:
+        ValueError: If the stimulus has another shape, or is not finite.
     """
 
     def __init__(self, stimulus: Any = None) -> None:

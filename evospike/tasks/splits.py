@@ -80,7 +80,9 @@ class SplitTask(Task):
             self._prepare()
 
     def split_named(self, phase: Phase) -> Phase:
-        """The split that a phase plays. Without a validation split, the training data validate.
+        """Gives the name of the split that `phase` plays.
+
+        Without a validation split, the training data validate.
 
         Raises:
             ValueError: For a test without a test split.

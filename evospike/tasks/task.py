@@ -34,29 +34,46 @@ class Role:
     outputs: int
 
     def network(self) -> Network:
-        """The network that `evolve` uses when it is given none."""
+        """Gives the network that `evolve` uses when it is given none."""
         return self.adapt(Network(self.inputs, 32, self.outputs))
 
     def scaling(self) -> tuple[Any, Any] | None:
-        """The offset and scale that bring raw inputs to about unit size."""
+        """Gives the offset and the scale that bring raw inputs to about unit size, or `None`.
+
+        Each is one number, or one for each input.
+        """
         return None
 
     def interface(self) -> dict[str, Any]:
-        """JSON data to keep with a genome: how its inputs are fed and its outputs read."""
+        """Gives JSON data to keep with a genome, on how its inputs are fed and its outputs read."""
         return {}
 
     def default_population_size(self, network: Network) -> int:
-        """That of the `ES` which `evolve` uses when it is given no algorithm."""
+        """Gives the size of the `ES` that `evolve` uses for `network` if given no algorithm."""
         return 128
 
     def guidance(
         self, network: Network, founder: Floats | None, rng: np.random.Generator
     ) -> Guidance | None:
-        """What the task can measure about a search from fresh genes, or from a founder's."""
+        """Advises a search on where to begin and how far to step.
+
+        Args:
+            network: The network that is searched.
+            founder: The genes that the search continues from, or `None` for a fresh search.
+            rng: The source of any chance in the advice.
+
+        Returns:
+            The advice, or `None` if the task has none.
+        """
         return None
 
     def adapt(self, network: Network) -> Network:
-        """`network`, with this task's interface, and its scaling too if the network has none."""
+        """Gives `network` with this task's interface, and with its scaling if it has none.
+
+        Raises:
+            TypeError: If it is not a `Network`.
+            ValueError: If it does not fit the task.
+        """
         if not isinstance(network, Network):
             raise TypeError(f"network must be a Network, not {network!r}")
         self.check(network)
@@ -66,7 +83,7 @@ class Role:
         return replace(network, interface=network.interface | self.interface())
 
     def check(self, network: Network) -> None:
-        """Raises `ValueError` if the network does not fit."""
+        """Raises `ValueError` if `network` does not fit, as when it has other inputs or outputs."""
         if (network.inputs, network.outputs) != (self.inputs, self.outputs):
             raise ValueError(
                 f"{self!r} needs a network with {self.inputs} inputs and {self.outputs} outputs, "
@@ -84,6 +101,8 @@ class Task(Role, ABC):
         rivals: Whether several players compete, rather than form a team.
         has_test_cases: False if a test would reuse cases that evolution has seen.
         imperfections: The device mismatch and input noise that evaluators give its brains, if any.
+        inputs: The number of inputs that a brain must have.
+        outputs: The number of outputs that a brain must have.
     """
 
     players: int = 1
@@ -94,16 +113,19 @@ class Task(Role, ABC):
     _as_in_format_1: tuple[tuple[str, Any], ...] = ()  # Settings that a stored run may lack.
 
     def default_eval_frequency(self) -> int:
-        """The generations between validations, unless `evolve` is told."""
+        """Gives the generations between validations, for a run without an `eval_frequency`."""
         return 10
 
     def validation_share(self) -> float | None:
-        """If given, checks at the default frequency are skipped to keep to this share of steps."""
+        """Gives the share of a run's steps that validation may take, or `None` for no limit.
+
+        A run without an `eval_frequency` skips checks to keep to it.
+        """
         return None
 
     @property
     def roles(self) -> Sequence[Role]:
-        """For each player, what suggests, adapts and checks its network."""
+        """For each player, the object that suggests, adapts and checks its network."""
         return [self] * self.players
 
     @property
@@ -123,24 +145,40 @@ class Task(Role, ABC):
 
     @abstractmethod
     def cases(self, phase: Phase, rng: np.random.Generator) -> Any:
-        """What every genome will face, in any form that `play` understands.
+        """Draws the cases that every genome will face.
 
-        `rng` is new for each generation of training, and the same at every validation or test.
+        Args:
+            phase: `"training"`, `"validation"` or `"test"`.
+            rng: The source of all chance. It is new for each generation of training, and the same
+                at every validation or test.
+
+        Returns:
+            The cases, in any form that `play` understands.
         """
 
     @abstractmethod
     def play(self, seats: Sequence[Brains], cases: Any) -> Array:
-        """Each reward: (line-ups, players, cases), or (line-ups, cases) for one player.
+        """Runs brains on cases, and rewards them.
 
-        `seats` holds each player's brains, one for each line-up. A reward must depend on its
-        line-up and its case alone.
+        A line-up is the genomes that play together, one for each player. A reward must depend on
+        its line-up and its case alone.
+
+        Args:
+            seats: A `Brains` for each player, with one brain for each line-up.
+            cases: What `cases` drew.
+
+        Returns:
+            The rewards, of shape (line-ups, players, cases), or (line-ups, cases) for one player.
         """
 
     def count_steps(self, seats: Sequence[Brains], cases: Any) -> Array | int:
-        """The steps that `play` has just taken: (line-ups,), or one number for each alike.
+        """Counts the steps that `play` has just taken with these `seats` and `cases`.
 
         By default a step is a sample given to `forward` or `respond`, or a live case in a call of
         `step`. Players are taken to move at once, so the one with the most steps counts.
+
+        Returns:
+            An array of shape (line-ups,), or one number that holds for each.
         """
         return reduce(np.maximum, [seat.steps for seat in seats])
 
@@ -172,14 +210,18 @@ class Task(Role, ABC):
 
 
 def with_imperfections(task: SomeTask, *, mismatch: float = 0, input_noise: Any = 0) -> SomeTask:
-    """A copy of any task, whose brains have device mismatch and noisy inputs in every phase.
+    """Makes a copy of a task whose brains have device mismatch and noisy inputs in every phase.
 
     Args:
-        task: It stays as it is, and shares its data with the copy.
-        mismatch, input_noise: As for `Imperfections`.
+        task: Any task. It stays as it is, and shares its data with the copy.
+        mismatch: From 0 to 1: the relative deviation of each weight, bias and neuron's gene, as
+            `Imperfections` describes.
+        input_noise: The standard deviation of the noise, in the inputs' own units: one number, or
+            one for each input.
 
     Raises:
         ValueError: For a value outside its range, or noise for another number of inputs.
+        TypeError: If `task` is not a task.
     """
     if not isinstance(task, Task):
         raise TypeError(f"with_imperfections takes a task, not {task!r}")

@@ -14,7 +14,10 @@ from evospike.tasks import Task
 
 
 class Spikes(MeanMetric):
-    """The spikes of all neurons in a case, and the steps that the case took."""
+    """Measures the `spikes` of all neurons in a case, and the brain's `steps` in it.
+
+    The aggregate of each column is its mean over the cases.
+    """
 
     @dataclass
     class CaseResult:
@@ -26,7 +29,12 @@ class Spikes(MeanMetric):
 
 
 class SynapticOperations(MeanMetric):
-    """A case's accumulates, multiply-accumulates, and the operations of a dense processor."""
+    """Counts the synaptic operations in a case, as NeuroBench defines them.
+
+    `effective_acs` are the non-zero weights that a spike crossed, and `effective_macs` those that a
+    non-zero input or membrane crossed. `dense_ops` is all weights times the steps. The aggregate of
+    each column is its mean over the cases.
+    """
 
     @dataclass
     class CaseResult:
@@ -40,7 +48,10 @@ class SynapticOperations(MeanMetric):
 
 
 class ActivationSparsity(DataclassMetric[list[Activity]]):
-    """The share of zeros among the outputs of spiking neurons, over all steps of all cases."""
+    """Measures `activation_sparsity`, the share of zeros among the outputs of spiking neurons.
+
+    The aggregate is over all steps of all cases.
+    """
 
     @dataclass
     class Result:
@@ -67,7 +78,7 @@ class _OfTheTeam(DataclassMetric[list[Genome]]):
         return trial.team
 
     def synapses(self, team: list[Genome]) -> tuple[int, int]:
-        """The weights that are not zero or can learn not to be, and all weights."""
+        """Counts the weights of `team` that are not zero or can learn not to be, and then all."""
         matrices = [
             link.present(genes)
             for genome in team
@@ -78,7 +89,7 @@ class _OfTheTeam(DataclassMetric[list[Genome]]):
 
 
 class ConnectionSparsity(_OfTheTeam):
-    """The share of weights that are zero. Biases are no connections."""
+    """Measures `connection_sparsity`, the share of weights that are zero. Biases do not count."""
 
     @dataclass
     class Result:
@@ -90,9 +101,11 @@ class ConnectionSparsity(_OfTheTeam):
 
 
 class Size(_OfTheTeam):
-    """Neurons, non-zero weights, the torch module's parameters and bytes, and the packed bytes.
+    """Measures how large the champion is, or all members of a team together.
 
-    It loads torch.
+    Its columns are the `neurons`, the non-zero weights as `synapses`, the torch module's
+    `parameters` and `footprint_bytes`, and the `packed_bytes` that the genes take with each weight
+    in `weight_bits` bits. It loads torch.
     """
 
     @dataclass

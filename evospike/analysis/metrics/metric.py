@@ -23,26 +23,38 @@ class Metric(ABC, Generic[X]):
 
     @abstractmethod
     def get_column_labels(self) -> Sequence[str]:
-        """A label for each value of `get_results`."""
+        """Gives a label for each value of `get_results`."""
 
     @abstractmethod
     def get_case_column_labels(self) -> Sequence[str]:
-        """A label for each value of `measure_case`."""
+        """Gives a label for each value of `measure_case`."""
 
     @abstractmethod
     def create_context(self, trial: Trial) -> X:
-        """The accumulator for one trial. It may be `None`."""
+        """Makes the context in which results accumulate for one `trial`. It may be `None`."""
 
     @abstractmethod
     def measure_case(self, case: Case, context: X) -> Sequence[Any]:
-        """One test case's row."""
+        """Measures one test case.
+
+        Args:
+            case: The episode, sample or match.
+            context: What `create_context` made for this trial.
+
+        Returns:
+            A value for each of `get_case_column_labels`.
+        """
 
     @abstractmethod
     def get_results(self, context: X) -> Sequence[Any]:
-        """The trial's aggregate row."""
+        """Gives a trial's aggregate from its `context`: a value for each of `get_column_labels`."""
 
     def suits(self, task: Task | None) -> bool:
-        """Whether the metric means anything on a task. Where not, its columns stay empty."""
+        """Says whether the metric means anything on a task. Where not, its columns stay empty.
+
+        Args:
+            task: The task, or `None` if the evaluator has none.
+        """
         return True
 
     def close(self) -> None:
@@ -65,12 +77,20 @@ class DataclassMetric(Metric[X]):
     CaseResult: ClassVar[Any] = None
 
     def measure(self, case: Case, context: X) -> Any:
-        """One test case's `CaseResult`."""
+        """Gives the `CaseResult` of one test `case`, and may add to the trial's `context`.
+
+        Raises:
+            NotImplementedError: If a subclass has a `CaseResult`, but does not write this method.
+        """
         if self.CaseResult is not None:
             raise NotImplementedError(f"{type(self).__name__} has a CaseResult, but no measure")
 
     def aggregate(self, context: X) -> Any:
-        """The trial's `Result`."""
+        """Gives the `Result` of a trial from its `context`, after all cases have been measured.
+
+        Raises:
+            NotImplementedError: If a subclass has a `Result`, but does not write this method.
+        """
         if self.Result is not None:
             raise NotImplementedError(f"{type(self).__name__} has a Result, but no aggregate")
 
@@ -105,7 +125,11 @@ class DataclassMetric(Metric[X]):
 
 
 class MeanMetric(DataclassMetric[list[Sequence[Any]]]):
-    """Define `CaseResult` and `measure`; each field's mean is the aggregate. `None` is skipped."""
+    """A metric whose aggregate is the mean of each column over the cases.
+
+    Define a dataclass `CaseResult`, and write `measure` to give one. Values of `None` are left out
+    of the means.
+    """
 
     def suits(self, task: Task | None) -> bool:
         return task is not None

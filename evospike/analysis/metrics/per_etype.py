@@ -23,14 +23,16 @@ class PerEtypeLPEvaluator:
 
     Args:
         eval_frequency: The iterations between evaluations; with 0, only at the end of an epoch.
-        eval_metric_list: Of `"mrr"`, `"hit_at_K"` and `"amri"`. By default `["mrr"]`. Ranks of
+        eval_metric_list: Any of `"mrr"`, `"hit_at_K"` and `"amri"`, by default `["mrr"]`. Ranks of
             validation scores and early stopping follow the first.
-        major_etype: The edge type that selects the best model, or `"ALL"` for the sum over all.
-        use_early_stop: Whether `do_early_stop` may say yes. By default not, and then the
-            three options below are refused.
-        early_stop_burnin_rounds: `EarlyStop`'s `burnin_rounds`.
-        early_stop_rounds: `EarlyStop`'s `rounds`.
-        early_stop_strategy: `EarlyStop`'s `strategy`.
+        major_etype: The edge type that selects the best model, or `"ALL"` for the sum over all. Its
+            score is the major score.
+        use_early_stop: Whether `do_early_stop` may say yes. By default not, and then the three
+            options below are refused.
+        early_stop_burnin_rounds: How many first validation scores early stopping ignores.
+        early_stop_rounds: The length of its window, or its patience, as a number of validations.
+        early_stop_strategy: `"average_increase"`, `"consecutive_increase"` or `"patience"`, which
+            `EarlyStop` describes.
 
     Attributes:
         best_val_score: For each metric, the best major score; `None` before the first.
@@ -38,6 +40,9 @@ class PerEtypeLPEvaluator:
         best_iter_num: For each metric, its iteration. Of equal scores, the latest counts.
         history: `(val_score, test_score)` for each call of `evaluate`.
         ranked_scores: The major scores that `get_val_score_rank` has been given.
+
+    Raises:
+        ValueError: If a metric or a strategy is unknown, or an option can have no effect.
     """
 
     def __init__(
@@ -85,7 +90,22 @@ class PerEtypeLPEvaluator:
         val_candidate_sizes: ByEtype | None = None,
         test_candidate_sizes: ByEtype | None = None,
     ) -> tuple[Scores, Scores]:
-        """`compute_score` of both, and an update of the bests. A refused call changes nothing."""
+        """Scores validation and test rankings, and updates the best scores and the history.
+
+        Args:
+            val_rankings: `{etype: ranks}` for validation, as `compute_score` takes them, or `None`.
+            test_rankings: The same for the test, or `None`.
+            total_iters: The present iteration, which is kept with a best score.
+            val_candidate_sizes: `{etype: sizes}` for validation, which `"amri"` needs.
+            test_candidate_sizes: The same for the test.
+
+        Returns:
+            The validation scores and the test scores, each as `compute_score` gives them.
+
+        Raises:
+            ValueError: As `compute_score` does, or if the rankings lack the `major_etype`. A
+                refused call changes nothing.
+        """
         total_iters = whole(total_iters, "total_iters", minimum=0)
         val = self.compute_score(val_rankings, False, candidate_sizes=val_candidate_sizes)
         test = self.compute_score(test_rankings, False, candidate_sizes=test_candidate_sizes)
@@ -105,13 +125,21 @@ class PerEtypeLPEvaluator:
         *,
         candidate_sizes: ByEtype | None = None,
     ) -> Scores:
-        """`{metric: {etype: score}}`, or `{metric: "N/A"}` for `None`.
+        """Computes each metric for each edge type.
 
         Args:
             rankings: `{etype: ranks}`, as tensors, arrays or lists. The best rank is 1.
             train: Accepted as in GraphStorm; scores do not depend on it.
             candidate_sizes: `{etype: sizes}`, counting the positive: one size, or one for each
                 rank. `"amri"` needs them.
+
+        Returns:
+            `{metric: {etype: score}}`, or `{metric: "N/A"}` if `rankings` is `None`.
+
+        Raises:
+            TypeError: If the rankings or the sizes are not a dict of numbers.
+            ValueError: If ranks are empty, below 1, not finite or beyond their candidate sizes, or
+                `"amri"` lacks the sizes.
         """
         if rankings is None:
             return dict.fromkeys(self.metric_list, NOT_AVAILABLE)
@@ -128,7 +156,15 @@ class PerEtypeLPEvaluator:
         return {name: {etype: scores[etype][name] for etype in scores} for name in self.metric_list}
 
     def get_val_score_rank(self, val_score: Scores) -> int | str:
-        """1 plus the number of earlier scores given here that are as good; `"N/A"` for that."""
+        """Ranks a validation score among those that this method was given before, and keeps it.
+
+        Args:
+            val_score: The validation scores that `evaluate` gave.
+
+        Returns:
+            1 plus the number of earlier major scores that are at least as good, or `"N/A"` if the
+            score is.
+        """
         major = self._major(val_score, self.metric_list[0])
         if major is None:
             return NOT_AVAILABLE
@@ -136,12 +172,21 @@ class PerEtypeLPEvaluator:
         return sum(score >= major for score in self.ranked_scores)
 
     def do_eval(self, total_iters: int, epoch_end: bool = False) -> bool:
-        """Whether an evaluation is due."""
+        """Says whether an evaluation is due.
+
+        Args:
+            total_iters: The present iteration. One is due at each multiple of `eval_frequency`.
+            epoch_end: Whether an epoch has just ended, when one is always due.
+        """
         total_iters = whole(total_iters, "total_iters", minimum=0)
         return bool(epoch_end or (self.eval_frequency and total_iters % self.eval_frequency == 0))
 
     def do_early_stop(self, val_score: Scores) -> bool:
-        """Takes the next validation score and says whether to stop. `"N/A"` is passed over."""
+        """Takes the next validation score, and says whether to stop.
+
+        Args:
+            val_score: The validation scores that `evaluate` gave. `"N/A"` is passed over.
+        """
         major = self._major(val_score, self.metric_list[0])
         return bool(self.use_early_stop and major is not None and self.early_stop.update(major))
 

@@ -18,7 +18,7 @@ from evospike.tasks.data.series import is_scored
 
 
 class Reward(MeanMetric):
-    """The task's reward."""
+    """Measures the task's `reward` in each case, and its mean."""
 
     @dataclass
     class CaseResult:
@@ -29,7 +29,10 @@ class Reward(MeanMetric):
 
 
 class Score(DataclassMetric[Trial]):
-    """What the evaluator's own hook gives in the test phase; of several objectives, the first."""
+    """Measures the `score` that the evaluator's own hook gives in the test phase.
+
+    Of several objectives, it is the first.
+    """
 
     @dataclass
     class Result:
@@ -44,10 +47,13 @@ class Score(DataclassMetric[Trial]):
 
 @dataclass(eq=False)
 class WinRate(Settings, MeanMetric):
-    """The shares of matches with more reward than the opponent, and with as much.
+    """Measures `win_rate` and `draw_rate`, the shares of matches that are won and drawn.
+
+    A match is `won` with more reward than the opponent, and `drawn` with as much.
 
     Args:
-        above: The reward that a win must exceed instead, as where the task plays the opponent.
+        above: The reward that a win must exceed, in place of the opponent's. It suits a task that
+            plays the opponent itself.
     """
 
     above: float | None = None
@@ -81,10 +87,13 @@ class _Answers:
 
 
 class Accuracy(DataclassMetric[_Answers]):
-    """The share of right labels, whatever the class weights. A tie counts as wrong.
+    """Measures `accuracy`, the share of right labels, whatever the class weights.
 
     With several labels a sample, or a label for each step, it is the share of all those decisions.
     A case is then `correct` if all of its own are, and shows only its scored steps.
+
+    A tie counts as wrong. Each case has its `label`, its `prediction` and whether that is
+    `correct`. It suits a `Classification`.
     """
 
     @dataclass
@@ -121,7 +130,10 @@ class Accuracy(DataclassMetric[_Answers]):
 
 
 class Errors(DataclassMetric[list[Array]]):
-    """RMSE and MAE in the targets' own units, over all samples, scored steps and columns of `y`."""
+    """Measures the `rmse` and `mae` of a `Regression`, in the targets' own units.
+
+    The aggregate is over all samples, scored steps and columns of `y`.
+    """
 
     @dataclass
     class Result:
@@ -149,7 +161,17 @@ class Errors(DataclassMetric[list[Array]]):
 
 @dataclass(eq=False)
 class Ranking(Settings, Metric[dict[str, list[Any]]]):
-    """`"mrr"`, `"hit_at_K"` and `"amri"` over all test triples, from filtered mid-ranks."""
+    """Measures how a `LinkPrediction` champion ranks the test triples, by filtered mid-ranks.
+
+    Each case has its `head`, `relation`, `tail`, `rank` and number of `candidates`.
+
+    Args:
+        metrics: The aggregate columns: any of `"mrr"`, `"amri"` and `"hit_at_K"`, such as
+            `"hit_at_10"`.
+
+    Raises:
+        ValueError: If a name is unknown or given twice, or there is none.
+    """
 
     metrics: Sequence[str] = ("mrr", "hit_at_1", "hit_at_3", "hit_at_10", "amri")
 

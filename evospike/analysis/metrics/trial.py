@@ -68,22 +68,26 @@ class Case:
 
     @property
     def output(self) -> Floats:
-        """(steps, outputs)."""
+        """The brain's output at each of its steps, of shape (steps, outputs)."""
         return self.rollout.output[: self.steps, self._column]
 
     @property
     def spikes(self) -> Floats:
-        """(steps, spiking neurons)."""
+        """The spikes at each step, of shape (steps, spiking neurons)."""
         return self.rollout.spikes[: self.steps, self._column]
 
     @property
     def membrane(self) -> Floats:
-        """(steps, neurons)."""
+        """The membranes at each step, of shape (steps, neurons)."""
         return self.rollout.membrane[: self.steps, self._column]
 
     @property
     def activity(self) -> Activity:
-        """Counts over the whole case, and over all agents of a team or a side."""
+        """Counts over the whole case, and over all agents of a team or a side.
+
+        They are `spikes`, `activations` (the spikes that there could have been), and the
+        `effective_acs`, `effective_macs` and `dense_ops` of `SynapticOperations`.
+        """
         return Activity(*self._count()[self._column // self._agents].tolist())
 
     @property

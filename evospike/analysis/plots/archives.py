@@ -19,14 +19,19 @@ def archive(
     measures: Sequence[int] | None = None,
     ax: "Axes | None" = None,
 ) -> Axes:
-    """The elites' scores over two measures: a heat map of a grid, and otherwise points.
+    """Draws the elites' scores over two measures, as a heat map of a grid or else as points.
 
-    Of further measures, the best elite shows. A single measure is drawn against the score.
+    Where elites differ only in further measures, the best is shown. A single measure is drawn
+    against the score.
 
     Args:
         run: A run of `MAPElites` or `NoveltySearch`, or its archive.
         labels: The names of the measures that are drawn.
         measures: Which one or two are drawn, counted from 1. By default, the first two.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
 
     Raises:
         ValueError: If the run has no archive, or `labels` or `measures` do not fit it.

@@ -13,7 +13,19 @@ from evospike.support.checks import Array, whole
 
 
 def raster(rollout: Rollout, case: int = 0, *, ax: "Axes | None" = None) -> Axes:
-    """Every spike of one case, with a colour for each layer."""
+    """Draws every spike of one case, with a colour for each layer.
+
+    Args:
+        rollout: A genome's result, such as `evaluator.rollout(run.best)`.
+        case: Which of its cases to draw, counted from 0.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If there is no such case.
+    """
     spikes, ax = _of_case(rollout, rollout.spikes, case), canvas(ax, "step", "neuron")
     layers = [layer for layer in rollout.genome.network.layers if layer.fires]
     height, first = float(np.clip(180 / max(spikes.shape[1], 1), 0.4, 8)), 0
@@ -45,10 +57,20 @@ def membrane(
     *,
     ax: "Axes | None" = None,
 ) -> Axes:
-    """Membrane traces in one case, with a mark on top of each spike.
+    """Draws the membranes of some neurons in one case, with a mark above each spike.
 
     Args:
-        neurons: Counted through the layers. By default, three that fire now and then.
+        rollout: A genome's result, such as `evaluator.rollout(run.best)`.
+        case: Which of its cases to draw, counted from 0.
+        neurons: Which to draw, counted from 0 through the layers. By default they are three that
+            fire now and then.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If there is no such case or neuron, or `neurons` is empty.
     """
     traces = _of_case(rollout, rollout.membrane, case)
     spikes = _of_case(rollout, rollout.spikes, case)
@@ -71,10 +93,18 @@ def membrane(
 
 
 def wiring(genome: Genome, *, most: int = 400, ax: "Axes | None" = None) -> Axes:
-    """The live synapses, or the `most` strongest of them.
+    """Draws the live synapses of `genome`, coloured by whether they excite or inhibit.
 
     Those that do not go to the next layer are curved. Plastic ones show their first weights, and
     delayed ones are dashed, with longer gaps for longer delays.
+
+    Args:
+        most: The most synapses to draw. Of more, the strongest are drawn, each judged against the
+            strongest of its own matrix.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
     """
     from matplotlib.collections import LineCollection
     from matplotlib.lines import Line2D

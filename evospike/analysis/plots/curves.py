@@ -19,14 +19,25 @@ def study_curves(
     confidence: float = 0.95,
     ax: "Axes | None" = None,
 ) -> Axes:
-    """Each condition's best validation score so far: the mean over seeds, with a bootstrap band.
+    """Draws each condition's best validation score so far, as the mean over seeds with a band.
+
+    A run that has stopped keeps its last score. While only some seeds have a finite score, their
+    mean is drawn as faint dots.
 
     Args:
-        task: Which one, if the study has several. A run that has stopped keeps its last score.
-            While only some seeds have a finite score, their mean is drawn as faint dots.
+        study: What `study` or `load` gave.
+        task: The name of the task to draw, if the study has several.
         x: What the horizontal axis counts: each `"generation"`, or the history's `"steps"`.
         column: A column of the history to draw instead, such as `"diversity"` or a hook's key.
             Where it is NaN, a run keeps its last value.
+        confidence: The confidence level of the bootstrap band.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If the task or the column is unknown, or `task` is needed.
     """
     tasks = list(dict.fromkeys(name for _, name, _ in study.runs))
     task = tasks[0] if task is None and len(tasks) == 1 else task

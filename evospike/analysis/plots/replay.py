@@ -26,12 +26,23 @@ def replay(
     seed: int = 0,
     max_steps: int = 500,
 ) -> Path:
-    """Saves one episode in Gymnasium as a GIF, and gives its path.
+    """Saves one episode in Gymnasium as a GIF.
 
     Args:
-        environment: One made with `render_mode="rgb_array"`. By default, that of the task's id.
+        task: The control task that the genome was evolved for.
+        genome: Who plays.
+        path: Where the file is written.
+        environment: A Gymnasium environment made with `render_mode="rgb_array"`. By default one is
+            made from the task's `environment_id`.
         seed: Decides the episode, as a case of the task does.
         max_steps: The most steps that are shown.
+
+    Returns:
+        The path of the file.
+
+    Raises:
+        ValueError: If the genome does not fit the task, the task has no id and no environment is
+            given, or that has another render mode.
     """
     from PIL import Image
 

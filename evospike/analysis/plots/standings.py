@@ -25,10 +25,18 @@ _HOLDER = "title holder, oldest first"
 
 
 def front(run: Run, labels: Sequence[str] | None = None, *, ax: "Axes | None" = None) -> Axes:
-    """The Pareto front: the first objective against the second, and any third as a colour.
+    """Draws the Pareto front: the first objective against the second, and any third as a colour.
 
     Args:
+        run: A run with two or three objectives.
         labels: The objectives' names.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If the run has another number of objectives, or `labels` does not name each.
     """
     count = len(run.signs)
     if count not in (2, 3):
@@ -55,7 +63,18 @@ def front(run: Run, labels: Sequence[str] | None = None, *, ax: "Axes | None" = 
 
 
 def cross_play(run: Run, *, ax: "Axes | None" = None) -> Axes:
-    """Each title holder's mean score against each other one. An infinite one is crossed out."""
+    """Draws each title holder's mean score against each other one. Infinite ones are crossed out.
+
+    Args:
+        run: A run under `Competitive` or `TeamVsTeam`.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: For any other run, or one that has not been validated yet.
+    """
     scores = _contest(run).cross_play
     ax = canvas(ax, "opponent, oldest first", _HOLDER, height=4.6)
     own = scores.diagonal()[np.isfinite(scores.diagonal())]
@@ -71,7 +90,20 @@ def cross_play(run: Run, *, ax: "Axes | None" = None) -> Axes:
 
 
 def ratings(run: Run, *, ax: "Axes | None" = None) -> Axes:
-    """The champions' rating at every check, and the title holder's, which a decline leaves."""
+    """Draws the champions' rating at every check, and that of the title holder.
+
+    When the champions get worse, their curve falls while the holder's stays.
+
+    Args:
+        run: A run under `Competitive` or `TeamVsTeam`.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: For any other run, or one that has not been validated yet.
+    """
     _contest(run)
     places, values = positions(run, "generation"), run.column("validation")
     ax, checked = canvas(ax, "generation", "rating"), np.isfinite(values)
@@ -86,7 +118,19 @@ def ratings(run: Run, *, ax: "Axes | None" = None) -> Axes:
 
 
 def relations(scores: Mapping[Any, Any], metric: str = "mrr", *, ax: "Axes | None" = None) -> Axes:
-    """A bar for each relation, from `PerEtypeLPEvaluator`'s `{metric: {relation: score}}`."""
+    """Draws a bar for each relation's score, and a line at their mean.
+
+    Args:
+        scores: `{metric: {relation: score}}`, as `PerEtypeLPEvaluator` gives them.
+        metric: Which of the metrics to draw.
+        ax: The matplotlib axes to draw on. By default a new figure is made.
+
+    Returns:
+        The axes.
+
+    Raises:
+        ValueError: If `scores` has no scores by relation for that metric.
+    """
     if not isinstance(scores.get(metric), Mapping):
         raise ValueError(f"there are no scores by relation for {metric!r}, only {list(scores)}")
     ranked = sorted(

@@ -47,26 +47,35 @@ def study(
 
     A cell that fails is reported, and the others go on. Ctrl-C returns the cells so far.
 
+    A cell is one run: a condition on a task with a seed.
+
     Args:
-        conditions: By name, an algorithm or a dict of `evolve`'s settings. There, `network` may
-            be a function of the task, and `evaluator` must be one.
-        tasks: By name, a task with test cases, or an evaluator.
-        seeds: How many, counting from 0, or a list.
-        metrics: Metrics, or functions that make them. They stay in this process, and each is
-            closed once. By default, the stock ones that suit the tasks.
+        conditions: What is compared: a dict that gives each name an algorithm, or a dict of
+            `evolve`'s settings. In those, `network` may be a function of the task, and `evaluator`
+            must be one. Algorithms may also come alone or in a list.
+        tasks: A dict that gives each name a task with test cases, or an evaluator. They may also
+            come alone or in a list.
+        seeds: How many seeds to run, counting from 0, or a list of them.
+        metrics: Metrics, or functions that make them. They stay in this process, and each is closed
+            once. By default, the stock ones that suit the tasks.
         opponents: For each game of rivals, by name, whom all champions meet, as for `measure`.
         folder: Keeps every cell's run. One that holds a study already is refused.
-        resume: Continues the folder's study, without evolving its finished cells again.
-            Several jobs may do so at once: each takes cells that no other has.
+        resume: Continues the folder's study, without evolving its finished cells again. Several
+            jobs may do so at once: each takes cells that no other has.
         wait: Whether to stay until other jobs' cells are finished too, and take up those of a job
             that is killed. Otherwise such cells are returned as `unfinished`.
         workers: Spreads the cells over processes, a Dask `Client` or an `Executor`.
         progress: Whether to show a progress bar.
-        **settings: For `evolve`, such as `generations`, wherever a condition has none of its own.
+        **settings: Arguments of `evolve`, such as `generations`, for each condition that has none
+            of its own.
+
+    Returns:
+        The tables of results, and each cell's run.
 
     Raises:
         FileExistsError: If `folder` holds a study or another job, and `resume` is false.
-        ValueError: If the folder's study, or that of a job at work in it, has other settings.
+        ValueError: If a task has no test cases or lacks its opponent, a metric suits no task, or
+            the folder's study has other settings.
     """
     from tqdm import tqdm
 

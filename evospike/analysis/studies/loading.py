@@ -13,13 +13,17 @@ from evospike.support import files
 
 
 def load(folder: files.PathLike) -> Run | Study:
-    """The run or the study in a folder, as it stands. It may have ended or crashed, or go on.
+    """Opens a stored run or study as it stands, whether it has ended, has crashed or goes on.
 
     None of the code that made it is needed, and nothing in the files is executed.
 
+    Args:
+        folder: What `evolve` or `study` was given as `folder`.
+
     Returns:
-        A run as of its last checkpoint, whose `stop_reason` is `None` unless it came to an end.
-        Or a study with each cell's latest test, where a damaged cell counts as failed.
+        A `Run` as of its last checkpoint, whose `stop_reason` is `None` unless it came to an end.
+        For a study's folder, it is a `Study` with each cell's latest test, where a damaged cell
+        counts as failed.
 
     Raises:
         FileNotFoundError: If the folder holds neither.

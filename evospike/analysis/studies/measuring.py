@@ -54,9 +54,21 @@ def measure(
 
     Args:
         task: A task with test cases, or an evaluator.
-        metrics: As for `study`. Each is closed before this returns.
+        genome: The genome to test, or a genome for each seat.
+        metrics: Metrics, or functions that make them. Each is closed before this returns. By
+            default they are the stock ones that suit the task.
         opponent: Whom the genome meets in a game of rivals: a genome, `"random"`, a function from
             the observation to an action, or one of these for each seat.
+        backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a torch
+            device.
+
+    Returns:
+        A named pair. Its `results` are a dict of the aggregate values by label, and its `cases` a
+        table with a row for each test case.
+
+    Raises:
+        ValueError: If the task has no test cases, a metric does not suit it, or `opponent` is
+            missing in a game of rivals or given in any other task.
     """
     import pandas as pd
 

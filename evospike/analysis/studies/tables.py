@@ -72,10 +72,17 @@ class Study:
         self.cases = cases.reindex(columns=list(columns))
 
     def summary(self, confidence: float = 0.95) -> "pd.DataFrame":
-        """For each condition, task and numeric column, the mean over seeds and its interval.
+        """Gives the mean over seeds and its interval, for each condition, task and numeric column.
 
         `low` and `high` come from SciPy's percentile bootstrap, and are NaN for a single seed.
         `seeds` counts the cells that have a value, and `failed` those with an error.
+
+        Args:
+            confidence: The confidence level of the intervals, from 0.01 to 0.9999.
+
+        Returns:
+            A table with the columns `condition`, `task`, `metric`, `mean`, `low`, `high`, `seeds`
+            and `failed`.
         """
         import pandas as pd
 
@@ -92,13 +99,20 @@ class Study:
     def table(
         self, metric: str | None = None, confidence: float = 0.95, digits: int = 3
     ) -> "pd.DataFrame":
-        """One metric as a paper shows it: conditions by tasks, each as `"mean [low, high]"`.
+        """Gives one metric as a paper shows it.
 
         Args:
-            metric: A numeric column of `results`, by default the first; or one of the history,
-                for its last value.
-            confidence: That of the interval.
-            digits: After the decimal point.
+            metric: A numeric column of `results`, by default the first; or one of the history, for
+                its last value.
+            confidence: The confidence level of the intervals, from 0.01 to 0.9999.
+            digits: How many follow the decimal point.
+
+        Returns:
+            A table with a row for each condition and a column for each task. Each entry is text,
+            `"mean [low, high]"`, with a count of any cells that failed or are unfinished.
+
+        Raises:
+            ValueError: If there is no such metric, or no cell has results.
         """
         import pandas as pd
 
@@ -132,11 +146,15 @@ class Study:
         return [label for label in labels if len(_numbers(self.results[label]))]
 
     def to_latex(self, metric: str | None = None, confidence: float = 0.95, digits: int = 3) -> str:
-        """`table` as a `tabular`, with all names escaped. It needs the package booktabs."""
+        """Gives `table` as LaTeX. It takes the same `metric`, `confidence` and `digits`.
+
+        Returns:
+            The text of a `tabular`, with all names escaped. It needs the package booktabs.
+        """
         return tabular(self.table(metric, confidence, digits))
 
     def to_csv(self, folder: PathLike) -> None:
-        """Writes `results.csv`, `cases.csv` and `summary.csv` in a folder, which it makes.
+        """Writes `results.csv`, `cases.csv` and `summary.csv` in `folder`, making it if need be.
 
         Text that a spreadsheet or pandas could take for a formula, a number or a missing value
         gets an apostrophe in front.

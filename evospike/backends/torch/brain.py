@@ -135,6 +135,8 @@ class SpikingLayer(nn.Module):
 class Brain(nn.Module):
     """A spiking network as a plain, trainable torch module that takes raw inputs.
 
+    `genome.brain()` makes one, and `Genome.from_brain` takes it back.
+
     Attributes:
         layers: One `SpikingLayer` for each hidden layer, and one for the output.
         state: A `LayerState` for each layer after the last `step`; empty at rest.
@@ -158,13 +160,17 @@ class Brain(nn.Module):
         self.reset()
 
     def forward(self, x: Any, steps: int | None = None) -> Tensor:
-        """Runs from rest, and leaves the state that `step` keeps alone.
+        """Runs whole sequences from rest. It does not touch the state that `step` keeps.
 
         Args:
-            x: (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+            x: Raw inputs of shape (steps, batch, inputs), or (batch, inputs) to hold for `steps`.
+            steps: For how long a held input lasts.
 
         Returns:
-            (steps, batch, outputs).
+            The output at every step, of shape (steps, batch, outputs).
+
+        Raises:
+            ValueError: If `x` does not fit the network or `steps`.
         """
         return self.run(self._rows(x, (2,) if steps is None else (1, 2)), steps)
 
@@ -189,7 +195,18 @@ class Brain(nn.Module):
         return torch.stack(outputs)
 
     def step(self, x: Any) -> Tensor:
-        """Advances one tick on (inputs,) or (batch, inputs), and gives that tick's output."""
+        """Advances one step from the present `state`.
+
+        Args:
+            x: Raw inputs of shape (inputs,) or (batch, inputs).
+
+        Returns:
+            The output, of shape (outputs,) or (batch, outputs).
+
+        Raises:
+            ValueError: If `x` does not fit, or the batch size changes without a `reset`.
+            RuntimeError: While torch traces or exports it. Record `cell()` instead.
+        """
         if is_frozen():
             raise RuntimeError(
                 "a trace or an export of brain.step would freeze the brain's state; record "

@@ -19,14 +19,20 @@ from evospike.tasks.games.game import HALL_SIZE
 class Competitive(Contest):
     """Scores matches through `evaluate_competitive`. Fitness is the mean of a genome's own scores.
 
-    Champions are rated by cross-play against the past title `holders`, as `Contest` describes.
+    Progress is measured by cross-play. A champion that trails no earlier title holder takes the
+    title, and the validation score is its rating, which `Contest` defines. `run.schedule` keeps the
+    `holders`, their `ratings` and their `cross_play`.
 
     Args:
-        opponents: How many rivals are drawn for all to meet, or `"all"` for a round robin.
-            With `"pairs"`, each pair of neighbours meets another pair and every match counts for
-            both players, which suits the mirrored samples of `ES`.
+        opponents: How many rivals are drawn for all to meet, or `"all"` for a round robin. With
+            `"pairs"`, each pair of neighbours meets another pair and every match counts for both
+            players, which suits the mirrored samples of `ES`.
         hall_of_fame: How many past title holders all meet as well, against forgetting.
         populations: With 1, every match is played in both seats. With 2, each seat has its own.
+
+    Raises:
+        ValueError: If a setting is out of range. `evolve` raises it if the game has over two
+            players, or the population is too small for `opponents`.
     """
 
     opponents: int | Literal["all", "pairs"] = 3

@@ -64,7 +64,7 @@ class Contest(Schedule):
         return rating
 
     def rescore(self, scorer: Scorer) -> None:
-        """Plays the holders' contest again, in their order."""
+        """Plays the holders' contest again with `scorer`, in their order."""
         holders, everyone = self.holders, np.arange(len(self.holders))
         rivals = np.tile(everyone, (len(holders), 1))
         gained, _, violations = self._cross(holders, everyone, rivals, scorer)

@@ -49,16 +49,30 @@ class Schedule(Settings, ABC):
 
     @abstractmethod
     def prepare(self, players: int, population_size: int) -> int:
-        """Checks that the schedule fits, and gives the number of populations to evolve.
+        """Checks that the schedule fits a run, and gives the number of populations to evolve.
 
-        Where those differ in size, it is called with each size.
+        Args:
+            players: The number of players in the task.
+            population_size: The size of each population. Where they differ, it is called with each.
+
+        Raises:
+            ValueError: If the schedule does not fit.
         """
 
     @abstractmethod
     def fitness(
         self, populations: Sequence[Sequence[Genome]], scorer: Scorer, rng: np.random.Generator
     ) -> list[Array]:
-        """Each population's scores: (genomes, objectives)."""
+        """Scores a generation.
+
+        Args:
+            populations: The genomes of each population.
+            scorer: Calls the evaluator's hooks on line-ups.
+            rng: The source of all chance in who meets whom.
+
+        Returns:
+            An array of shape (genomes, objectives) for each population.
+        """
 
     @abstractmethod
     def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
@@ -66,10 +80,11 @@ class Schedule(Settings, ABC):
 
         Args:
             candidates: The algorithms' champions. Each has one genome from every population.
+            scorer: Calls the evaluator's hooks in the validation phase.
         """
 
     def rescore(self, scorer: Scorer) -> None:
-        """Scores what validation has kept again, because scoring has changed."""
+        """Scores what validation has kept again with `scorer`, because scoring has changed."""
         if not self.front:
             champion, self.best_team, self.best_scores = self.best_team, [], ()
             self._validate_again(champion, scorer)
@@ -85,6 +100,7 @@ class Schedule(Settings, ABC):
 
     @property
     def front_teams(self) -> list[list[Genome]]:
+        """The members of `front`, as a list for each line-up."""
         size = len(self.best_team) or 1
         return [self.front[first : first + size] for first in range(0, len(self.front), size)]
 
@@ -107,7 +123,10 @@ class Schedule(Settings, ABC):
         A tie goes to the newer team, which has been selected longer.
 
         Args:
-            scores, violations: As from `Scorer.feasible_teams`.
+            lineups: The teams that were validated.
+            scores: Their scores, of shape (line-ups, objectives), as `Scorer.feasible_teams` gives
+                them.
+            violations: How far each is from feasible, of shape (line-ups,).
         """
         if scores.shape[1] > 1 and (self.front or not violations.all()):
             rows = np.flatnonzero(violations == 0).tolist()

@@ -14,7 +14,11 @@ from evospike.support.checks import Array
 
 @dataclass
 class Solo(Schedule):
-    """A genome's fitness is the `team_score` of `[genome]`."""
+    """Scores every genome on its own: its fitness is the `team_score` of `[genome]`.
+
+    It is the default for a single-player task. `evolve` raises `ValueError` if the task has several
+    players.
+    """
 
     def prepare(self, players: int, population_size: int) -> int:
         if players != 1:
@@ -27,5 +31,5 @@ class Solo(Schedule):
         return [scorer.teams(Lineups(populations))[0]]
 
     def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
-        """With several objectives, the validation score is the front's hypervolume."""
+        """Keeps the best candidate, and gives its score or the front's hypervolume."""
         return self._keep_best(candidates, scorer)

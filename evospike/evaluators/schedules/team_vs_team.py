@@ -26,14 +26,18 @@ class TeamVsTeam(Contest):
     `Competitive`, where a team scores the mean of what its members get.
 
     Args:
-        sizes: Those of the two teams. The first has the game's first players. By default each has
-            half of them, or 2 for a single-player task.
+        sizes: The sizes of the two teams, up to 32 each. The first has the game's first players. By
+            default each has half of them, or 2 for a single-player task.
         cooperation: The share of a member's fitness that comes from `evaluate_team`. The rest is
             its mean score against its rivals.
         credit: `"team"` takes that share from the `team_score`, and `"individual"` from the
             member's own entry of `individual_scores`.
         rounds: How many matches each genome plays among the present generation.
         hall_of_fame: How many past title holders each team meets as well, against forgetting.
+
+    Raises:
+        ValueError: If a setting is out of range. `evolve` raises it if the teams do not add up to
+            the game's players.
     """
 
     sizes: Sequence[int] | None = None
@@ -67,7 +71,7 @@ class TeamVsTeam(Contest):
 
     @property
     def sides(self) -> Array:
-        """For each seat, 0 or 1."""
+        """The team of each seat, as 0 or 1."""
         return np.repeat([0, 1], self.sizes or (0, 0))
 
     def fitness(self, populations: Pools, scorer: Scorer, rng: np.random.Generator) -> list[Array]:

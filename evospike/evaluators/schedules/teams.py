@@ -26,13 +26,18 @@ class Teams(Schedule):
     """Scores teams through `evaluate_team`. A genome's fitness is the mean of its credits.
 
     Args:
-        team_size: By default the task's players, or 2 for a single-player task.
-        members: `"mixed"` draws teams from one population. `"clones"` fills a team with one
-            genome. `"roles"` evolves a population for each seat.
+        team_size: The members of a team, up to 1,000. By default it is the task's players, or 2 for
+            a single-player task.
+        members: `"mixed"` draws teams from one population. `"clones"` fills a team with one genome.
+            `"roles"` evolves a population for each seat.
         credit: `"team"` gives each member the team's score, and `"individual"` its own.
-            `"marginal"` gives it what the team loses when a brain whose output is always zero
-            takes its seat.
+            `"marginal"` gives it what the team loses when a brain whose output is always zero takes
+            its seat.
         rounds: How many teams each genome joins in a generation. Clones form just one.
+
+    Raises:
+        ValueError: If a setting is unknown or out of range. `evolve` raises it if the teams do not
+            fit the game or the population.
     """
 
     team_size: int | None = None
@@ -80,7 +85,7 @@ class Teams(Schedule):
         return [mean_credit(rows, credits, len(seats[0]))]
 
     def validate(self, candidates: Sequence[Lineup], scorer: Scorer) -> float:
-        """The champions compete with the last generation's best team, whose members may differ."""
+        """Validates the champions beside the last generation's best team, and keeps the best."""
         teams = [self._fill(candidate) for candidate in candidates]
         return self._keep_best(teams + [self.leaders] * bool(self.leaders), scorer)
 

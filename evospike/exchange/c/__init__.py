@@ -18,20 +18,25 @@ MAX_GENES = 10**7  # Their text takes about 130 MB.
 
 
 def to_c(genome: Genome, task: Role | Actions | None = None, *, name: str = "brain") -> str:
-    """The text of one C99 file that goes from raw inputs to an action, a label or a value.
+    """Exports a genome as one C99 file that goes from raw inputs to an action, a label or a value.
 
     The file needs no library and allocates nothing. It gives the kernel's spikes, up to rounding.
     The comment at its top says how to call it. `genome.pruned()` gives the smallest file.
 
     Args:
-        genome: An evolved one carries its actions, or its encoder, labels and units.
-        task: For a genome that no task has evolved, or one stored by version 0.2: a control task,
-            a role in a game, or its `Actions`.
+        genome: What to export. An evolved one carries its actions, or its encoder, labels and
+            units.
+        task: For a genome that no task has evolved, or one stored by version 0.2: a control task, a
+            role in a game, or its `Actions`.
         name: What every name in the file begins with, as in `brain_reset`.
+
+    Returns:
+        The text of the file.
 
     Raises:
         ValueError: If the task does not fit the genome, `name` is no name in C, or the genome has
             over 10,000,000 genes.
+        TypeError: If `task` is neither a task, a role nor `Actions`.
     """
     network = checked_genomes([genome])[0].network
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", name):

@@ -17,7 +17,7 @@ from_nir = Genome.from_nir
 
 
 def to_nir(genome: Genome, dt: float | None = None, *, target: str | None = None) -> Any:
-    """A `nir.NIRGraph` that gives the brain's spikes under forward Euler steps of `dt` seconds.
+    """Exports a genome to NIR, the Neuromorphic Intermediate Representation, with the `nir` extra.
 
     The edge that closes a loop delivers a step later, and every other edge in the same step.
     The graph's metadata hold `dt` and, as JSON, the genome's `interface`. Those of a node with
@@ -25,9 +25,13 @@ def to_nir(genome: Genome, dt: float | None = None, *, target: str | None = None
 
     Args:
         genome: What to export.
-        dt: By default 1e-4; or for Norse 1e-3, which its importer assumes.
-        target: `"snntorch"` or `"norse"` writes a form that this importer reads right. Without
-            one, each part becomes the node that NIR has for it.
+        dt: The seconds in a step. By default it is 1e-4; or for Norse 1e-3, which its importer
+            assumes.
+        target: `"snntorch"` or `"norse"` writes a form that this importer reads right. Without one,
+            each part becomes the node that NIR has for it.
+
+    Returns:
+        A `nir.NIRGraph` that gives the brain's spikes under forward Euler steps of `dt`.
 
     Raises:
         ValueError: For `reset="subtract"`, neurons other than leaky and synaptic ones and

@@ -26,7 +26,12 @@ Workers = int | Executor | DaskClient
 
 
 class WorkerError(RuntimeError):
-    """Workers died, and retrying did not help or was not possible."""
+    """Workers died, and retrying did not help or was not possible.
+
+    Local processes try a share of the work three times. An `Executor` of your own cannot be
+    restarted, so the first death that breaks it raises this. A Dask scheduler does its own
+    retrying.
+    """
 
 
 class Pool:

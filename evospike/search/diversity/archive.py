@@ -26,8 +26,15 @@ class Archive(Sequence[Genome]):
     It never changes: a search makes a new one in each generation. An elite that has not been scored
     since the evaluator changed comes last, with a score of NaN and no fitness.
 
+    `run.archive` gives one. It is a sequence of genomes, and the arrays below are in the same
+    order.
+
     Attributes:
-        ranges, cells: Those of `MAPElites`, or `None` for an archive without a grid.
+        ranges: The `(low, high)` of each measure under `MAPElites`, or `None` for an archive
+            without a grid.
+        cells: The number of cells along each measure, or `None` without a grid.
+        network: The network of the elites.
+        sign: -1 if the hook's score is minimised, and otherwise 1.
     """
 
     network: Any
@@ -43,34 +50,42 @@ class Archive(Sequence[Genome]):
 
     @property
     def scores(self) -> Array:
-        """(elites,), in the hook's units."""
+        """Each elite's mean training score in the hook's units, of shape (elites,)."""
         return np.where(self._shown.counts > 0, self.sign * self._shown.scores, np.nan)
 
     @property
     def measures(self) -> Array:
-        """(elites, n): each one's mean behaviour."""
+        """Each elite's mean behaviour, of shape (elites, n)."""
         return read_only(self._shown.measures)
 
     @property
     def mean_score(self) -> float:
-        """Of the elites whose score is known, or NaN."""
+        """The mean score of the elites whose score is known, or NaN if there are none."""
         records = self.records
         known = records.scores[(records.violations == 0) & (records.counts > 0)]
         return self.sign * float(np.add.reduce(known)) / len(known) if len(known) else math.nan
 
     @property
     def coverage(self) -> float:
-        """The share of the cells that have an elite."""
+        """The share of the cells that have an elite.
+
+        Raises:
+            ValueError: If the archive has no grid.
+        """
         return len(self) / math.prod(self._grid()[1])
 
     @property
     def places(self) -> Array:
-        """(elites, n): each one's cell, counted from 0 along each measure."""
+        """Each elite's cell, counted from 0 along each measure, of shape (elites, n).
+
+        Raises:
+            ValueError: If the archive has no grid.
+        """
         return np.transpose(np.unravel_index(self._shown.cells, self._grid()[1]))
 
     @property
     def table(self) -> "pd.DataFrame":
-        """A row for each elite, in order.
+        """A table with a row for each elite, in order.
 
         Its `score` and `measure_1` and so on are means over its `evaluations`. With a grid,
         `cell_1` and so on follow.
@@ -84,7 +99,11 @@ class Archive(Sequence[Genome]):
         return pd.DataFrame(columns)
 
     def nearest(self, measures: Any) -> Genome:
-        """The elite that behaves most like this. Each measure counts relative to its spread.
+        """Gives the elite whose behaviour is closest to the one that is asked for.
+
+        Args:
+            measures: A value for each measure. Each counts relative to its range, or without a grid
+                to its spread in the archive.
 
         Raises:
             ValueError: If `measures` are not a finite number for each, or the archive is empty.
@@ -98,9 +117,12 @@ class Archive(Sequence[Genome]):
         return self[int(np.square((known - wanted) / spread).sum(axis=1).argmin())]
 
     def to_ribs(self) -> Any:
-        """A copy as pyribs' `GridArchive`, whose solutions are genes. It needs the `ribs` extra.
+        """Makes a pyribs `GridArchive` whose solutions are the genes. It needs the `ribs` extra.
 
         pyribs maximises, so a score to minimise is negated. Elites without a score are left out.
+
+        Raises:
+            ValueError: If the archive has no grid.
         """
         (ranges, cells), known = self._grid(), self._shown.take(self._shown.counts > 0)
         archives = optional_module("ribs.archives", extra="ribs")

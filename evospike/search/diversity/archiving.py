@@ -62,7 +62,7 @@ class Archiving(Algorithm):
         self.expire()
 
     def expire(self) -> None:
-        """Takes all stored scores for stale. Call it between generations if scoring has changed."""
+        """Marks all stored scores as stale. Call it between generations if scoring has changed."""
         if self.generation:
             self.archive = replace(self.archive, records=self.archive.records.stale())
             self.challengers = self.challengers.stale()
@@ -70,7 +70,7 @@ class Archiving(Algorithm):
     def renewed(
         self, evaluate: Callable[[Population], tuple[Array, Array, Array | None]]
     ) -> Archive:
-        """The archive with no stale score. The search itself stays as it is.
+        """Gives the archive with its stale elites scored again. The search itself stays as it is.
 
         Args:
             evaluate: Gives the scores, measures and any violations of some genomes.

@@ -30,6 +30,10 @@ class NoveltySearch(Archiving):
         neighbours: How many behaviours a genome's novelty is judged by.
         score_weight: From 0 to 1: how much the rank by score counts beside the rank by novelty.
         capacity: The most genomes in the archive. Beyond it, random ones leave, but not the best.
+
+    Raises:
+        ValueError: If a setting is out of range. `evolve` raises it if the evaluator gives no
+            `"measures"`.
     """
 
     _: KW_ONLY

@@ -15,7 +15,11 @@ _arithmetic = register_jitable(fastmath={"contract"}, error_model="numpy", force
 
 @_arithmetic
 def sin_cos(angle: Any) -> tuple[Any, Any]:
-    """Both, to within 1e-15 for angles up to a million radians."""
+    """Gives the sine and the cosine of an angle, in arithmetic that a compiled `step` may use.
+
+    Args:
+        angle: In radians. Up to a million, both results are right to within 1e-15.
+    """
     half_turns = _rounded(angle * (1 / math.pi))
     rest = angle - half_turns * _PI_HEAD - half_turns * _PI_TAIL
     sign = 1 - 2 * abs(half_turns - 2 * _rounded(half_turns / 2))

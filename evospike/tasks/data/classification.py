@@ -21,23 +21,31 @@ UNDECIDED = {"membrane": 0.0, "spikes": 0.5}  # Above this output, one of severa
 
 
 class Classification(Dataset):
-    """One output for each class; the highest wins. See `Dataset` for the other arguments.
+    """The task of labelling samples. A brain has an output for each class, and the highest wins.
 
-    In validation and tests the reward is the accuracy, where a tie counts as wrong. Accuracy
-    moves in jumps, so in training it is the log-probability of the right class instead.
+    In validation and tests the reward is the accuracy, where a tie counts as wrong. Accuracy moves
+    in jumps, so in training it is the log-probability of the right class instead.
 
-    Where samples have several labels, each output decides on its own label, and the rewards are
-    the means over the labels.
+    Where samples have several labels, each output decides on its own label, and the rewards are the
+    means over the labels.
 
     Args:
-        y: A label or a one-hot row for each sample. For several labels a sample, a matrix or
-            frame of 0 and 1, or a set or list for each.
-        class_weight: `"balanced"`, under which every class counts as much as any other, or a
-            weight for some labels, where the rest have 1. It weighs the rewards of all phases.
+        x: The samples: a table (samples, features), sequences (samples, steps, features), or any
+            other form that `Dataset` takes.
+        y: A label or a one-hot row for each sample. For several labels a sample, a matrix or frame
+            of 0 and 1, or a set or list for each.
+        class_weight: `"balanced"`, under which every class counts as much as any other, or a weight
+            for some labels, where the rest have 1. It weighs the rewards of all phases.
+        **options: `answer`, `encoder`, `steps`, `excerpt`, `batch_size`, `validation`, `test` and
+            `seed`, which `Dataset` describes.
 
     Attributes:
         classes: The labels, in the order of the outputs.
         is_multi_label: Whether samples have any number of labels.
+
+    Raises:
+        ValueError: For fewer than two classes, labels that look like measurements, and all that
+            `Dataset` refuses.
     """
 
     _PERFECT_REWARD = 0.0
@@ -58,24 +66,32 @@ class Classification(Dataset):
 
     @property
     def is_multi_label(self) -> bool:
+        """Whether a sample may have any number of labels."""
         return _is_multi_label(self._label_form)
 
     def predict_proba(self, genome: Genome, x: Any, backend: str = "kernel") -> Any:
-        """The probability of each class, as training rewards it. Takes what `predict` takes.
+        """Gives the probability of each class, as training rewards it.
+
+        It takes `genome`, `x` and `backend` as `predict` does.
 
         Returns:
-            (samples, classes), in the order of `classes`; for `answer="each"`, (steps, classes)
-            for each sample. A row adds up to 1, unless samples have several labels.
+            An array of shape (samples, classes), in the order of `classes`; for `answer="each"`,
+            (steps, classes) for each sample. A row adds up to 1, unless samples have several
+            labels.
         """
         return self._predict(genome, x, backend, probabilities)
 
     def verdicts(self, genome: Genome, cases: MiniBatch, backend: str = "kernel") -> list[Array]:
-        """For each case, whether the genome is right on each of its scored steps and labels."""
+        """Says where `genome` is right on some `cases`, when `backend` simulates it.
+
+        Returns:
+            An array for each case, with a flag for each of its scored steps and labels.
+        """
         outputs, targets, counts = self._scored_answers(genome, cases, backend)
         return np.split(self._are_right(outputs, targets, genome.network)[0], counts.cumsum()[:-1])
 
     def labels_of(self, targets: Array) -> Any:
-        """The labels that a split's targets stand for, in the form in which `y` had them."""
+        """Gives the labels that a split's `targets` stand for, in the form that `y` had."""
         return _labelled(targets, self.classes, self._label_form)
 
     def _learn_targets(self, y: Any) -> Array:

@@ -39,28 +39,30 @@ class MiniBatch(NamedTuple):
 
 
 class Dataset(SplitData):
-    """A task whose cases are samples.
+    """A task whose cases are samples. It is the base of `Classification` and `Regression`.
 
     Args:
-        x: A table (samples, features); sequences or spike trains (samples, steps, features); a
-            list of (steps, features) of any lengths; or a torch data set of (x, y) pairs.
-        y: A target for each sample, unless `x` is a data set. For a target at each step:
-            (samples, steps), (samples, steps, targets) or a list of such rows, where NaN marks a
-            step that is not scored.
+        x: A table (samples, features); sequences or spike trains (samples, steps, features); a list
+            of (steps, features) of any lengths; or a torch data set of (x, y) pairs.
+        y: A target for each sample, unless `x` is a data set. For a target at each step: (samples,
+            steps), (samples, steps, targets) or a list of such rows, where NaN marks a step that is
+            not scored.
         answer: What a brain answers with: the `"mean"`, `"last"` or `"max"` of each output over a
-            sample's steps, or its output at `"each"` step. By default `"mean"`, or `"each"` if
-            only that fits `y`.
-        encoder: `"direct"`, `"rate"`, `"latency"`, `"delta"`, `"population"`, or an
-            instance of one of their classes.
-        steps: The brain's steps for each row of a table, or each frame of a sequence.
-        excerpt: For `"each"`, training cuts longer sequences into overlapping samples of this
-            many steps, whose first third only warms the brain up. By default 192, if a sequence
-            has over 1,000 steps and most are scored.
-        batch_size: The samples drawn afresh for each generation. By default 128 rows of a
-            table, or from 8 to 128 sequences that have about 640 steps in all.
-        validation: The share of samples kept apart for validation, or `(x, y)`, or a data set.
-            With 0, the training samples validate. Of fewer than 10 sequences with a target at
-            each step, a share is the end of each.
+            sample's steps, or its output at `"each"` step. By default `"mean"`, or `"each"` if only
+            that fits `y`.
+        encoder: `"direct"`, `"rate"`, `"latency"`, `"delta"`, `"population"`, or an instance of one
+            of their classes.
+        steps: The brain's steps for each row of a table, or each frame of a sequence. By default a
+            row gets 4, or 16 under an encoder that gives spikes; a frame gets 1, or 16 under
+            `"latency"`.
+        excerpt: For `"each"`, training cuts longer sequences into overlapping samples of this many
+            steps, whose first third only warms the brain up. By default 192, if a sequence has over
+            1,000 steps and most are scored.
+        batch_size: The samples drawn afresh for each generation. By default 128 rows of a table, or
+            from 8 to 128 sequences that have about 640 steps in all.
+        validation: The share of samples kept apart for validation, or `(x, y)`, or a data set. With
+            0, the training samples validate. Of fewer than 10 sequences with a target at each step,
+            a share is the end of each.
         test: The same for a test, which evolution never sees. With 0, there is no test.
         seed: Decides the split.
 
@@ -68,8 +70,8 @@ class Dataset(SplitData):
         splits: The `samples` and `targets` of each phase: a read-only copy of the data.
 
     Raises:
-        ValueError: For missing values, for data that can be read in two ways, and for splits
-            that share samples.
+        ValueError: For missing values, for data that can be read in two ways, and for splits that
+            share samples.
     """
 
     _PERFECT_REWARD: ClassVar[float]  # In training.
@@ -90,28 +92,34 @@ class Dataset(SplitData):
         return rewards[0] if len(rewards) == 1 else np.concatenate(rewards, axis=1)
 
     def count_steps(self, seats: Sequence[Brains], cases: MiniBatch) -> int:
-        """A step is a sample, however long it is."""
+        """Counts each sample of `cases` as one step, however long it is."""
         return len(cases.rows)
 
     def predict(self, genome: Genome, x: Any, backend: str = "kernel") -> Any:
-        """The genome's answer for each raw sample, by the encoder and labels that it carries.
+        """Gives a genome's answer for each raw sample, by the encoder and labels that it carries.
 
         Args:
             genome: One that was evolved on data of this form.
             x: Samples in any form that the task takes, or a single row of a table.
-            backend: What simulates the brain.
+            backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a
+                torch device.
 
         Returns:
             A target for each sample, as `y` had it. For `answer="each"`, one for each step: an
             array (samples, steps, ...), or a list if the samples differ in length.
+
+        Raises:
+            ValueError: If `x` has missing values or other features, or the genome was evolved for
+                another kind of task.
         """
         return self._predict(genome, x, backend, self._decode)
 
     def loss(self, learner: Any, cases: MiniBatch) -> Any:
-        """The training reward's negative, up to a constant, as a tensor with a gradient.
+        """Gives the training reward's negative, up to a constant, as a tensor with a gradient.
 
         Args:
             learner: Answers as one of `Brains` does, but in tensors.
+            cases: The mini-batch of samples.
         """
         total, count = 0, 0
         for rows, outputs in self._answers(learner, cases):
@@ -122,7 +130,11 @@ class Dataset(SplitData):
         return total / max(count, 1)
 
     def validation_rewards(self, genome: Genome, backend: str = "kernel") -> Array:
-        """The reward of each validation sample, or of each stretch of a few long sequences."""
+        """Gives the rewards of `genome` in validation, when `backend` simulates it.
+
+        Returns:
+            A reward for each sample, or for each stretch of a few long sequences.
+        """
         cases = self._validation_cases()
         outputs, targets, counts = self._scored_answers(genome, cases, backend)
         losses = 1 - self._rewards(outputs, targets, cases, genome.network)[0]
@@ -132,7 +144,12 @@ class Dataset(SplitData):
         return 1 - np.add.reduceat(losses, runs.cumsum() - runs) / runs.mean()
 
     def estimate(self, genome: Genome, backend: str = "kernel") -> Estimate:
-        """The genome's validation score with a 95% interval, beside that of the trivial answer."""
+        """Measures how well `genome` does in validation, when `backend` simulates it.
+
+        Returns:
+            Its `score`, with a 95% interval from `low` to `high`, beside the score of the best
+            constant answer.
+        """
         cases, rewards = self._validation_cases(), self.validation_rewards(genome, backend)
         targets = series.scored_targets(cases.targets)
         measure, (low, high) = self._measure(rewards, targets, cases)
@@ -175,7 +192,7 @@ class Dataset(SplitData):
         return guidance(network, preview, founder, unlearnt, rng)
 
     def preview(self, network: Network, rng: np.random.Generator) -> Preview:
-        """As many training samples as it takes to guide a search, as `network` gets them."""
+        """Draws from `rng` enough training samples to guide a search, as `network` gets them."""
         interface, split = self.interface_of(network), self.splits["training"]
         samples, steps = split.samples.matching(*interface["form"]), interface["steps"]
         size = VALUES_AT_ONCE / samples.lengths.mean() / network.sizes[0]

@@ -20,13 +20,25 @@ class Encoder(ABC):
 
     @property
     def fan_out(self) -> int:
+        """The number of a brain's inputs for each feature."""
         return 1
 
     @abstractmethod
     def encode(self, frames: Floats, steps: int) -> Floats:
-        """Except for `Direct`, features come scaled so that the training data span 0 to 1."""
+        """Turns features into a brain's inputs.
+
+        Args:
+            frames: An array of shape (frames, samples, features). Except for `Direct`, the features
+                come scaled so that the training data span 0 to 1.
+            steps: The brain's steps for each frame.
+
+        Returns:
+            An array of shape (frames * steps, samples, features * `fan_out`). An encoder of
+            currents leaves a single frame single, for the simulation to hold.
+        """
 
     def settings(self) -> dict[str, Any]:
+        """Gives the encoder's name and arguments, as JSON data."""
         return {"name": self.name, **asdict(self)}
 
 
@@ -43,7 +55,7 @@ class Direct(Encoder):
 
 @dataclass(frozen=True)
 class Rate(Encoder):
-    """Evenly spaced spikes: none for the lowest value, and one every step for the highest."""
+    """Gives evenly spaced spikes: none for the lowest value, and one every step for the highest."""
 
     name = "rate"
 
@@ -56,7 +68,7 @@ class Rate(Encoder):
 
 @dataclass(frozen=True)
 class Latency(Encoder):
-    """One spike a frame: at its first step for the highest value, and none for the lowest."""
+    """Gives one spike a frame: at its first step for the highest value, and none for the lowest."""
 
     name = "latency"
 
@@ -68,10 +80,10 @@ class Latency(Encoder):
 
 @dataclass(frozen=True)
 class Delta(Encoder):
-    """For sequences: an up or a down spike whenever a feature has moved by `threshold`.
+    """Gives an up or a down spike whenever a feature of a sequence has moved by `threshold`.
 
     Args:
-        threshold: As a share of the feature's range.
+        threshold: The size of that move, as a share of the feature's range.
     """
 
     name = "delta"
@@ -98,7 +110,11 @@ class Delta(Encoder):
 
 @dataclass(frozen=True)
 class PopulationCode(Encoder):
-    """Each feature drives `neurons` currents, whose bell-shaped tuning curves tile its range."""
+    """Turns each feature into several currents, whose bell-shaped tuning curves tile its range.
+
+    Args:
+        neurons: The currents for each feature, from 2 to 1,024.
+    """
 
     name = "population"
     table_steps = 4

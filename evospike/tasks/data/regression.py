@@ -21,12 +21,24 @@ _WORST_LOSS = 100**2  # Only an outlier among the inputs puts an answer 100 devi
 
 
 class Regression(Dataset):
-    """One output for each column of `y`. See `Dataset` for the arguments.
+    """The task of predicting numbers. A brain has an output for each column of `y`.
 
     The reward is 1 minus the squared error over the training targets' variance: like R², it is 1
     for a perfect fit and about 0 for predicting the mean. One wild sample would outweigh all
     others, so outside the test an outlier in `y` counts as the nearest usual value, and no error
     counts as more than 100 standard deviations.
+
+    It also takes `answer`, `encoder`, `steps`, `excerpt`, `batch_size`, `validation`, `test` and
+    `seed`, which `Dataset` describes.
+
+    Args:
+        x: The samples: a table (samples, features), sequences (samples, steps, features), or any
+            other form that `Dataset` takes.
+        y: The targets, of shape (samples,) or (samples, targets), or those of each step as
+            `Dataset` describes.
+
+    Raises:
+        ValueError: For a target that is constant, and all that `Dataset` refuses.
     """
 
     _PERFECT_REWARD = 1.0

@@ -94,7 +94,7 @@ class SplitData(SplitTask):
         return self._interface
 
     def adapt(self, network: Network) -> Network:
-        """`network` with this task's interface. A scaling of its own keeps the units it is in."""
+        """Gives `network` with this task's interface. A scaling of its own keeps its units."""
         adapted = super().adapt(network)
         ours, theirs = self._interface.get("input_units"), network.interface.get("input_units")
         if (network.input_offset is None and network.input_scale is None) or ours == theirs:
@@ -110,7 +110,11 @@ class SplitData(SplitTask):
         return replace(adapted, interface={**adapted.interface, "input_units": theirs})
 
     def interface_of(self, network: Network) -> dict[str, Any]:
-        """A genome's own interface wins over this task's."""
+        """Gives the interface that `network` carries, or this task's if it has none.
+
+        Raises:
+            ValueError: If it was evolved for another kind of task.
+        """
         if network.interface and not network.interface.keys() >= self._essentials:
             raise ValueError(
                 f"this genome was evolved for another kind of task than {type(self).__name__}"

@@ -44,7 +44,7 @@ class EnvironmentTask(Control):
     _is_costly = True
 
     def cases(self, phase: Phase, rng: np.random.Generator) -> list[int]:
-        """A seed for each episode."""
+        """Draws a seed from `rng` for each episode of `phase`."""
         if self.start_seeds:
             return _SEEDS[phase](self.start_seeds)
         return _SEEDS[phase](rng.integers(2**31, size=self.episode_count(phase)).tolist())
@@ -79,7 +79,7 @@ class EnvironmentTask(Control):
         return not any(map(is_users, methods)) and not self._runner.plays_alone
 
     def trial(self, seed: int) -> object:
-        """What is equal in two processes if their environments behave alike."""
+        """Plays from `seed`, and gives a value by which two processes can compare environments."""
         self._follow_factory()
         return self._runner.trial(self._rules(), seed)
 

@@ -37,10 +37,18 @@ class BoardGame(PettingZoo):
 
     It asks the environment once for the result of every legal move in every position. So the game
     must be turn-based with a `Discrete` action, have no chance, and show the whole position to the
-    player who is to move. The arguments are those of `PettingZoo`.
+    player who is to move.
 
     With `exploration`, a negative return counts four times in training. Against moves that are
     mostly random, racing for a win would otherwise pay about as well as defending.
+
+    Args:
+        factory: Makes a new turn-based (AEC) environment at each call.
+        **options: The other arguments of `PettingZoo`. By default there are 16 `episodes` and 512
+            `validation_episodes`.
+
+    Raises:
+        ValueError: If the game is not of that kind, or has over 50,000 positions.
     """
 
     episodes, validation_episodes = 16, 512

@@ -40,7 +40,7 @@ class Game(Control):
         return pace.population_size if pace else super().default_population_size(network)
 
     def default_eval_frequency(self) -> int:
-        """So that validation takes at most a tenth of the steps of a default run."""
+        """Spaces validations so that they take at most a tenth of a default game's steps."""
         usual, pace = super().default_eval_frequency(), self._pace()
         if pace is None:
             return usual
@@ -54,7 +54,7 @@ class Game(Control):
     def guidance(
         self, network: Network, founder: Floats | None, rng: np.random.Generator
     ) -> Guidance | None:
-        """For a dense network with full weights and a membrane readout."""
+        """Advises a game's search, for a dense network of full weights and membrane outputs."""
         pace = self._pace()
         if pace is None or network.sparse or network.weight_bits or network.readout != "membrane":
             return None

@@ -44,18 +44,20 @@ class PettingZoo(Game, EnvironmentTask):
         sides: For each player, the agents that copies of its brain control. It earns their mean
             return. By default rivals are split by name (`"wolf_0"`, `"wolf_1"`; `"sheep_0"`), and
             otherwise each agent is a player.
-        random_moves: Each episode draws one player, who makes this share of its moves at random.
-            It holds in every phase.
-        exploration: The same, for training and validation only. Rivals in a game without chance
-            get some by default, unless `random_moves` is given: two brains would otherwise always
-            play the same game.
+        random_moves: Each episode draws one player, who makes this share of its moves at random. It
+            holds in every phase.
+        exploration: The same, for training and validation only. Rivals in a game without chance get
+            some by default, unless `random_moves` is given: two brains would otherwise always play
+            the same game.
         max_steps: Ends an episode after this many steps or turns, up to ten million, if the game
             has not ended by then.
-        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+        **settings: `episodes` (by default 2), `validation_episodes` (24), `ticks` and
+            `start_seeds`, which `Control` describes.
 
     Raises:
         ValueError: If the spaces are not supported, episodes do not repeat from their seed, or
             `rivals` is needed.
+        TypeError: If `factory` is not a function that makes such an environment.
     """
 
     episodes, validation_episodes = 2, 24
@@ -123,7 +125,18 @@ class PettingZoo(Game, EnvironmentTask):
         return self.roles[0].scaling()
 
     def policy(self, genome: Genome, backend: str = "kernel", *, agent: Any = None) -> Policy:
-        """A policy for one agent, which must be named if the genome's shape does not tell."""
+        """Makes a function from one agent's raw observations to its actions.
+
+        Args:
+            genome: Who acts. The policy keeps a copy.
+            backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a
+                torch device.
+            agent: The agent's name. It is needed only if the genome's inputs and outputs fit
+                several roles.
+
+        Raises:
+            ValueError: If the agent is unknown or needed, or the genome does not fit it.
+        """
         if agent is not None:
             one_of(agent, "agent", self._roles)
             return Policy(self._roles[agent], genome, backend)
@@ -135,7 +148,7 @@ class PettingZoo(Game, EnvironmentTask):
         return Policy(next(iter(fitting), self.roles[0]), genome, backend)
 
     def resume_with(self, stored: Mapping[str, Any]) -> None:
-        """Who plays against whom is no matter of tuning, so a stored run does not decide it."""
+        """Takes the `stored` settings of a run, except those that say who plays against whom."""
         super().resume_with({name: stored[name] for name in stored if name not in _FIXED})
 
     def _pace(self) -> Pace:

@@ -45,9 +45,13 @@ class SlimeVolley(CompiledTask):
         possession_cost: What a player pays its rival for each step with the ball in play on its
             side, in every phase.
         shaping: In training only, a point costs more the farther the loser is from the ball, which
-            leads beginners to it; and possession costs a little, since juggling the ball would be
-            a perfect defence that never wins. It is on unless `possession_cost` is given.
-        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+            leads beginners to it; and possession costs a little, since juggling the ball would be a
+            perfect defence that never wins. It is on unless `possession_cost` is given.
+        **settings: `episodes` (by default 8), `validation_episodes` (64), `ticks` and
+            `start_seeds`, which `Control` describes.
+
+    Raises:
+        ValueError: If a setting is out of range.
     """
 
     players, rivals = 2, True
@@ -80,7 +84,7 @@ class SlimeVolley(CompiledTask):
     def guidance(
         self, network: Network, founder: Floats | None, rng: np.random.Generator
     ) -> Guidance | None:
-        """A fresh search ignores the rival.
+        """Advises as for any game, except that a fresh search ignores the rival's inputs.
 
         A brain that only meets its like takes the rival's place as a hint about the ball, and is
         lost against anyone who moves otherwise.
@@ -92,7 +96,7 @@ class SlimeVolley(CompiledTask):
         return found
 
     def scaling(self) -> tuple[Array, Array]:
-        """About two units for each deviation of what a player sees in a rally."""
+        """Gives a scaling of about two units for each deviation of what is seen in a rally."""
         slime_centre, slime_scale = (1.2, 0.3, 0, 0), (3, 16, 1.5, 2.5)
         return (
             np.hstack([slime_centre, (0, 1.1, 0, 0), slime_centre]),

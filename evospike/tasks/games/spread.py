@@ -35,7 +35,8 @@ class Spread(CompiledTask):
 
     Args:
         players: The size of the team.
-        **settings: `episodes`, `validation_episodes` and `ticks`, as for every `Control` task.
+        **settings: `episodes` (by default 8), `validation_episodes` (1,024), `ticks` and
+            `start_seeds`, which `Control` describes.
     """
 
     actions = Actions.discrete(5)
@@ -52,10 +53,11 @@ class Spread(CompiledTask):
     def guidance(
         self, network: Network, founder: Floats | None, rng: np.random.Generator
     ) -> Guidance | None:
-        """Each neuron begins by telling on which side of a line one landmark or player will be.
+        """Advises as for any game, and starts each neuron on one landmark or player.
 
-        From neurons that mix all inputs, a team settles for one fixed landmark each. What to do
-        about the bearings is left to evolution, since the readout begins at zero.
+        The neuron tells on which side of a line that will be. From neurons that mix all inputs, a
+        team settles for one fixed landmark each. What to do about the bearings is left to
+        evolution, since the readout begins at zero.
         """
         found, segment = super().guidance(network, founder, rng), network.links[0].segment
         things = np.array([0, *range(2, 1 + 2 * self.players)])  # Its velocity, but not its place.
@@ -77,11 +79,14 @@ class Spread(CompiledTask):
         return found
 
     def scaling(self) -> tuple[Array, Array]:
-        """Strong inputs, so that a neuron can tell on which side of a near landmark it is."""
+        """Makes inputs strong, so that a neuron can tell on which side of a near landmark it is."""
         return np.zeros(self.inputs), np.repeat([_SPEED_SCALE, _PLACE_SCALE], [2, self.inputs - 2])
 
     def reset(self, rng: np.random.Generator) -> tuple[Array, Array]:
-        """The state holds x and y for the players, landmarks, velocities and forces, in turn."""
+        """Begins an episode, with players and landmarks at places drawn from `rng`.
+
+        The state holds x and y for the players, landmarks, velocities and forces, in turn.
+        """
         count = self.players
         state, observation = np.zeros(8 * count), np.zeros(6 * count * count)
         state[: 4 * count] = rng.uniform(-1, 1, 4 * count)

@@ -75,18 +75,18 @@ class LinkPrediction(SplitTask):
     of the filtered mid-rank, so its mean is the MRR; in training it is a log-probability.
 
     Args:
-        triples: Rows of (head, relation, tail), as names or numbers: a list, an array, a tensor,
-            a DataFrame, or the path of a text file with a triple in each line.
+        triples: Rows of (head, relation, tail), as names or numbers: a list, an array, a tensor, a
+            DataFrame, or the path of a text file with a triple in each line.
         validation: The share of triples kept apart for validation, or triples of its own. By
             default a tenth, but at most 2,000. With 0, the training triples validate.
         test: The same for a test, which evolution never sees, not even in a filter.
-        dimensions: The length of an entity's code. By default 32, or the number of entities if
-            that is less.
+        dimensions: The length of an entity's code. By default 32, or the number of entities if that
+            is less.
         steps: The brain's steps for each pair.
         batch_size: The triples drawn afresh for each generation.
         seed: Decides the split and the codes.
         order: What the columns hold if no header says so, such as `("head", "tail", "relation")`.
-        encoding: That of the files.
+        encoding: The text encoding of the files.
 
     Attributes:
         entities: Every head and tail, in the order of their numbers.
@@ -165,13 +165,23 @@ class LinkPrediction(SplitTask):
         return np.concatenate(rewards, axis=1)
 
     def count_steps(self, seats: Sequence[Brains], cases: Triples) -> int:
-        """A step is a triple, however many entities it is ranked among."""
+        """Counts each triple of `cases` as one step, however many entities it is ranked among."""
         return len(cases.numbers)
 
     def rank_table(
         self, genome: Genome, phase: Phase = "validation", backend: str = "kernel"
     ) -> "pd.DataFrame":
-        """Each triple's `head`, `relation`, `tail`, filtered mid-`rank` and `candidates`.
+        """Ranks the true tail of each triple of a split among all entities.
+
+        Args:
+            genome: One that was evolved on this graph.
+            phase: The split: `"training"`, `"validation"` or `"test"`.
+            backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a
+                torch device.
+
+        Returns:
+            A table with each triple's `head`, `relation` and `tail`, its filtered mid-rank as
+            `rank`, and its number of `candidates`.
 
         Raises:
             ValueError: For a test without a test split.
@@ -189,7 +199,13 @@ class LinkPrediction(SplitTask):
     def rankings(
         self, genome: Genome, phase: Phase = "validation", backend: str = "kernel"
     ) -> tuple[dict[Any, Array], dict[Any, Array]]:
-        """The ranks and the candidate sizes by relation, as `PerEtypeLPEvaluator` takes them."""
+        """Gives the ranks of `rank_table` by relation, as `PerEtypeLPEvaluator` takes them.
+
+        It takes `genome`, `phase` and `backend` as `rank_table` does.
+
+        Returns:
+            The pair of `{relation: ranks}` and `{relation: candidate sizes}`.
+        """
         groups = list(self.rank_table(genome, phase, backend).groupby("relation", sort=False))
         return (
             {relation: rows["rank"].to_numpy() for relation, rows in groups},
@@ -197,13 +213,33 @@ class LinkPrediction(SplitTask):
         )
 
     def scores(self, genome: Genome, x: Any, backend: str = "kernel") -> Floats:
-        """For rows of (head, relation), each entity's score as the tail: (rows, entities)."""
+        """Scores every entity as the tail of some pairs.
+
+        Args:
+            genome: One that was evolved on this graph.
+            x: Rows of (head, relation), in any form that `triples` may have.
+            backend: What simulates the brains: `"kernel"`, `"snntorch"`, or `"snntorch:"` and a
+                torch device.
+
+        Returns:
+            An array of shape (rows, entities), in the order of `entities`.
+
+        Raises:
+            ValueError: For a head or a relation that the graph lacks.
+            MemoryError: If the scores would not fit.
+        """
         pairs = self._pairs(x)
         require_memory(8 * len(pairs) * len(self.entities), "the scores", "pass fewer pairs")
         return np.concatenate(list(self._scores(genome, pairs, backend)))
 
     def predict(self, genome: Genome, x: Any, backend: str = "kernel") -> Array:
-        """For rows of (head, relation), the tail that scores highest, known already or not."""
+        """Gives the tail that scores highest for each pair, whether it is known already or not.
+
+        It takes `genome`, `x` and `backend` as `scores` does.
+
+        Returns:
+            An array of entities, of shape (rows,).
+        """
         parts = self._scores(genome, self._pairs(x), backend)
         return self.entities[np.concatenate([scores.argmax(axis=1) for scores in parts])]
 
@@ -211,7 +247,7 @@ class LinkPrediction(SplitTask):
         return self.adapt(Network(self.inputs, 64, self.outputs))
 
     def scaling(self) -> tuple[Any, Any]:
-        """The code and the relation each have a length of 1, and share the drive equally."""
+        """Scales the inputs so that the head's code and the relation drive a brain equally."""
         return 0, (self.inputs / 2) ** 0.5
 
     def interface(self) -> dict[str, Any]:
