@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test check notebooks
+.PHONY: demo test check notebooks docs
 
 demo: .venv/demo-ready
 	$(BIN)/python experiments/cartpole.py
@@ -18,11 +18,19 @@ check: .venv/test-ready
 notebooks: .venv/test-ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" jupyter execute --timeout 300 notebooks/*.ipynb
 
+docs: .venv/docs-ready
+	$(BIN)/mkdocs build
+	@echo "To read and search it: $(BIN)/python -m http.server --bind 127.0.0.1 --directory build/site"
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/demo-ready: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/python -m pip install -c constraints.txt -e ".[gym]"
+	touch $@
+
+.venv/docs-ready: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/python -m pip install -c constraints.txt -e ".[docs]"
 	touch $@
 
 .venv/test-ready: pyproject.toml constraints.txt | $(BIN)/python
