@@ -139,3 +139,19 @@ def test_a_data_set_is_validated_with_them_and_predicts_without():
 def test_bad_sizes_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         es.with_imperfections(es.tasks.CartPole(), **options)
+
+
+def test_every_metric_sees_the_brain_that_earned_the_reward():
+    def measured(task, metric):
+        noisy = es.with_imperfections(task, input_noise=2)
+        genome = task.network().population(1, 0)[0]
+        return es.measure(noisy, genome, [es.metrics.Reward(), metric]).cases
+
+    x = np.random.default_rng(0).normal(size=(100, 2))
+    rows = measured(es.tasks.Classification(x, x[:, 0] > 0, test=0.5), es.metrics.Accuracy())
+    assert [*rows.reward] == [*rows.correct] == [*(rows.label == rows.prediction)]
+    rows = measured(es.tasks.Regression(x, x[:, 0], test=0.5), es.metrics.Errors())
+    assert np.corrcoef(rows.reward, rows.rmse**2)[0, 1] == pytest.approx(-1)
+    triples = [(f"e{n}", f"r{gap}", f"e{(n + gap) % 20}") for n in range(20) for gap in (1, 2, 3)]
+    rows = measured(es.tasks.LinkPrediction(triples, test=0.2), es.metrics.Ranking())
+    np.testing.assert_allclose(rows.reward, 1 / rows["rank"])

@@ -15,8 +15,8 @@ from evospike.evaluators.demand import demand_for
 from evospike.genomes.lineups import Lineups
 from evospike.genomes.population import gather
 from evospike.support.checks import Array, Floats, as_array, read_only
-from evospike.support.randomness import derive_seed
 from evospike.tasks import Task
+from evospike.tasks.imperfections import imperfections_seed
 
 _NO_LOG = Request()
 _TRACE_BYTES = 2**25  # About how much of the traces is held at once.
@@ -190,8 +190,7 @@ class Batch:
                 roles[seat].check(network)
                 brains[seat] = self.backend(network, genes, members[lineups.rows[:, seat]])
         if imperfections := self.task.imperfections:
-            phase, seed, generation = self.drawn_for
-            seed = derive_seed(seed, f"{phase} imperfections", generation)
+            seed = imperfections_seed(*self.drawn_for)
             brains = {seat: imperfections.applied(own, seed, seat) for seat, own in brains.items()}
         return [brains[seat] for seat in range(len(roles))]
 

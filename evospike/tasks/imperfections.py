@@ -68,3 +68,8 @@ class Imperfections:
             deviations = np.full(inputs, self.input_noise, np.float32)
             brains.noise = InputNoise(deviations, derive_seed(seed, "input noise", seat))
         return brains
+
+
+def imperfections_seed(phase: str = "test", seed: int = 0, generation: int = 0) -> int:
+    """That of a scoring. A test has the same one in every run."""
+    return derive_seed(seed, f"{phase} imperfections", generation)

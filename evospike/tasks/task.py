@@ -10,13 +10,15 @@ from typing import Any, Literal, TypeVar
 
 import numpy as np
 
-from evospike.backends import Brains
+from evospike.backends import Brains, backend_named
+from evospike.genomes.genome import Genome
+from evospike.genomes.population import gather
 from evospike.model.guidance import Guidance
 from evospike.model.network import Network
 from evospike.support.checks import Array, Floats
 from evospike.support.defaults import left_to_default
 from evospike.support.introspection import is_built_in
-from evospike.tasks.imperfections import Imperfections
+from evospike.tasks.imperfections import Imperfections, imperfections_seed
 
 Phase = Literal["training", "validation", "test"]
 SomeTask = TypeVar("SomeTask", bound="Task")
@@ -194,6 +196,11 @@ class Task(Role, ABC):
                 setattr(self, name, values[name])
             if name not in stored:  # It must still count as left out, or it would be a difference.
                 vars(self)["_left_out"][name] = values[name]
+
+    def _tested_brain(self, genome: Genome, backend: str) -> Brains:
+        """With the very imperfections that it meets in a test."""
+        brain, imperfections = backend_named(backend)(*gather([genome])), self.imperfections
+        return imperfections.applied(brain, imperfections_seed()) if imperfections else brain
 
     def __setattr__(self, name: str, value: Any) -> None:
         """A built-in task may be given state of your own, but not under a misspelt setting."""

@@ -201,5 +201,4 @@ class Ranking(Settings, Metric[dict[str, list[Any]]]):
 
 def _predictions(trial: Trial) -> Array:
     task: Any = trial.task
-    samples = trial.cases.split.samples.take(trial.cases.rows)
-    return task.predict(trial.genome, samples, trial.backend)
+    return task.predict_cases(trial.genome, trial.cases, trial.backend)

@@ -114,6 +114,14 @@ class Dataset(SplitData):
         """
         return self._predict(genome, x, backend, self._decode)
 
+    def predict_cases(self, genome: Genome, cases: MiniBatch, backend: str = "kernel") -> Any:
+        """`predict` for the samples of these cases, but with the task's imperfections."""
+        samples = cases.split.samples.take(cases.rows)
+        if not self.imperfections:
+            return self.predict(genome, samples, backend)
+        brain = self._tested_brain(genome, backend)
+        return predictions(brain, samples, self.interface_of(brain.network), self._decode)
+
     def loss(self, learner: Any, cases: MiniBatch) -> Any:
         """Gives the training reward's negative, up to a constant, as a tensor with a gradient.
 
@@ -222,10 +230,8 @@ class Dataset(SplitData):
         self, genome: Genome, cases: MiniBatch, backend: str
     ) -> tuple[Floats, Array, Array]:
         """All scored answers as (1, answers, outputs), their targets, and each sample's count."""
-        parts, brain = [], backend_named(backend)(*gather([genome]))
-        if self.imperfections:
-            brain = self.imperfections.applied(brain, seed=0)
-        for rows, outputs in self._answers(brain, cases):
+        parts = []
+        for rows, outputs in self._answers(self._tested_brain(genome, backend), cases):
             scored = series.scored_steps(cases.split.targets[rows])
             parts.append((outputs.reshape(-1, self.outputs)[scored.places], *scored[1:]))
         outputs, targets, counts = map(np.concatenate, zip(*parts, strict=True))

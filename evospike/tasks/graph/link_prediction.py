@@ -191,7 +191,7 @@ class LinkPrediction(SplitTask):
         one_of(phase, "phase", PHASES)
         phase = self.split_named(phase)
         cases = Triples(phase, self.splits[phase])
-        ranks, candidates = self._ranks(backend_named(backend)(*gather([genome])), cases)
+        ranks, candidates = self._ranks(self._tested_brain(genome, backend), cases)
         names = map(np.take, (self.entities, self.relations, self.entities), cases.numbers.T)
         table = dict(zip(COLUMNS, names, strict=True))
         return pd.DataFrame({**table, "rank": ranks[0], "candidates": candidates})
