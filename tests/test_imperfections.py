@@ -155,3 +155,18 @@ def test_every_metric_sees_the_brain_that_earned_the_reward():
     triples = [(f"e{n}", f"r{gap}", f"e{(n + gap) % 20}") for n in range(20) for gap in (1, 2, 3)]
     rows = measured(es.tasks.LinkPrediction(triples, test=0.2), es.metrics.Ranking())
     np.testing.assert_allclose(rows.reward, 1 / rows["rank"])
+
+
+def test_a_callback_may_change_them_in_a_saved_run(tmp_path):
+    def evolve(**options):
+        task = es.tasks.CartPole(episodes=2, validation_episodes=3)
+
+        def worsen(run):
+            task.imperfections = es.Imperfections(0.1 * run.generations, [0.1, 0, 0, 0])
+
+        options |= {"callbacks": worsen, "seed": 0, "progress": False}
+        return es.evolve(es.TaskEvaluator(task), es.Network(4, 6, 2), es.GA(6), **options)
+
+    evolve(generations=2, folder=tmp_path)
+    resumed = evolve(generations=4, folder=tmp_path, resume=True)
+    assert outcome(resumed) == outcome(evolve(generations=4))

@@ -27,11 +27,12 @@ from evospike.search.diversity.archive import Archive
 from evospike.search.diversity.records import Records
 from evospike.search.standardising import Statistics
 from evospike.support.checks import Array, as_array, read_only
+from evospike.tasks.imperfections import Imperfections
 
 _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 _MAPPINGS = {"dict": dict, "counter": Counter, "ordered_dict": OrderedDict}
 _TASKS = (tasks.Acrobot, tasks.CartPole, tasks.MountainCar, tasks.MountainCarContinuous)
-_RECORDS = (SimpleNamespace, Guidance, Source, Statistics)
+_RECORDS = (SimpleNamespace, Guidance, Source, Statistics, Imperfections)
 _CLASSES = (*_TASKS, tasks.Pendulum, tasks.SlimeVolley, tasks.Spread, *_RECORDS)
 _TYPES = {kind.__name__: kind for kind in (int, float, list, set, dict, *_CLASSES)}
 _ITERATORS = {kind.__name__: kind for kind in (iter, reversed, enumerate, zip, map, filter)}
