@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
+from bad_environments import TugOfWar, Walk
 from graphs import networks, population
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -170,3 +172,20 @@ def test_a_callback_may_change_them_in_a_saved_run(tmp_path):
     evolve(generations=2, folder=tmp_path)
     resumed = evolve(generations=4, folder=tmp_path, resume=True)
     assert outcome(resumed) == outcome(evolve(generations=4))
+
+
+def test_the_copy_has_its_own_environments_and_roles():
+    def paying(pay):
+        return gymnasium.wrappers.TransformReward(Walk(), lambda _: pay)
+
+    ideal = es.tasks.Gym(paying, pay=1, validation_episodes=2)
+    noisy = es.with_imperfections(ideal, input_noise=0.1)
+    genome = ideal.network().population(1, 0)[0]
+    before = es.TaskEvaluator(ideal).rollout(genome).reward
+    noisy.arguments["pay"] = 100
+    assert es.TaskEvaluator(noisy).rollout(genome).reward == 100 * before
+    noisy.arguments["pay"] = 1
+    assert es.TaskEvaluator(ideal).rollout(genome).reward == before
+    game = es.tasks.PettingZoo(TugOfWar, rivals=True)
+    (noisy := es.with_imperfections(game, input_noise=0.1)).ticks = 2
+    assert [task.network().interface["ticks"] for task in (game, noisy)] == [1, 2]

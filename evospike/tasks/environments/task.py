@@ -2,7 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 import numpy as np
 
@@ -111,6 +112,13 @@ class EnvironmentTask(Control):
     def _forget_environments(self) -> None:
         """The factory may now make other ones."""
         self.close()
+
+    def __copy__(self) -> Self:
+        """It keeps its own environments, since each task knows only what its own were made from."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), _runner=copy(self._runner))
+        twin._runner.pool = copy(self._runner.pool)
+        return twin
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.name!r})"

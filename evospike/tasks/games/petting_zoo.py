@@ -1,8 +1,9 @@
 """Any PettingZoo game, parallel or turn-based."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from functools import cache, partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -150,6 +151,13 @@ class PettingZoo(Game, EnvironmentTask):
     def resume_with(self, stored: Mapping[str, Any]) -> None:
         """Takes the `stored` settings of a run, except those that say who plays against whom."""
         super().resume_with({name: stored[name] for name in stored if name not in _FIXED})
+
+    def __copy__(self) -> Self:
+        twin, roles = super().__copy__(), {role: copy(role) for role in self._roles.values()}
+        for role in roles.values():
+            role._game = twin
+        twin._roles = {agent: roles[role] for agent, role in self._roles.items()}
+        return twin
 
     def _pace(self) -> Pace:
         return _PACE
