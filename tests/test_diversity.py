@@ -277,7 +277,10 @@ def test_start_seeds_fix_the_episodes():
     rng, task = np.random.default_rng(0), es.tasks.CartPole(start_seeds=[3, 4])
     first, second = task.cases("training", rng), task.cases("validation", rng)
     assert first.states.tolist() == second.states.tolist() != first.states[::-1].tolist()
-    assert not task.has_test_cases
+    with pytest.raises(ValueError, match="no test cases; leave start_seeds out"):
+        es.measure(task, NETWORK.population(1, seed=0)[0])
+    drilled = es.tasks.SlimeVolley(start_seeds=[3, 4])
+    np.testing.assert_equal(*(drilled.cases("training", rng).states for _ in range(2)))
     real = es.TaskEvaluator(es.tasks.Gym("CartPole-v1", start_seeds=52))
     seen = real.rollout(NETWORK.population(1, seed=0)[0]).observations
     assert seen[0].tolist() == [gymnasium.make("CartPole-v1").reset(seed=52)[0].tolist()]

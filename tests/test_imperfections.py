@@ -189,3 +189,11 @@ def test_the_copy_has_its_own_environments_and_roles():
     game = es.tasks.PettingZoo(TugOfWar, rivals=True)
     (noisy := es.with_imperfections(game, input_noise=0.1)).ticks = 2
     assert [task.network().interface["ticks"] for task in (game, noisy)] == [1, 2]
+
+
+def test_showing_the_last_reward_keeps_the_starts_and_the_noise():
+    for task in (es.tasks.CartPole(start_seeds=[3, 4]), es.tasks.Gym(Walk, start_seeds=[3, 4])):
+        noise = (0.1,) * task.inputs
+        showing = es.with_last_reward(es.with_imperfections(task, input_noise=noise))
+        assert (showing.start_seeds, showing.has_test_cases) == ((3, 4), False)
+        assert showing.imperfections.input_noise == (*noise, 0)

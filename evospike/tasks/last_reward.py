@@ -1,5 +1,6 @@
 """Control tasks that show a brain its last reward."""
 
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
@@ -30,10 +31,12 @@ def with_last_reward(task: Control) -> Control:
             f"with_last_reward takes a compiled task of one player or a Gym, not {task!r}; put the "
             "reward into that task's own observations"
         )
-    names = ["episodes", "validation_episodes", *["ticks"] * task._are_ticks_chosen]
-    options = {name: getattr(task, name) for name in names}
+    names = ["start_seeds"] if task.start_seeds else ["episodes", "validation_episodes"]
+    options = {name: getattr(task, name) for name in names + ["ticks"] * task._are_ticks_chosen}
     showing = _ShowingGym(task, **options) if isinstance(task, Gym) else _Showing(task, **options)
-    showing.imperfections = task.imperfections
+    showing.imperfections = own = task.imperfections
+    if own and np.ndim(own.input_noise):  # It lists the inputs, and so leaves the reward exact.
+        showing.imperfections = replace(own, input_noise=(*own.input_noise, 0))
     return showing
 
 

@@ -42,7 +42,9 @@ class HeldOutTest:
                 "test cases; give it a task"
             )
         if task is not None and not task.has_test_cases:
-            raise ValueError(f"{task!r} has no test cases; give it some, as with test=0.2")
+            is_fixed = getattr(task, "start_seeds", None)
+            remedy = "leave start_seeds out" if is_fixed else "give it some, as with test=0.2"
+            raise ValueError(f"{task!r} has no test cases; {remedy}")
         if task is not None and task.rivals != (opponent is not None):
             raise ValueError(
                 f'{task!r} needs an opponent for its test: a genome, "random" or a function'

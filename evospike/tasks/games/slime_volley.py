@@ -111,6 +111,7 @@ class SlimeVolley(CompiledTask):
         states[:, STEPS_LEFT] = self.training_steps
         if self.shaping:
             states[:, [COST, MISS]] = self.possession_cost or SHAPED_POSSESSION, SHAPED_MISS
+        rng = np.random.default_rng(self.start_seeds) if self.start_seeds else rng
         for game in range(int(self.drills * len(states))):
             _begin_drill(states[game], rng)
             observations[game] = _seen(states[game].tolist())
