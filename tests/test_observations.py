@@ -141,6 +141,20 @@ def test_a_board_games_moves_give_its_reward():
     assert first.final_observations.sum() == turn + 1
 
 
+def test_a_game_need_not_observe_agents_that_have_left(monkeypatch):
+    make = partial(pettingzoo.make, "aec", "classic/tictactoe-v3")
+    kind = type(make().unwrapped)
+
+    def observe(game, agent, plain=kind.observe):
+        assert agent in game.agents
+        return plain(game, agent)
+
+    monkeypatch.setattr(kind, "observe", observe)
+    task = es.tasks.PettingZoo(make, rivals=True, validation_episodes=1)
+    first, _ = es.TaskEvaluator(task).rollouts(task.network().population(2, 0))
+    assert np.isnan(first.final_observations).all()
+
+
 def test_a_task_without_an_environment_says_so():
     rollout = es.DefaultEvaluator().rollout(es.Network(2, 3, 1).population(1, 0)[0])
     with pytest.raises(ValueError, match="Probe plays no Gym"):

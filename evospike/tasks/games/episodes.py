@@ -63,7 +63,7 @@ class TurnGame(ParallelGame):
 
     def last_view(self, agent: Any) -> tuple[Any, Any]:
         seen = None
-        with suppress(LookupError, ValueError):  # It may have forgotten an agent that has left.
+        with suppress(Exception):  # It may refuse, in any way, to observe an agent that has left.
             seen = self.environment.observe(agent)
         return seen, self._left.get(agent, (None, self.environment.infos.get(agent)))[1]
 
