@@ -116,6 +116,19 @@ def test_episodes_that_find_no_room_are_played_again_or_refused(monkeypatch):
         all_rollouts(task, read=["infos"])
 
 
+def test_large_infos_count_toward_the_room(monkeypatch):
+    class Filmed(Counted):
+        def step(self, action):
+            *others, info = super().step(action)
+            return *others, info | {"frames": [np.zeros(10_000, np.uint8)]}
+
+    monkeypatch.setattr(logs, "_ROOM", 5 * 3 * 11_000)
+    task = es.tasks.Gym(Filmed, validation_episodes=1)
+    for rollout, infos in all_rollouts(task, read=["infos"]):
+        assert rollout._batch.outcome[0][0].log.room == 3 < rollout.reward
+        assert [len(info["frames"][0]) for (info,) in infos] == [10_000] * int(rollout.reward)
+
+
 def test_each_player_of_a_game_has_its_own():
     make = partial(simple_tag_v4.parallel_env, max_cycles=4)
     task = es.tasks.PettingZoo(make, rivals=True, validation_episodes=2)

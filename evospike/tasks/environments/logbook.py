@@ -1,6 +1,6 @@
 """Keeps what a seat's agents see and do in Python environments."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,20 @@ class Logbook:
 
     Args:
         shape: (line-ups, slots of each).
-        room: The most moves to keep of a slot.
+        room: Gives the most moves to keep of a slot, at so many values a move.
     """
 
     def __init__(
-        self, detail: Detail, shape: tuple[int, int], inputs: int, heads: int, room: int
+        self,
+        detail: Detail,
+        shape: tuple[int, int],
+        inputs: int,
+        heads: int,
+        room: Callable[[int], int],
     ) -> None:
-        self._shape, self._room, self._has_infos = shape, room, detail == Detail.INFOS
+        self._shape, self._has_infos = shape, detail == Detail.INFOS
+        self._room_for, self._values, self._room = room, inputs + heads, room(inputs + heads)
+        self._info_bytes = 0  # Those of the arrays in an info, as far as they have been seen.
         self._counts = np.zeros(shape[0] * shape[1], np.int64)
         self._ends = np.zeros((len(self._counts), inputs), np.float32)
         none = self._counts[:0]
@@ -59,8 +66,16 @@ class Logbook:
 
     def _note_infos(self, slots: Array, infos: Sequence[Any]) -> None:
         if self._has_infos:
+            if (size := _array_bytes(infos[0])) > 1.25 * self._info_bytes:
+                self._info_bytes, self._room = size, self._room_for(self._values + size // 4)
             places = zip(slots.tolist(), (self._counts[slots] - 1).tolist(), strict=True)
             self._infos.update(zip(places, map(_copied, infos), strict=True))
+
+
+def _array_bytes(value: Any) -> int:
+    if isinstance(value, dict | list | tuple):
+        return sum(map(_array_bytes, value.values() if isinstance(value, dict) else value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 def _copied(value: Any) -> Any:

@@ -7,6 +7,7 @@ and then by their rank in the side; such a number is a slot.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -121,7 +122,7 @@ class BrainPlayer:
         for (brains, x, *_, own), size in zip(self._seats, sizes, strict=True):
             if (request := brains.request).detail:
                 widths = x.shape[2], len(own.heads)
-                room = request.steps(len(x) * all_cases * size, sum(widths))
+                room = partial(request.steps, len(x) * all_cases * size)
                 self._logbooks.append(Logbook(request.detail, x.shape[:2], *widths, room))
 
     @property
