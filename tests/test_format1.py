@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -133,3 +134,25 @@ def test_a_robot_keeps_its_one_tick_and_its_plain_reward(tmp_path, left_out):
     assert run.history["mean"][:3].equals(es.load(robot.FOLDER).history["mean"])
     continued = es.evolve(**robot.arguments(), start=run.best, generations=1)
     assert continued.best.network == run.best.network
+
+
+def test_a_genome_without_actions_mixes_with_those_that_have_them():
+    old, task = es.Genome.load(FORMAT_1 / "champion.genome"), es.tasks.CartPole()
+    network = task.adapt(old.network)
+    assert network != old.network
+    assert old.genes.tolist() in es.GA(4).start(network, 0, [old]).ask().genes.tolist()
+    options = {"algorithm": es.GA(4), "generations": 1, "seed": 0, "progress": False}
+    assert es.evolve(es.TaskEvaluator(task), start=[old, *network.population(1, 0)], **options).best
+    with pytest.raises(ValueError, match="another network"):
+        es.GA(4).start(replace(network, interface={"ticks": 2}), 0, [old])
+
+
+def test_a_study_whose_network_had_no_actions_resumes(tmp_path):
+    def study(network, generations):
+        tasks, conditions = {"pole": task}, {"own": {"algorithm": es.GA(4), "network": network}}
+        options = {"seeds": 1, "metrics": es.metrics.Reward(), "folder": tmp_path, "resume": True}
+        return es.study(conditions, tasks, generations=generations, progress=False, **options)
+
+    today = (task := es.tasks.CartPole()).adapt(es.Network(4, 6, 2))
+    study(replace(today, interface={"ticks": 1}), 1)
+    assert study(today, 2).results["generations"].tolist() == [2]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, overload
 
@@ -166,13 +167,21 @@ def gather(genomes: Iterable[Genome]) -> tuple[Network, Any, Array]:
         return network, read_only(matrix), np.array(own_rows)
     distinct = {id(genome): genome for genome in genomes}
     for genome in distinct.values():
-        if genome.network is not network and genome.network != network:
+        if genome.network is not network and not can_mix(genome.network, network):
             raise ValueError(
                 f"the genomes must share one network: {difference(network, genome.network)}"
             )
     rows = {key: row for row, key in enumerate(distinct)}
     matrix = np.array([genome._matrix[genome._row] for genome in distinct.values()])
     return network, read_only(matrix), np.array([rows[id(genome)] for genome in genomes])
+
+
+def can_mix(first: Network, second: Network) -> bool:
+    """Whether they differ in their actions at most, which genomes of version 0.2 do not carry."""
+    if first == second:
+        return True
+    ours, theirs = (replace(n, interface=n.interface | {"actions": ()}) for n in (first, second))
+    return ours == theirs
 
 
 def rows_in(population: Sequence[Genome], genomes: Sequence[Genome]) -> Array:

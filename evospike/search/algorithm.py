@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from evospike.genomes.genome import Genome
-from evospike.genomes.population import Population, difference, gather, require_room
+from evospike.genomes.population import Population, can_mix, difference, gather, require_room
 from evospike.model.guidance import Guidance
 from evospike.model.low_rank import GeneMatrix, LowRankGenes
 from evospike.model.network import Network
@@ -100,7 +100,7 @@ class Algorithm(Settings, ABC):
         restore(self, {"network": network, "seed": resolve_seed(seed)})
         if genomes is not None:
             theirs, genes, rows = gather(genomes)
-            if theirs != network:
+            if not can_mix(theirs, network):
                 raise ValueError(f"the genomes have another network: {difference(theirs, network)}")
             if len(rows) > self.population_size:
                 raise ValueError(

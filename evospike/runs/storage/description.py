@@ -70,8 +70,8 @@ def differences(stored: Any, current: Any, name: str = "") -> list[Difference]:
     elif isinstance(stored, list) and isinstance(current, list) and len(stored) == len(current):
         names = [name] if len(stored) == 1 else [f"{name}[{i}]" for i in range(len(stored))]
         return [found for item in map(differences, stored, current, names) for found in item]
-    elif stored == current:
-        return []
+    elif stored == current or (stored is ... and name.endswith(".interface.actions")):
+        return []  # The networks of version 0.2 carried no actions.
     return [Difference(name.lstrip("."), stored, current)]
 
 
