@@ -10,6 +10,7 @@ from format1 import robot, scripts
 from small_runs import TESTS
 
 import evospike as es
+from evospike.runs.storage.description import describe, differences
 
 FORMAT_1 = TESTS / "format1"
 EXPECTED = json.loads((scripts.FOLDERS / "expected.json").read_text())
@@ -147,12 +148,9 @@ def test_a_genome_without_actions_mixes_with_those_that_have_them():
         es.GA(4).start(replace(network, interface={"ticks": 2}), 0, [old])
 
 
-def test_a_study_whose_network_had_no_actions_resumes(tmp_path):
-    def study(network, generations):
-        tasks, conditions = {"pole": task}, {"own": {"algorithm": es.GA(4), "network": network}}
-        options = {"seeds": 1, "metrics": es.metrics.Reward(), "folder": tmp_path, "resume": True}
-        return es.study(conditions, tasks, generations=generations, progress=False, **options)
-
-    today = (task := es.tasks.CartPole()).adapt(es.Network(4, 6, 2))
-    study(replace(today, interface={"ticks": 1}), 1)
-    assert study(today, 2).results["generations"].tolist() == [2]
+def test_a_network_among_the_settings_is_the_one_that_was_described():
+    """As in a study's condition, or on an evaluator."""
+    (stored,) = json.loads((FORMAT_1 / "run" / "run.json").read_text())["settings"]["network"]
+    network = es.tasks.CartPole().adapt(es.Genome.load(FORMAT_1 / "champion.genome").network)
+    assert not differences(stored, describe(network))
+    assert differences(stored, describe(replace(network, window=2)))

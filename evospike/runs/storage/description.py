@@ -8,7 +8,7 @@ import inspect
 import math
 import os
 from collections.abc import Iterator, Mapping, Set
-from dataclasses import fields, is_dataclass, replace
+from dataclasses import MISSING, fields, is_dataclass, replace
 from enum import Enum
 from numbers import Number
 from types import MemberDescriptorType
@@ -130,7 +130,10 @@ def _describe(value: Any, outer: tuple[int, ...]) -> Any:
     described.update((name, inner(item)) for name, item in _parts(value))
     defaults = getattr(inspect.unwrap(type(value).__init__), "__kwdefaults__", None) or {}
     if is_dataclass(value):
-        defaults = {item.name: item.default for item in fields(value)}
+        defaults = {  # A class that writes its own `__init__`, as `Network` does, has them there.
+            item.name: defaults.get(item.name) if item.default is MISSING else item.default
+            for item in fields(value)
+        }
         described.left_out = left_to_default(value)
     described.chosen = {
         name
