@@ -165,3 +165,13 @@ def test_a_seed_without_a_finite_score_does_not_blank_its_condition():
     ax = drawn(es.plots.study_curves, SimpleNamespace(runs=runs))
     assert ax.get_legend().texts[0].get_text() == "a (finite in 2 of 3 seeds)"
     assert list(ax.lines[-1].get_ydata()) == [2]
+
+
+def test_a_study_draws_a_column_for_the_conditions_that_have_it():
+    runs = {(name, "task", 0): es.Run(0, es.Solo(), (1,)) for name in ("plain", "own")}
+    for run, cells in zip(runs.values(), ({}, {"gap": 2}), strict=True):
+        run.add([], (0, 0, 0, 1, 0.1, 0, 0), cells)
+    ax = es.plots.study_curves(study := SimpleNamespace(runs=runs), column="gap")
+    assert [text.get_text() for text in ax.get_legend().texts] == ["own"]
+    with pytest.raises(ValueError, match="'gap', not 'gaps'"):
+        es.plots.study_curves(study, column="gaps")

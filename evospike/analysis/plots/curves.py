@@ -1,5 +1,7 @@
 """A study's scores over the generations or the steps."""
 
+from itertools import chain
+
 import numpy as np
 
 from evospike.analysis.studies import Study
@@ -43,8 +45,11 @@ def study_curves(
     task = tasks[0] if task is None and len(tasks) == 1 else task
     one_of(task, "task", tasks)
     confidence, groups = number(confidence, "confidence", 0, 1), dict[str, list[Run]]()
+    if column is not None:  # Only some conditions may have it, as with a hook's key.
+        columns = (run.columns for (_, name, _), run in study.runs.items() if name == task)
+        one_of(column, "a column of the history", dict.fromkeys(chain(*columns)))
     for (condition, name, _), run in study.runs.items():
-        if name == task:
+        if name == task and column in (None, *run.columns):
             groups.setdefault(condition, []).append(run)
     first = next(iter(groups.values()))[0]
     ax, lines, names = canvas(ax, x, column or f"best {validation_label(first)}"), [], []
