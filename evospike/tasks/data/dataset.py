@@ -115,7 +115,16 @@ class Dataset(SplitData):
         return self._predict(genome, x, backend, self._decode)
 
     def predict_cases(self, genome: Genome, cases: MiniBatch, backend: str = "kernel") -> Any:
-        """`predict` for the samples of these cases, but with the task's imperfections."""
+        """`predict` for the samples of some cases, but with the task's imperfections.
+
+        Args:
+            genome: As for `predict`.
+            cases: As the task's `cases` gives them.
+            backend: What simulates the brain.
+
+        Returns:
+            A target for each case, as from `predict`.
+        """
         samples = cases.split.samples.take(cases.rows)
         if not self.imperfections:
             return self.predict(genome, samples, backend)
