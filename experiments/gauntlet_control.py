@@ -73,7 +73,7 @@ ROWS = {
     "InvertedDoublePendulum": robot(
         "InvertedDoublePendulum-v5", 500_000, Settings(0.02, 0.03, 8, 4)
     ),
-    "Swimmer": robot("Swimmer-v5", 2_000_000, Settings(0.02, 0.01, 1, 1)),
+    "Swimmer": robot("Swimmer-v5", 2_000_000, Settings(0.02, 0.1, 8, 4)),
     "Hopper": robot("Hopper-v5", 4_000_000, Settings(0.01, 0.025, 8, 4, bonus=1)),
     "HalfCheetah": robot("HalfCheetah-v5", 8_000_000, Settings(0.02, 0.03, 32, 4)),
     "Walker2d": robot("Walker2d-v5", 20_000_000, seeds=range(1)),

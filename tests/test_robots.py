@@ -216,3 +216,28 @@ def test_the_search_does_not_depend_on_the_units_of_the_score():
         for score in (lambda rollout: rollout.reward, lambda rollout: 1024 * rollout.reward)
     ]
     assert runs[0].best == runs[1].best
+
+
+def test_a_replay_follows_the_robot(tmp_path, monkeypatch):
+    cameras = set()
+
+    def render(self):
+        cameras.add(self.model.camera(self.mujoco_renderer.camera_id).name)
+        return np.zeros((8, 8, 3), np.uint8)
+
+    monkeypatch.setattr("gymnasium.envs.mujoco.MujocoEnv.render", render)
+    task = es.tasks.Gym("Hopper-v5", max_steps=5)
+    es.plots.replay(task, task.network().population(1, seed=0)[0], tmp_path / "gait.gif")
+    assert cameras == {"track"}
+
+
+def test_a_robot_may_play_in_its_own_way():
+    class Direct(es.tasks.Gym):
+        def scaling(self):
+            return None
+
+        def play(self, seats, cases):
+            return seats[0].respond(np.ones((1, self.inputs)), steps=8)[..., 0]
+
+    run = es.evolve(es.TaskEvaluator(Direct(Runner)), generations=3, seed=0, progress=False)
+    assert run.history["max"].iloc[-1] > 0

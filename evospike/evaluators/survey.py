@@ -20,6 +20,8 @@ def survey(task: Task, genomes: Population, rng: np.random.Generator) -> tuple[A
     """
     cases, kernel = task.cases("training", rng), backend_named("kernel")
     batch = Batch(task, cases, kernel, Lineups([genomes]), request=Request(Detail.STEPS))
+    if batch.outcome[0][0].log is None:  # A subclass plays in its own way.
+        return np.zeros((3, genomes.network.inputs)), int(batch.steps.sum())
     steps, rows = [], []
     for rollout in (Rollout(batch, number, 0, set()) for number in range(len(genomes))):
         is_live = np.c_[: len(rollout.observations)] < rollout.episode_lengths

@@ -59,6 +59,9 @@ def replay(
             options = {"render_mode": "rgb_array", "max_episode_steps": limit}
             options = getattr(task, "arguments", {}) | options
             gymnasium = optional_module("gymnasium", extra="gym")
+            is_robot = "envs.mujoco." in str(gymnasium.spec(task.environment_id).entry_point)
+            if is_robot and not any("camera" in name for name in options):
+                options["camera_name"] = "track"  # A robot runs out of the default camera's view.
             return own.enter_context(gymnasium.make(task.environment_id, **options))
 
         limit = getattr(task, "max_steps", None)
