@@ -7,7 +7,13 @@ import numpy as np
 
 from evospike.backends.actions import Actions, head_table
 from evospike.backends.brains import Brains
-from evospike.backends.kernel.brains import NO_DEVICES, KernelBrains, count_on_threads
+from evospike.backends.kernel.brains import (
+    NO_DEVICES,
+    NO_FLOATS,
+    NO_INTS,
+    KernelBrains,
+    count_on_threads,
+)
 from evospike.backends.kernel.closed_loop import Extras, Numbers, play_episodes
 from evospike.backends.kernel.compiler import WIDTH
 from evospike.backends.kernel.helpers import WORK_PER_HELPER
@@ -105,13 +111,13 @@ def _play_fused(
     )  # fmt: skip
     sizes, starts = np.array(numbers + environment.fields), np.ascontiguousarray(starts)
     devices: tuple[Array, ...] = NO_DEVICES
-    noise: tuple[Array, ...] = NO_DEVICES[:2]
+    noise: tuple[Array, ...] = (NO_FLOATS, NO_INTS)
     if first.devices:
         devices = first.devices.table, np.stack([k.devices.places for k in kernels if k.devices])
     if seats[0].noise:
         seeds = [seat.noise.seed + seat.cases_so_far for seat in seats if seat.noise]
         noise = seats[0].noise.deviations, np.array(seeds)
-    logs = (log.moves, log.ends) if log else NO_DEVICES[::2]
+    logs = (log.moves, log.ends) if log else (NO_FLOATS, NO_FLOATS)
 
     def arguments(thread: int, activity: Array) -> tuple[Any, ...]:
         room = (first.room_to_vary(players * lanes),) if extras.varies else ()

@@ -61,8 +61,11 @@ class Log(NamedTuple):
         if len(parts) == 1:
             return parts[0]
         counts, ends, *traces = zip(*parts, strict=True)
-        steps = min((p.room for p in parts if p.counts.max() > p.room), default=2**31)
-        padded = [_padded(each, steps) for each in traces]
+        most = min((p.room for p in parts if p.counts.max() > p.room), default=2**31)
+        padded = []
+        for own in traces:
+            steps = min(max(trace.shape[2] for trace in own), most)
+            padded.append([resized(trace, steps, axis=2) for trace in own])
         return cls(*(np.concatenate(each, axis) for each in (counts, ends, *padded)))
 
     @property
@@ -71,9 +74,15 @@ class Log(NamedTuple):
         return self.observations.shape[2]
 
 
-def _padded(traces: Sequence[Array], most: int) -> list[Array]:
-    steps = min(max(trace.shape[2] for trace in traces), most)
-    padded = [np.zeros((*t.shape[:2], steps, *t.shape[3:]), t.dtype) for t in traces]
-    for longer, trace in zip(padded, traces, strict=True):
-        longer[:, :, : trace.shape[2]] = trace[:, :, :steps]
-    return padded
+def resized(trace: Array, steps: int, axis: int) -> Array:
+    """A trace that is cut to so many steps along an axis, or filled up with zeros."""
+    shared = (*[slice(None)] * axis, slice(min(steps, trace.shape[axis])))
+    if steps <= trace.shape[axis]:
+        return trace[shared]
+    shape = (*trace.shape[:axis], steps, *trace.shape[axis + 1 :])
+    require_memory(
+        float(np.prod(shape)) * trace.itemsize, "this trace", "use fewer or shorter cases"
+    )
+    longer = np.zeros(shape, trace.dtype)
+    longer[shared] = trace
+    return longer

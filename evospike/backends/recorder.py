@@ -3,8 +3,9 @@
 import numpy as np
 
 from evospike.backends.brains import Answer, Brains, answer_of
+from evospike.backends.logs import resized
 from evospike.backends.stand_in import StandIn
-from evospike.support.checks import Array, Floats, require_memory
+from evospike.support.checks import Array, Floats
 
 
 class Recorder(StandIn):
@@ -22,7 +23,8 @@ class Recorder(StandIn):
             raise ValueError("the task ran no brain, so there are no traces")
         ticks = int(self.lengths.max())
         traces = {
-            name: [_resized(part[name], ticks) for part in self._parts] for name in self._parts[0]
+            name: [resized(part[name], ticks, axis=1) for part in self._parts]
+            for name in self._parts[0]
         }
         return {
             name: parts[0] if len(parts) == 1 else np.concatenate(parts, axis=2)
@@ -46,7 +48,7 @@ class Recorder(StandIn):
         needed = elapsed.max(initial=0)
         for (name, trace), frame in zip(self._open.items(), frames, strict=True):
             if needed > trace.shape[1]:
-                trace = self._open[name] = _resized(trace, 2 * needed)
+                trace = self._open[name] = resized(trace, 2 * needed, axis=1)
             trace[genomes, elapsed - 1, cases] = frame[genomes, cases]
 
     def _run(self, x: Floats, lengths: Array, frames: int, answer: Answer = "mean") -> Floats:
@@ -55,13 +57,3 @@ class Recorder(StandIn):
         output = self.brains._run(x, lengths, max(frames, int(lengths.max())))
         self._parts.append({"output": output})
         return output.copy() if frames > 1 else answer_of(output, lengths, answer)[:, None]
-
-
-def _resized(trace: Floats, ticks: int) -> Floats:
-    if ticks <= trace.shape[1]:
-        return trace[:, :ticks]
-    shape = (len(trace), ticks, *trace.shape[2:])
-    require_memory(4.0 * np.prod(shape), "this trace", "use fewer or shorter cases")
-    longer = np.zeros(shape, np.float32)
-    longer[:, : trace.shape[1]] = trace
-    return longer

@@ -27,7 +27,9 @@ _SPEED = 3  # How many of these multiply-adds take as long as one in a plain loo
 _COUNTER_LIMIT = 2**31
 _SYNAPSES, _GENES = 120, 400  # For each lane: up to these, lanes of genomes are quicker.
 
-NO_DEVICES = (np.zeros(0, np.float32), np.zeros(0, np.int64), np.zeros(0, np.float32))
+# For the arguments that a variant of a loop does not read.
+NO_FLOATS, NO_INTS = np.zeros(0, np.float32), np.zeros(0, np.int64)
+NO_DEVICES = (NO_FLOATS, NO_INTS, NO_FLOATS)
 
 
 class Inputs(NamedTuple):
