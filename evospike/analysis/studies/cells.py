@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from evospike.analysis.studies.folder import refusal
-from evospike.analysis.studies.locks import claim
 from evospike.analysis.studies.plan import Arm, Key, Pair
 from evospike.analysis.studies.records import Failure
 from evospike.evaluators.scorer import Scorer
@@ -20,6 +19,7 @@ from evospike.runs.resuming import ResumeError, StoredEvaluator
 from evospike.runs.run import Run
 from evospike.runs.storage.checkpoint import Checkpoint
 from evospike.runs.storage.folder import Folder, load
+from evospike.runs.storage.guards import claim
 from evospike.runs.workers import Pool
 
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.1, 5  # Seconds between looks at the cells of other jobs.

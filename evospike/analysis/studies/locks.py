@@ -2,26 +2,12 @@
 
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
+from evospike.runs.storage.guards import claim
+
 _LONGEST_TURN = 300  # Seconds. A turn is short, but a whole array may be queueing.
-
-
-@contextmanager
-def claim(path: Path, timeout: float = 0) -> Iterator[bool]:
-    """Holds the lock file `path` if nobody else does, and says whether it has it."""
-    import filelock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(filelock.FileLock(path).acquire(timeout))
-        except filelock.Timeout:
-            is_ours = False
-        else:
-            is_ours = True
-        yield is_ours
 
 
 @contextmanager

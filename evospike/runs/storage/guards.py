@@ -3,24 +3,35 @@
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+
+
+@contextmanager
+def claim(path: Path, timeout: float = 0) -> Iterator[bool]:
+    """Holds the lock file `path` if nobody else does, and says whether it has it."""
+    import filelock
+
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(filelock.FileLock(path).acquire(timeout))
+        except filelock.Timeout:
+            is_ours = False
+        else:
+            is_ours = True
+        yield is_ours
 
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Makes the folder and holds its lock, which the system frees however the process ends."""
-    import filelock
-
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        held = filelock.FileLock(folder / ".lock").acquire(blocking=False)
-    except filelock.Timeout:
-        raise BlockingIOError(
-            f"{folder} is in use: another run is writing to it. Wait, or choose another folder. If "
-            f"that run was killed, and this file system has no locks, delete {folder / '.lock'}"
-        ) from None
-    with held:
+    with claim(lock := folder / ".lock") as is_ours:
+        if not is_ours:
+            raise BlockingIOError(
+                f"{folder} is in use: another run is writing to it. Wait, or choose another "
+                f"folder. If that run was killed, and this file system has no locks, delete {lock}"
+            )
         yield
 
 
